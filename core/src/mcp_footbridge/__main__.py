@@ -1,0 +1,21 @@
+"""The entry point of `mcp-footbridge`."""
+
+import gc
+import sys
+
+
+def main() -> int:
+    gc.disable()  # importing makes many objects and no garbage
+    try:
+        from ._host.stdio import Pipes
+
+        pipes = Pipes()  # before any plugin is imported
+        from ._cli import run
+
+        return run(pipes, sys.argv[1:])
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,151 @@
+"""What can go wrong, as plugins see and raise it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+from ._json import Json
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+Kind = Literal["unreachable", "closed", "broken", "timeout", "rejected", "answered", "invalid"]
+
+
+class SettingsError(Exception):
+    """Stops the start. The message names the setting and the remedy, and never quotes a secret."""
+
+
+class BridgeError(Exception):
+    """Fails one request, with a JSON-RPC error."""
+
+    def __init__(self, message: str, *, code: int = INTERNAL_ERROR, data: Any = None) -> None:
+        super().__init__(message)
+        self.message, self.code, self.data = message, code, data
+        self.may_have_run = False
+        """False only where it is certain that the request did not run."""
+
+    def __str__(self) -> str:
+        return self.message
+
+    def to_json(self) -> Json:
+        """The JSON-RPC error object."""
+        return {"code": self.code, "message": self.message, **({} if self.data is None else {"data": self.data})}
+
+
+class Refusal(BridgeError):
+    """Turns a call down before it runs. The model reads the message as the tool's error."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code=INVALID_PARAMS)
+
+    @staticmethod
+    def unknown_tool(name: str) -> Refusal:
+        """The refusal of a tool that is hidden or does not exist. It does not tell which."""
+        return UnknownTool(f"Unknown tool: {name[:200]!r}. Only the listed tools can be called.")
+
+
+class UnknownTool(Refusal):
+    """The protocol wants a JSON-RPC error for this, rather than a tool's error."""
+
+
+class PluginFailure(BridgeError):
+    """A hook raised what it should not, or returned what it may not."""
+
+
+class Attempt(Protocol):
+    """The request behind an error, as the upstream can act on it."""
+
+    method: str
+    params: Any
+
+    async def retry(self) -> Json: ...
+
+    async def ping(self) -> UpstreamError | None: ...
+
+    def drop_session(self) -> None: ...
+
+
+class UpstreamError(BridgeError):
+    """A request to an upstream failed. Secrets are masked in every attribute.
+
+    `kind` says how:
+
+    - `unreachable`: no connection was made.
+    - `closed`: the session is known to be over, so nothing was sent.
+    - `broken`: the connection broke after sending.
+    - `timeout`: the upstream gave no sign of life.
+    - `rejected`: it answered with an HTTP error status, or with an error for no request in particular.
+    - `answered`: it answered this very request with a JSON-RPC error, which the host gets unchanged.
+    - `invalid`: its answer, its certificate or its address is unusable.
+    """
+
+    _attempt: Attempt
+
+    def __init__(
+        self,
+        message: str,
+        kind: Kind,
+        *,
+        may_have_run: bool = True,
+        status: int | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: str = "",
+        rpc: Json | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.may_have_run = may_have_run
+        self.status = status
+        """The HTTP status, if one came."""
+        self.headers = headers or {}
+        """The HTTP headers, by lower-case name."""
+        self.body = body
+        self.rpc = rpc
+        """The JSON-RPC error object in the body, if there is one."""
+        self.in_session = False
+        """Whether the request bore a session's id."""
+        self.in_handshake = False
+        """Whether the handshake failed that the request waited for."""
+        if rpc is not None:
+            self.code, self.data = rpc["code"], rpc.get("data")
+
+    def __copy__(self) -> UpstreamError:
+        twin = UpstreamError(self.message, self.kind)
+        vars(twin).update(vars(self))
+        return twin
+
+    def to_json(self) -> Json:
+        return {**(self.rpc or {}), **super().to_json()}
+
+    @property
+    def method(self) -> str:
+        """The method of the request that failed."""
+        return self._attempt.method
+
+    @property
+    def tool(self) -> str | None:
+        """The tool's name, if the request was a call."""
+        return str(self._attempt.params["name"]) if self.method == "tools/call" else None
+
+    async def retry(self) -> Json:
+        """Send the request again, through the layers beneath. Returns its result, or raises the new error.
+
+        The core does not judge whether that is safe: look at `may_have_run` first.
+        """
+        return await self._attempt.retry()
+
+    async def ping(self) -> UpstreamError | None:
+        """Ping the session that the request was sent in. Returns the ping's error, or None if it was answered."""
+        return await self._attempt.ping()
+
+    def drop_session(self) -> None:
+        """Give that session up. The next request opens a new one, with the host's state restored.
+
+        However many requests drop the same session, one handshake follows.
+        """
+        self._attempt.drop_session()

@@ -1,0 +1,220 @@
+"""JSON-RPC with the host. Every request gets one answer, unless it was cancelled."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._bridge import Bridge
+from .._call import Origin
+from .._errors import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    BridgeError,
+    PluginFailure,
+    Refusal,
+    UnknownTool,
+    UpstreamError,
+)
+from .._json import Json, Unreadable, build, decode, envelope, extras, lookalike, table
+from .._tasks import Tasks
+from .._transports.link import rpc_error
+from .._upstream.session import Hello
+from .outbox import Outbox, failure
+
+log = logging.getLogger("mcp_footbridge")
+
+Deliver = Callable[[Json | None], None]
+"""Takes the answer to one message, or None if there is none."""
+
+_GUARDED_METHODS = ("tools/call", "tools/list", "tasks/result", "tasks/get")
+_EXITING = "The bridge is shutting down. If the request changes anything, check whether it took effect."
+
+
+class _HostRequest(Origin):
+    def __init__(self, conversation: Conversation, capabilities: Json, extras: Json) -> None:
+        super().__init__(capabilities, extras)
+        self._conversation = conversation
+
+    async def ask(self, method: str, params: Any) -> Json:
+        return await self._conversation.ask(method, params)
+
+
+class _Batch:
+    def __init__(self, size: int, outbox: Outbox) -> None:
+        self._left, self._outbox = size, outbox
+        self._answers: list[Json] = []
+
+    def deliver(self, answer: Json | None) -> None:
+        self._answers += [answer] if answer else []
+        self._left -= 1
+        if not self._left:
+            self._outbox.send_batch(self._answers)
+
+
+class Conversation:
+    def __init__(self, bridge: Bridge, write: Callable[[bytes], object]) -> None:
+        self._bridge, self._limit = bridge, bridge.config.core.max_message_bytes
+        self._outbox = Outbox(write, bridge.hub.secrets)
+        self._tasks = Tasks()
+        self._running: dict[str, asyncio.Task[Json]] = {}
+        self._cancelled: set[asyncio.Task[Json]] = set()
+        self._questions: dict[int, asyncio.Future[Json]] = {}
+        self._ids = itertools.count(1)
+        self._capabilities: Json = {}
+        self._held: list[Json] | None = None
+        self._closing = False
+        bridge.hub.host = self
+
+    def receive(self, line: bytes) -> None:
+        if not line or (line.isspace() and len(line) < 1024):
+            return None
+        try:
+            value = decode(line, self._limit, strict=True)
+        except Unreadable as error:
+            return self._unreadable(
+                envelope(line), BridgeError(f"The message cannot be read: {error}.", code=PARSE_ERROR)
+            )
+        if isinstance(value, list) and value:
+            batch = _Batch(len(value), self._outbox)
+            for message in value:
+                self._take(message, batch.deliver)
+        else:
+            self._take(value, self._deliver)
+
+    def _deliver(self, answer: Json | None) -> None:
+        if answer:
+            self._outbox.send(answer)
+
+    def _unreadable(self, known: Json, error: BridgeError) -> None:
+        log.warning("From the host: %s", error)
+        id = known.get("id")
+        if "method" not in known and (question := self._questions.get(id)) and not question.done():  # type: ignore[arg-type]
+            question.set_exception(error)
+        else:
+            self._outbox.send(failure(None if repr(id) in self._running else id, error))
+
+    def _take(self, message: Any, deliver: Deliver) -> None:
+        if isinstance(message, dict) and "method" not in message and ("result" in message or "error" in message):
+            self._answered(message)
+            return deliver(None)
+        if problem := _flaw(message):
+            log.warning("From the host: %s", problem)
+            id = message.get("id") if isinstance(message, dict) else None
+            return deliver(failure(id if type(id) in (str, int) else None, BridgeError(problem, code=INVALID_REQUEST)))
+        if "id" not in message:
+            self._notified(message)
+            return deliver(None)
+        if self._closing:
+            return deliver(failure(message["id"], BridgeError("The bridge is shutting down. Nothing was sent.")))
+        task = self._running[repr(message["id"])] = self._tasks.start(self._answer(message))
+        task.add_done_callback(partial(self._settle, message, deliver))
+
+    def _settle(self, message: Json, deliver: Deliver, task: asyncio.Task[Json]) -> None:
+        """The one place from which a request is answered."""
+        if self._running.get(key := repr(message["id"])) is task:
+            del self._running[key]
+        if task in self._cancelled:
+            self._cancelled.remove(task)
+            deliver(None)
+        else:
+            deliver(failure(message["id"], BridgeError(_EXITING)) if task.cancelled() else task.result())
+        if message["method"] == "initialize":
+            held, self._held = self._held or [], None
+            for early in held:
+                self._outbox.send(early)
+
+    async def _answer(self, message: Json) -> Json:
+        id, method, params = message.get("id"), message["method"], message.get("params")
+        log.debug("Request %r: %r", id, method)
+        origin = _HostRequest(self, self._capabilities, extras(message) if len(message) > 3 else {})
+        try:
+            result = await self._serve(method, params, origin)
+            return {**origin.reply_extras, "jsonrpc": "2.0", "id": id, "result": result}
+        except BridgeError as error:
+            if isinstance(error, PluginFailure) or (isinstance(error, UpstreamError) and error.kind != "answered"):
+                log.warning("%s failed. %s", self._bridge.hub.secrets.excerpt(method, 60), error)
+            if isinstance(error, Refusal) and not isinstance(error, UnknownTool) and _wants_tool_result(method, params):
+                result = {"content": [{"type": "text", "text": error.message}], "isError": True}
+                return {"jsonrpc": "2.0", "id": id, "result": result}
+            return failure(id, error)
+        except Exception as error:
+            log.exception("%r failed inside the bridge.", method)
+            said = f"The bridge failed: {type(error).__name__}: {error}. The request may have run."
+            return failure(id, BridgeError(said))
+
+    async def _serve(self, method: str, params: Any, origin: Origin) -> Json:
+        if method != "initialize":
+            return await self._bridge.request(method, params, origin)
+        if not isinstance(params, dict):
+            raise BridgeError("initialize needs its parameters.", code=INVALID_PARAMS)
+        self._capabilities = table(params, "capabilities")
+        self._held = self._held or []  # the upstream may speak up before the host has its answer
+        return await self._bridge.greet(Hello(params))
+
+    def _notified(self, message: Json) -> None:
+        method, params = message["method"], table(message, "params")
+        if method == "notifications/cancelled":
+            task = self._running.get(repr(params.get("requestId")))
+            if task and task.cancel(params["reason"] if isinstance(params.get("reason"), str) else None):
+                self._cancelled.add(task)
+        elif method in _GUARDED_METHODS:
+            self._tasks.start(self._answer(message))  # without an id, a call is still a call
+        elif method != "notifications/initialized":  # each handshake sends its own
+            self._tasks.start(self._bridge.notify(message))
+
+    def _answered(self, reply: Json) -> None:
+        question = self._questions.get(reply["id"]) if type(reply.get("id")) is int else None
+        if question is None or question.done():
+            log.debug("The host answered a request that nobody is waiting for.")
+        elif error := rpc_error(reply):
+            question.set_exception(BridgeError(error["message"], code=error["code"], data=error.get("data")))
+        else:
+            question.set_result(table(reply, "result"))
+
+    def notify(self, message: Json, origin: Origin | None = None) -> None:
+        if self._held is None:
+            self._outbox.send({**message, "jsonrpc": "2.0"})
+        else:
+            self._held.append({**message, "jsonrpc": "2.0"})
+
+    async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json:
+        if method == "ping" and self._held is not None:
+            return {}
+        id = next(self._ids)
+        self._questions[id] = asyncio.get_running_loop().create_future()
+        self.notify(build(method, params, id=id))
+        try:
+            return await self._questions[id]
+        except asyncio.CancelledError as error:
+            reason = {"reason": error.args[0]} if error.args and isinstance(error.args[0], str) else {}
+            self.notify(build("notifications/cancelled", {"requestId": id, **reason}))
+            raise
+        finally:
+            del self._questions[id]
+
+    async def finish(self, seconds: float) -> None:
+        """Give the requests in flight a moment, then answer those that are left with an error."""
+        self._closing = True
+        await self._tasks.wait(seconds)
+        self._tasks.cancel()
+        await self._tasks.wait(0.1)
+
+
+def _flaw(message: Any) -> str | None:
+    if not (isinstance(message, dict) and isinstance(message.get("method"), str)):
+        return "The message is no JSON-RPC request: it has no method."
+    if type(message.get("id", 0)) not in (str, int, float):
+        return "A request's id must be a string or a number."
+    if text := lookalike(message, ("id", "method", "params")) or lookalike([message["method"]], _GUARDED_METHODS):
+        return f"The message is refused, as a server could misread {text!r}."
+    return None
+
+
+def _wants_tool_result(method: str, params: Any) -> bool:
+    return method == "tools/call" and "task" not in params

@@ -1,0 +1,45 @@
+"""Everything that goes to the host passes here, to be masked and made one line."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from .._errors import BridgeError
+from .._json import Json, dumps
+from .._secrets import Secrets
+
+log = logging.getLogger("mcp_footbridge")
+
+
+def failure(id: Any, error: BridgeError) -> Json:
+    return {"jsonrpc": "2.0", "id": id, "error": error.to_json()}
+
+
+class Outbox:
+    def __init__(self, write: Callable[[bytes], object], secrets: Secrets) -> None:
+        self._write, self._secrets = write, secrets
+
+    def send(self, message: Json) -> None:
+        if text := self._encode(message):
+            self._write((text + "\n").encode())
+
+    def send_batch(self, messages: list[Json]) -> None:
+        if messages:
+            self._write(f"[{','.join(map(self._encode, messages))}]\n".encode())
+
+    def _encode(self, message: Json) -> str:
+        masker = self._secrets.reports if "error" in message else self._secrets.answers
+        try:
+            text = dumps(message)
+            if masker.suspects(text):
+                own = {key: message[key] for key in ("jsonrpc", "id") if key in message}
+                text = dumps({**masker.value(message), **own})
+            return text
+        except (TypeError, ValueError, RecursionError) as error:
+            problem = f"cannot be written as JSON: {self._secrets.excerpt(str(error))}."
+        if "method" in message:
+            log.warning("A message to the host was dropped. It %s", problem)
+            return ""
+        return dumps(failure(message["id"], BridgeError(f"The request has run, but its answer {problem}")))

@@ -1,0 +1,36 @@
+"""What the layers and the upstreams of one bridge share."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from ._call import Event, Origin
+from ._hooks import Hook
+from ._json import Json, build
+from ._secrets import Secrets
+from ._tasks import Tasks
+
+
+class Peer(Protocol):
+    """The host, as the inner parts reach it."""
+
+    def notify(self, message: Json, origin: Origin | None = None) -> None: ...
+
+    async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json: ...
+
+
+class Hub:
+    host: Peer
+
+    def __init__(self, secrets: Secrets) -> None:
+        self.secrets = secrets
+        self.tasks = Tasks()
+        self.listeners: list[Hook] = []
+
+    async def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            await listener(event=event)
+
+    def announce(self, *lists: str) -> None:
+        for name in lists:
+            self.host.notify(build(f"notifications/{name}/list_changed"))

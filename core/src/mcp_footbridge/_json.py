@@ -1,0 +1,114 @@
+"""JSON-RPC messages as bytes and back.
+
+The standard library does the work because it keeps big integers and lone surrogates, which faster parsers do not.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+Json = dict[str, Any]
+"""A JSON object."""
+
+MAX_DEPTH = 200
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+class Unreadable(ValueError):
+    """Bytes that are no usable message. The text completes "… cannot be read:"."""
+
+
+class Oversized(bytes):
+    """The two ends of a message that was too large to keep: enough to find its id."""
+
+
+def too_large(limit: int) -> str:
+    return f"it is larger than {limit:,} bytes (the setting max_message_bytes)"
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_STRICT = json.JSONDecoder(parse_constant=_refuse_constant)
+_LENIENT = json.JSONDecoder(parse_constant=lambda name: None)
+# ASCII alone, so that no reader finds a line break in U+2028 or U+0085.
+dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
+    """Parse a message. Unless `strict`, NaN becomes null and a stray byte U+FFFD, so that an answer still arrives."""
+    if isinstance(data, Oversized) or len(data) > limit:
+        raise Unreadable(too_large(limit))
+    try:
+        text = data.decode("utf-8-sig", "strict" if strict else "replace")
+        value = (_STRICT if strict else _LENIENT).decode(text)
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
+    except ValueError as error:
+        raise Unreadable(f"it is not valid JSON ({error})") from None
+    if len(data) > 2 * MAX_DEPTH and _too_deep(value):
+        raise Unreadable(_TOO_DEEP)
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+_SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|-?\d++(?=\s*[,}]))'
+_MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
+_LEADING = rb"\s*\{(?:" + _MEMBER + rb",?)*+"
+_TRAILING = rb"(?:," + _MEMBER + rb")+\}\s*\Z"
+
+
+def envelope(data: bytes) -> Json:
+    """The plain members at either end of a message that cannot be parsed, such as its id and method."""
+    head = re.match(_LEADING, data[:1024])
+    tail = re.search(_TRAILING, data[-1024:])
+    ends = [b"{" + tail[0][1:] if tail else b"{}", head[0].rstrip(b", \t") + b"}" if head else b"{}"]
+    try:
+        return {key: value for end in ends for key, value in json.loads(end).items()}
+    except ValueError:
+        return {}
+
+
+def table(parent: Any, key: str) -> Json:
+    """The object under `key`, or an empty one where a peer sent anything else."""
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def without(message: Json, *keys: str) -> Json:
+    return {key: value for key, value in message.items() if key not in keys}
+
+
+def build(method: str, params: Any = None, **more: Any) -> Json:
+    """A notification or, with `id`, a request."""
+    message = {"jsonrpc": "2.0", **more, "method": method}
+    if params is not None:
+        message["params"] = params
+    return message
+
+
+def extras(message: Json) -> Json:
+    """The members of a message that JSON-RPC does not define."""
+    return without(message, "jsonrpc", "id", "method", "params", "result", "error")
+
+
+def lookalike(given: Iterable[str], names: tuple[str, ...]) -> str | None:
+    """A text that differs from one of `names` only by case or space. Go and .NET servers take it for the real one."""
+    return next((text for text in given if text not in names and text.strip().casefold() in names), None)

@@ -1,0 +1,75 @@
+"""What a plugin is, and what it is given."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args
+
+from ._call import Call
+from ._json import Json
+from ._settings import Settings, Source
+
+Stage = Literal["present", "compose", "guard", "connect", "describe"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+UPSTREAM_STAGES = ("connect", "describe")
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """Where an upstream is. Change it with `dataclasses.replace`."""
+
+    url: str = field(default="", repr=False)
+    source: Source
+    """Where the user gave it."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A subcommand of `mcp-footbridge`. It is imported only when it is run."""
+
+    summary: str
+    target: str
+    """`module:function`. The function takes the arguments after the command's name, and returns the exit status."""
+
+
+class Layer(Protocol):
+    """A plugin's view of the bridge: the layers beneath it, and what all plugins share."""
+
+    async def tools(self) -> Mapping[str, Json]:
+        """The catalogue beneath, by name. It is cached and shared: do not change it."""
+
+    async def call(self, name: str, arguments: Json, *, parent: Call | None = None) -> Json:
+        """Call a tool through the layers beneath. Returns its result, or raises a `BridgeError`."""
+
+    def tools_changed(self) -> None:
+        """Have `on_list` asked again, and tell the host to list the tools anew."""
+
+    def add_secret(self, value: str) -> bool:
+        """Mask `value` from now on. Returns False if it is too short to mask in answers without damaging them."""
+
+    def mask(self, value: _T) -> _T:
+        """A text or a JSON value with the secrets masked, for what a plugin writes anywhere but the log."""
+
+
+class Plugin:
+    """The base of every plugin. Name the subclass in the entry-point group `mcp_footbridge`.
+
+    Annotate `settings` with a subclass of `Settings` to declare the plugin's table.
+    """
+
+    stage: ClassVar[Stage] = "guard"
+    """Its place among the layers, outermost first: present, compose, guard, connect, describe."""
+    always: ClassVar[bool] = False
+    """Whether it runs with none of its settings given."""
+    commands: ClassVar[Mapping[str, Command]] = {}
+
+    settings: Settings
+
+    def __init__(self, settings: Any, layer: Layer, log: logging.Logger) -> None:
+        self.settings = settings
+        self.layer = layer
+        self.log = log

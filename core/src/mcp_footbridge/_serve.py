@@ -1,0 +1,60 @@
+"""Serves one host until it leaves or a signal comes, and then exits in time."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from ._bridge import Bridge
+from ._config import Config
+from ._host.conversation import Conversation
+from ._host.stdio import Pipes
+from ._secrets import Secrets
+from ._version import VERSION
+
+log = logging.getLogger("mcp_footbridge")
+
+GRACE_SECONDS = 0.9
+"""For the requests in flight when input ends."""
+EXIT_SECONDS = 1.85
+"""Hosts send SIGTERM two seconds after closing stdin."""
+
+
+async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
+    bridge = Bridge(config, secrets)
+    conversation = Conversation(bridge, pipes.write)
+    await bridge.start()
+    log.info("Version %s, with %s.", VERSION, ", ".join(bridge.order) or "no plugin")
+
+    loop = asyncio.get_running_loop()
+    grace: asyncio.Future[float] = loop.create_future()
+
+    def stop(seconds: float) -> None:
+        if not grace.done():
+            grace.set_result(seconds)
+
+    if sys.platform == "win32":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop, 0))
+    else:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            loop.add_signal_handler(number, stop, 0)
+    pipes.open(config.core.max_message_bytes, conversation.receive, lambda: stop(GRACE_SECONDS))
+    gc.freeze()  # what was imported stays, so collections need not look at it
+    gc.enable()
+
+    await grace
+    deadline = time.monotonic() + EXIT_SECONDS
+    threading.Timer(EXIT_SECONDS, os._exit, [0]).start()
+    await conversation.finish(grace.result())
+    await bridge.stop()
+    pipes.flush(deadline - time.monotonic())
+    logging.shutdown()
+    os._exit(0)  # a thread that is resolving a name, or a plugin's, would keep the process

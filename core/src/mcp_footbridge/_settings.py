@@ -1,0 +1,171 @@
+"""One table of settings, filled from flags, the environment and a file."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+
+from pydantic import PrivateAttr, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from ._errors import SettingsError
+from ._json import Json
+
+PREFIX = "MCP_BRIDGE_"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a setting came from. As text, it is the name by which the user knows the setting."""
+
+    kind: Literal["flag", "environment", "file", "default"]
+    name: str
+    folder: Path = Path()
+    """What a relative path in the setting is relative to."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user gave for one table, before it is checked."""
+
+    table: str
+    environ: Mapping[str, str]
+    file: Path | None
+    written: Json
+    flags: Json
+
+
+class Settings(BaseSettings):
+    """A table of settings. Key `y` of table `[x]` is also the variable `MCP_BRIDGE_X_Y`.
+
+    In a variable, a list is comma-separated or JSON, and a table is JSON. A `Path` field is made absolute.
+    """
+
+    model_config = SettingsConfigDict(
+        extra="forbid",
+        case_sensitive=True,
+        str_strip_whitespace=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    short_names: ClassVar[Mapping[str, str]] = {}
+    """Further variables, each with the key that it sets."""
+
+    _given: list[tuple[Source, Json]] = PrivateAttr(default_factory=list)
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)  # `_load` reads the others, as it must remember which of them said what
+
+    def source(self, *keys: str) -> Source:
+        """Where the setting at this path of keys came from, as in `source("headers", "Authorization")`."""
+        return _source(self._given, keys)
+
+    @classmethod
+    def _variables(cls, table: str) -> dict[str, str]:
+        """Every variable of the table, with its key."""
+        prefix = PREFIX + (re.sub(r"\W", "_", table).upper() + "_" if table else "")
+        return {**cls.short_names, **{prefix + key.upper(): key for key in cls.model_fields}}
+
+    @classmethod
+    def _load(cls, given: Given) -> Self:
+        said = cls._gather(given)
+        values: Json = {}
+        for _, part in said:
+            values = _merge(values, part)
+        try:
+            settings = cls(**values)
+        except ValidationError as error:
+            raise SettingsError("\n".join(_explain(said, given.table, found) for found in error.errors())) from None
+        settings._given = said
+        for key, value in settings:
+            if isinstance(value, Path):
+                setattr(settings, key, (settings.source(key).folder / value.expanduser()).absolute())
+        return settings
+
+    @classmethod
+    def _gather(cls, given: Given) -> list[tuple[Source, Json]]:
+        """Each value with its source, weakest first."""
+        said: list[tuple[Source, Json]] = []
+        for key, value in given.written.items():
+            name = (f"[{given.table}] " if given.table else "") + key + (f" in {given.file}" if given.file else "")
+            if key not in cls.model_fields:
+                raise SettingsError(f"{name} is not a setting.{nearest(key, cls.model_fields)}")
+            said.append((Source("file", name, given.file.parent if given.file else Path()), {key: value}))
+        taken: dict[str, str] = {}
+        for variable, key in cls._variables(given.table).items():
+            if variable in given.environ:
+                if taken.setdefault(key, variable) != variable:
+                    raise SettingsError(f"{taken[key]} and {variable} are the same setting. Keep one of them.")
+                said.append((Source("environment", variable), _Variable(cls).read(variable, key, given.environ)))
+        for key, value in given.flags.items():
+            said.append((Source("flag", f"{key} on the command line"), {key: value}))
+        return said
+
+
+class _Variable(EnvSettingsSource):
+    def read(self, variable: str, key: str, environ: Mapping[str, str]) -> Json:
+        field = self.settings_cls.model_fields[key]
+        try:
+            return {key: self.prepare_field_value(key, field, environ[variable].strip(), False)}
+        except ValueError as error:
+            raise SettingsError(f"{variable} is not valid JSON: {error}") from None
+
+    def prepare_field_value(self, field_name: str, field: FieldInfo, value: Any, value_is_complex: bool) -> Any:
+        if not any(get_origin(kind) is list for kind in (field.annotation, *get_args(field.annotation))):
+            return super().prepare_field_value(field_name, field, value, value_is_complex)
+        if re.match(r"""\[\s*["'\]{]""", value):  # whereas a glob may begin with a bracket
+            return json.loads(value)
+        return [item.strip() for item in re.split(r"[,\n]", value) if item.strip()]
+
+
+def nearest(name: str, known: Iterable[str], ignoring: str = "") -> str:
+    """A sentence that offers the closest valid name, or failing that all of them."""
+    names = sorted(known)
+    stems = {other.removeprefix(ignoring): other for other in names}
+    if close := difflib.get_close_matches(name.removeprefix(ignoring), stems, n=1):
+        return f" Did you mean {stems[close[0]]}?"
+    return f" There are: {', '.join(names)}." if names else ""
+
+
+def _merge(weak: Json, strong: Json) -> Json:
+    both = {
+        key: _merge(weak[key], value) for key, value in strong.items() if type(weak.get(key)) is type(value) is dict
+    }
+    return {**weak, **strong, **both}
+
+
+def _source(said: list[tuple[Source, Json]], keys: tuple[Any, ...]) -> Source:
+    """The strongest of the sources that hold the most of the path."""
+    best, deepest = Source("default", "the default"), 1
+    for source, part in said:
+        value: Any = part
+        depth = 0
+        while depth < len(keys) and isinstance(value, dict) and keys[depth] in value:
+            value, depth = value[keys[depth]], depth + 1
+        if depth >= deepest:
+            best, deepest = source, depth
+    return best
+
+
+def _explain(said: list[tuple[Source, Json]], table: str, found: Any) -> str:
+    path = found["loc"]
+    source = _source(said, path)
+    name = " ".join([f"[{table}]", *map(str, path[:1])]) if source.kind == "default" else source.name
+    inner = ".".join(str(key + 1 if isinstance(key, int) else key) for key in path[1:])
+    problem = "no such key" if found["type"] == "extra_forbidden" else found["msg"].removeprefix("Value error, ")
+    return f"{name}{f', at {inner}' if inner else ''}: {problem}"

@@ -1,0 +1,1 @@
+"""The ways to a server. Each is a `Link`, and knows nothing of plugins or hosts."""

@@ -1,0 +1,228 @@
+"""HTTP to one origin: credentials, cookies, redirects, and whether a failed request was sent."""
+
+from __future__ import annotations
+
+import base64
+import codecs
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import cast
+from urllib.parse import unquote_plus
+
+import httpx
+import pyqwest
+from pyqwest.httpx import AsyncPyqwestTransport
+
+from .._errors import SettingsError, UpstreamError
+from .._json import Unreadable, decode, too_large
+from .._plugin import Address
+from .._secrets import SHORTEST, Secrets
+from .._version import VERSION
+from .link import Pending, rpc_error
+
+CONNECT_SECONDS = 10
+# Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
+IDLE_SECONDS = 4
+MAX_REDIRECTS = 5
+ERROR_BODY_BYTES = 1024 * 1024
+_FAILURES = (httpx.HTTPError, RuntimeError)  # pyqwest raises the latter for what it cannot class
+_ADVICE = {401: " Check the credentials.", 403: " Check the credentials.", 407: " Check the proxy's credentials."}
+
+
+def origin_of(url: httpx.URL) -> str:
+    """All that is ever shown of a URL: some servers keep a key in the path."""
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def media_type(response: httpx.Response) -> str:
+    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+
+def _parse(address: Address) -> httpx.URL:
+    if "${" in address.url:
+        raise SettingsError(f"{address.source} holds a ${{NAME}} reference. Run the plugin secrets_env to fill it in.")
+    try:
+        url = httpx.URL(address.url)
+        if url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65536 and "%" not in url.host:
+            return url.copy_with(fragment=None)
+    except (httpx.InvalidURL, ValueError):
+        pass
+    raise SettingsError(f"{address.source} is not a valid URL. It should look like https://example.com/mcp.")
+
+
+def _transport(url: httpx.URL, ca_file: Path | None) -> pyqwest.HTTPTransport:
+    named = ca_file or os.environ.get("SSL_CERT_FILE")
+    secure = url.scheme == "https" or any(
+        name.lower().endswith("_proxy") and value.startswith("https:") for name, value in os.environ.items()
+    )
+    try:
+        return pyqwest.HTTPTransport(
+            tls_ca_cert=Path(named).read_bytes().removeprefix(codecs.BOM_UTF8)
+            if named and (secure or ca_file)
+            else None,
+            tls_include_system_certs=secure,
+            # Over HTTP/2, slow calls would use up the one connection's streams and hold up the others.
+            http_version=pyqwest.HTTPVersion.HTTP1,
+            connect_timeout=CONNECT_SECONDS,
+            pool_idle_timeout=IDLE_SECONDS,
+            pool_max_idle_per_host=64,
+            use_system_dns=True,
+            follow_redirects=False,
+            enable_otel=False,
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        raise SettingsError(f"The certificates in ca_file or SSL_CERT_FILE cannot be used: {error}") from None
+
+
+class Http:
+    def __init__(
+        self,
+        address: Address,
+        ca_file: Path | None,
+        secrets: Secrets,
+        headers: Callable[[], Awaitable[dict[str, str]]],
+    ) -> None:
+        url = _parse(address)
+        self.url = url.copy_with(userinfo=b"")
+        self.origin = origin_of(url)
+        self._secrets, self._plugin_headers = secrets, headers
+        self._cookies = httpx.Cookies()
+        self._has_cookies = False
+        self._headers = {"user-agent": f"mcp-footbridge/{VERSION}"}
+        if url.userinfo:
+            self._headers["authorization"] = (
+                "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+            )
+            secrets.keep_from_reports(url.password or url.username)
+            secrets.keep_from_reports(self._headers["authorization"].removeprefix("Basic "))
+        self._hide_query(url)
+        self._pool = _transport(url, ca_file)
+        self._transport = AsyncPyqwestTransport(self._pool)
+
+    def _hide_query(self, url: httpx.URL) -> None:
+        """Error pages quote the URL that was asked for."""
+        for pair in url.query.decode().split("&"):
+            self._secrets.keep_from_reports(unquote_plus(pair))
+            if len(value := unquote_plus(pair.partition("=")[2])) >= SHORTEST:
+                self._secrets.keep_from_reports(value)
+
+    async def close(self) -> None:
+        await self._pool.aclose()
+
+    async def open(
+        self, verb: str, url: httpx.URL, headers: Mapping[str, str], body: bytes = b"", pending: Pending | None = None
+    ) -> httpx.Response:
+        """Send a request. The caller reads the response to its end, or closes it."""
+        for _ in range(MAX_REDIRECTS + 1):
+            fields = {**self._headers, **await self._plugin_headers(), **headers}
+            if pending:
+                pending.sent = True
+            response = await self._send(verb, url, fields, body)
+            if not 300 <= response.status_code < 400 or "location" not in response.headers:
+                return response
+            await response.aclose()
+            # After a 302 or 303 the server may have acted, so only what is harmless is sent on.
+            harmless = verb != "POST" or (pending is not None and pending.method in ("initialize", "server/discover"))
+            moved = response.status_code in (301, 307, 308)
+            url = self.within_origin(url, response.headers["location"], may_have_run=not moved)
+            if not (moved or harmless):
+                raise UpstreamError(f"The upstream answered with a redirect (HTTP {response.status_code}).", "invalid")
+        raise UpstreamError(f"The upstream redirected more than {MAX_REDIRECTS} times.", "invalid", may_have_run=False)
+
+    def within_origin(self, base: httpx.URL, reference: str, *, may_have_run: bool = False) -> httpx.URL:
+        try:
+            url = base.join(reference).copy_with(userinfo=b"", fragment=None)
+        except (httpx.InvalidURL, ValueError):
+            raise UpstreamError(
+                "The upstream pointed to an invalid URL.", "invalid", may_have_run=may_have_run
+            ) from None
+        if origin_of(url) != self.origin:
+            said = f"The upstream pointed to another origin, {origin_of(url)}, and nothing is sent there."
+            raise UpstreamError(
+                f"{said} If you trust it, make it the upstream's URL.", "invalid", may_have_run=may_have_run
+            )
+        return url
+
+    async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> httpx.Response:
+        given_cookie = fields.pop("cookie", None) if self._has_cookies else None
+        request = httpx.Request(
+            verb, url, headers=fields, content=body, cookies=self._cookies if self._has_cookies else None
+        )
+        if given_cookie:
+            request.headers["cookie"] = "; ".join(filter(None, [given_cookie, request.headers.get("cookie")]))
+        try:
+            response = await self._transport.handle_async_request(request)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            cause = self._cause(error)
+            if "certificate" in cause.lower():
+                said = f"The certificate of {self.origin} is not trusted: {cause}. For a private CA, set ca_file."
+                raise UpstreamError(said, "invalid", may_have_run=False) from None
+            raise UpstreamError(
+                f"No connection to {self.origin}: {cause}.", "unreachable", may_have_run=False
+            ) from None
+        except httpx.LocalProtocolError:
+            raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
+        except _FAILURES as error:
+            raise self._broken(error) from None
+        response.request = request
+        if "set-cookie" in response.headers:
+            self._cookies.extract_cookies(response)
+            self._has_cookies = True
+        return response
+
+    def _cause(self, error: Exception) -> str:
+        """pyqwest's message is a chain of causes, and the first quotes the URL."""
+        text = re.sub(r"^.*?(for url \(\S*\)|[Rr]equest failed):? ?", "", str(error))
+        text = re.sub(r"error sending request( for url \(\S*\))?:? ?|client error \(\w+\): ", "", text)
+        return self._secrets.excerpt(text) or type(error).__name__
+
+    def _broken(self, error: Exception) -> UpstreamError:
+        if isinstance(error, httpx.DecodingError):
+            return UpstreamError(f"The upstream's answer cannot be decompressed: {self._cause(error)}.", "invalid")
+        return UpstreamError(f"The connection to {self.origin} broke: {self._cause(error)}.", "broken")
+
+    async def chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        """The body, which pyqwest decompresses a little at a time."""
+        try:
+            async for chunk in cast(httpx.AsyncByteStream, response.stream):
+                yield chunk
+        except _FAILURES as error:
+            raise self._broken(error) from None
+
+    async def read(self, response: httpx.Response, limit: int, pending: Pending | None = None) -> bytes:
+        declared = response.headers.get("content-length", "")
+        chunks, size = [], 0
+        if not (declared.isdecimal() and int(declared) > limit):
+            async for chunk in self.chunks(response):
+                chunks.append(chunk)
+                if pending:
+                    pending.touch()
+                if (size := size + len(chunk)) > limit:
+                    break
+            else:
+                return b"".join(chunks)
+        raise UpstreamError(f"The upstream's answer cannot be read: {too_large(limit)}.", "invalid")
+
+    async def rejection(self, response: httpx.Response, pending: Pending | None = None) -> UpstreamError:
+        """The error for a response whose status is no success."""
+        status, data, reply = response.status_code, b"", None
+        try:
+            data = await self.read(response, ERROR_BODY_BYTES)
+            reply = decode(data, ERROR_BODY_BYTES)
+        except (UpstreamError, Unreadable):
+            pass  # the status is the answer
+        body, rpc = data.decode("utf-8", "replace"), rpc_error(reply)
+        said = self._secrets.excerpt(rpc["message"] if rpc and "jsonrpc" in reply else body).rstrip(".")  # type: ignore[operator]
+        message = f"The upstream answered HTTP {status}{f': {said}' if said else ''}.{_ADVICE.get(status, '')}"
+        own = rpc is not None and pending is not None and status in (400, 404) and reply.get("id") == pending.id  # type: ignore[union-attr]
+        return UpstreamError(
+            rpc["message"] if own and rpc else message,
+            "answered" if own else "rejected",
+            may_have_run=own or not 400 <= status < 500,
+            status=status,
+            headers=dict(response.headers),
+            body=body,
+            rpc=rpc,
+        )

@@ -1,0 +1,1 @@
+"""One server: its sessions, and the requests that go to it."""

@@ -1,0 +1,97 @@
+"""One HTTP request to the fake upstream, and the means to answer it well or badly."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._json import Json, table
+
+
+@dataclass
+class Exchange:
+    verb: str
+    path: str
+    headers: dict[str, str]
+    """By lower-case name."""
+    body: bytes
+    message: Json
+    """The body as JSON, or empty."""
+    _writer: asyncio.StreamWriter = field(repr=False)
+    _streaming: bool = False
+
+    @classmethod
+    async def _read(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Exchange:
+        first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        body = await reader.readexactly(int(headers.get("content-length", 0)))
+        verb, path, _ = first.split(" ")
+        return cls(verb, path, headers, body, json.loads(body) if body.startswith(b"{") else {}, writer)
+
+    @property
+    def method(self) -> str | None:
+        return self.message.get("method")
+
+    @property
+    def id(self) -> Any:
+        return self.message.get("id")
+
+    @property
+    def params(self) -> Json:
+        return table(self.message, "params")
+
+    @property
+    def closed(self) -> bool:
+        """Whether the connection is gone."""
+        return self._writer.is_closing()
+
+    def respond(self, status: int, body: Any = b"", headers: Mapping[str, str] | None = None) -> None:
+        """A whole response. A body that is not bytes is sent as JSON."""
+        raw = isinstance(body, bytes)
+        data = body if raw else json.dumps(body).encode()
+        kind = "text/plain" if raw else "application/json"
+        self._write(_head(status, {"Content-Type": kind, "Content-Length": str(len(data)), **(headers or {})}) + data)
+
+    def reply(self, result: Json) -> None:
+        """Answer the JSON-RPC request: on the stream if one is open, which ends it."""
+        message = {"jsonrpc": "2.0", "id": self.id, "result": result}
+        if not self._streaming:
+            return self.respond(200, message)
+        self.event(message)
+        self.end_stream()
+
+    def fail(self, code: int, message: str, *, status: int = 200, **more: Any) -> None:
+        """Answer it with a JSON-RPC error."""
+        self.respond(status, {"jsonrpc": "2.0", "id": self.id, "error": {"code": code, "message": message, **more}})
+
+    def open_stream(self, headers: Mapping[str, str] | None = None) -> None:
+        self._streaming = True
+        self._write(
+            _head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", **(headers or {})})
+        )
+
+    def event(self, message: Json) -> None:
+        self.chunk(b"data: %b\n\n" % json.dumps({"jsonrpc": "2.0", **message}).encode())
+
+    def chunk(self, data: bytes) -> None:
+        self._write(b"%x\r\n%b\r\n" % (len(data), data))
+
+    def end_stream(self) -> None:
+        self.chunk(b"")
+
+    def drop(self) -> None:
+        """Break the connection."""
+        self._writer.transport.abort()
+
+    def _write(self, data: bytes) -> None:
+        if not self.closed:
+            self._writer.write(data)
+
+
+def _head(status: int, headers: Mapping[str, str]) -> bytes:
+    return "\r\n".join(
+        [f"HTTP/1.1 {status} -", *(f"{name}: {value}" for name, value in headers.items()), "\r\n"]
+    ).encode()
