@@ -1,0 +1,79 @@
+"""Serves a long answer in pages. Nothing is lost, and the tool is not called again."""
+
+import asyncio
+import logging
+
+from mcp_footbridge import Call, Field, Json, Layer, Plugin, Refusal, Settings, hook, matches
+
+from .answer import fits
+from .pager import Room
+from .reader import Reader
+
+DEFAULT_CHARS, DEFAULT_BYTES = 20_000, 45_000
+SMALLEST_PAGE = 300
+
+
+class TruncateSettings(Settings):
+    max_chars: int = Field(DEFAULT_CHARS, ge=SMALLEST_PAGE)
+    """The most characters on a page, the hint included."""
+    max_bytes: int | None = Field(None, ge=SMALLEST_PAGE)
+    """The most bytes of UTF-8 on a page. By default 45,000, and more in proportion if max_chars is raised."""
+    markdown_tools: list[str] = []
+    """Globs of the tools whose HTML becomes Markdown."""
+    memory_bytes: int = Field(64 * 1024 * 1024, ge=0)
+    """The memory for long answers. The one read longest ago goes first, and the newest always stays."""
+
+
+class Truncate(Plugin):
+    stage = "present"
+    settings: TruncateSettings
+
+    def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:
+        super().__init__(settings, layer, log)
+        in_proportion = max(DEFAULT_BYTES, settings.max_chars * DEFAULT_BYTES // DEFAULT_CHARS)
+        self._room = Room(settings.max_chars, settings.max_bytes or in_proportion)
+        self._reader = Reader(self._room, settings.memory_bytes)
+
+    @hook
+    def on_list(self, tools: list[Json]) -> list[Json]:
+        for tool in tools:
+            tool.pop("outputSchema", None)  # clients would reject a page for not fitting it
+        taken = {tool["name"] for tool in tools}
+        self._reader.tool = "read_more"
+        while self._reader.tool in taken:
+            self._reader.tool = "bridge_" + self._reader.tool
+        return [*tools, _definition(self._reader.tool)]
+
+    @hook
+    def on_call(self, call: Call) -> Json | None:
+        if call.name != self._reader.tool:
+            return None
+        cursor, search = call.arguments.get("cursor"), call.arguments.get("search") or ""
+        if not (isinstance(cursor, str) and isinstance(search, str)):
+            raise Refusal(f"{call.name} needs the cursor from the end of the last page. cursor and search are strings.")
+        return self._reader.read(cursor, search)
+
+    @hook
+    async def on_result(self, call: Call, result: Json) -> Json:
+        if matches(call.name, self.settings.markdown_tools):
+            result = await asyncio.to_thread(_to_markdown, result)
+        return result if fits(result, self._room) else self._reader.first_page(result)
+
+
+def _to_markdown(result: Json) -> Json:
+    from .html import to_markdown  # slow to import
+
+    return to_markdown(result)
+
+
+def _definition(name: str) -> Json:
+    fields = {
+        "cursor": {"type": "string", "description": "From the end of the last page."},
+        "search": {"type": "string", "description": "Words to find anywhere in the answer, instead of paging."},
+    }
+    return {
+        "name": name,
+        "description": "Read on in a long answer that was cut, or search it. The original tool is not run again.",
+        "inputSchema": {"type": "object", "properties": fields, "required": ["cursor"]},
+        "annotations": {"readOnlyHint": True, "openWorldHint": False},
+    }
