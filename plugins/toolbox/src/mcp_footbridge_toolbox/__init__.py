@@ -1,0 +1,9 @@
+"""Commands for people. It has no hooks, and nothing of it is imported for serving but this file."""
+
+from mcp_footbridge import Command, Plugin
+
+
+class Toolbox(Plugin):
+    commands = {
+        "demo": Command("show the bridge at work, with no network and no settings", f"{__name__}.demo:main"),
+    }

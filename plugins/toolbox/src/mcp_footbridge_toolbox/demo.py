@@ -1,0 +1,155 @@
+"""`mcp-footbridge demo`: spawns the real bridge as a host would, and reports what it measured."""
+
+import argparse
+import asyncio
+import json
+import re
+import secrets
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, TextIO
+
+import httpx
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.shared.exceptions import MCPError
+from mcp.types import CallToolResult, TextContent, Tool
+
+from mcp_footbridge import SettingsError
+
+from .demo_server import HANDBOOK, TOOLS, DemoServer
+
+PLUGINS = ["allowlist", "reinit", "secrets_env", "truncate"]
+ALLOWED = ["save_note", "read_handbook", "whoami"]
+PAGE = 20_000
+
+
+@dataclass
+class Scene:
+    server: DemoServer
+    host: Client
+    token: str
+    log: TextIO
+    all_tools: list[Tool]
+
+
+Finding = tuple[bool, str]
+
+
+def _texts(result: CallToolResult) -> list[str]:
+    return [block.text for block in result.content if isinstance(block, TextContent)]
+
+
+def _size(tools: list[Tool]) -> int:
+    return sum(len(tool.model_dump_json(by_alias=True, exclude_none=True).encode()) for tool in tools)
+
+
+async def catalogue(scene: Scene) -> Finding:
+    before, after = scene.all_tools, (await scene.host.list_tools()).tools
+    try:
+        await scene.host.call_tool("delete_user", {"id": "7"})
+        refused = False
+    except MCPError:
+        refused = True
+    return (
+        len(before) == TOOLS and {tool.name for tool in after} == {*ALLOWED, "read_more"} and refused,
+        f"{len(before)} tools ({_size(before):,} bytes) became {len(after)} ({_size(after):,} bytes); "
+        f"a hidden tool {'was refused' if refused else 'ran'}",
+    )
+
+
+async def session(scene: Scene) -> Finding:
+    server, before = scene.server, len(scene.server.sessions)
+    async with httpx.AsyncClient(trust_env=False) as client:
+        (await client.delete(server.url, headers={b"mcp-session-id": server.sessions[-1]})).raise_for_status()
+    began = time.perf_counter()
+    result = await scene.host.call_tool("save_note", {"text": "still here"})
+    elapsed = (time.perf_counter() - began) * 1000
+    return (
+        not result.is_error and server.notes == ["still here"] and len(server.sessions) == before + 1,
+        f"the session was killed; the next write took {elapsed:.0f} ms and ran {len(server.notes)} time",
+    )
+
+
+async def pages(scene: Scene) -> Finding:
+    texts = _texts(await scene.host.call_tool("read_handbook", {}))
+    read, sizes = "", [len("".join(texts))]
+    while cursor := re.search(r'read_more with cursor="([^"]+)"', texts[-1]):
+        read += "".join(texts[:-1])
+        texts = _texts(await scene.host.call_tool("read_more", {"cursor": cursor[1]}))
+        sizes.append(len("".join(texts)))
+    whole = read + "".join(texts) == HANDBOOK
+    return (
+        whole and max(sizes) <= PAGE and scene.server.handbook_reads == 1,
+        f"{len(HANDBOOK):,} characters came in {len(sizes)} pages of at most {max(sizes):,}; "
+        f"{'nothing' if whole else 'text'} was lost",
+    )
+
+
+async def secret(scene: Scene) -> Finding:
+    result = await scene.host.call_tool("whoami", {})
+    scene.log.seek(0)
+    hidden = scene.token not in result.model_dump_json() + scene.log.read()
+    return hidden and "Bearer" in _texts(result)[
+        0
+    ], f'the server echoed its token; the model read "{_texts(result)[0]}"'
+
+
+CHECKS: dict[str, Callable[[Scene], Awaitable[Finding]]] = {
+    "allowlist": catalogue,
+    "reinit": session,
+    "truncate": pages,
+    "secrets_env": secret,
+}
+
+
+def _host(server: DemoServer, log: TextIO, **settings: Any) -> Client:
+    env = {f"MCP_BRIDGE_{name}": str(value) for name, value in settings.items()}
+    bridge = StdioServerParameters(
+        command=sys.executable, args=["-m", "mcp_footbridge", server.url], env={**env, "NO_PROXY": "127.0.0.1"}
+    )
+    return Client(stdio_client(bridge, errlog=log), mode="legacy", read_timeout_seconds=30)
+
+
+async def _perform(log: TextIO) -> bool:
+    server, token = DemoServer(), "sk-demo-" + secrets.token_hex(12)
+    settings = {
+        "PLUGINS": ",".join(PLUGINS),
+        "ALLOWED_TOOLS": ",".join(ALLOWED),
+        "TRUNCATE_MAX_CHARS": PAGE,
+        "UPSTREAM_HEADERS": json.dumps({"Authorization": f"Bearer {token}"}),
+    }
+    passed = True
+    async with server.running():
+        print(f"An MCP server with {TOOLS} tools runs on loopback. A host starts the bridge in front of it.\n")
+        async with _host(server, log, PLUGINS="") as bare:
+            all_tools = (await bare.list_tools()).tools
+        async with _host(server, log, **settings) as host:
+            for name, check in CHECKS.items():
+                try:
+                    good, finding = await check(Scene(server, host, token, log, all_tools))
+                except MCPError as error:
+                    good, finding = False, str(error)
+                print(f"  {'ok    ' if good else 'FAILED'} {name:<12}{finding}", flush=True)
+                passed &= good
+    return passed
+
+
+def main(arguments: list[str]) -> int:
+    description = "Start a server on loopback, put the bridge in front of it, and show what each plugin does."
+    argparse.ArgumentParser(
+        "mcp-footbridge demo", description=description, epilog="example: mcp-footbridge demo"
+    ).parse_args(arguments)
+    if missing := [name for name in PLUGINS if name not in entry_points(group="mcp_footbridge").names]:
+        raise SettingsError(f"The demo shows plugins that are not installed: {', '.join(missing)}.")
+    with tempfile.TemporaryFile("a+", encoding="utf-8") as log:
+        passed = False
+        try:
+            passed = asyncio.run(_perform(log))
+        finally:
+            log.seek(0)
+            print("\nAll of it works." if passed else f"\nThe demo failed. The bridge's log:\n{log.read()}")
+    return 0 if passed else 1

@@ -1,0 +1,73 @@
+"""Run the project from a clone, with nothing but Python: it keeps a .venv that matches requirements.lock.
+
+python run.py demo          show the bridge at work
+python run.py test [ARGS]   run the tests; ARGS go to pytest
+python run.py lint          run ruff and mypy
+python run.py lock          write requirements.lock anew, after a change of dependencies
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+LOCK = ROOT / "requirements.lock"
+MEMBERS = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
+SERVERS = ROOT / "tests" / "servers"
+
+
+def python(*arguments: object) -> None:
+    if status := subprocess.call([PYTHON, *map(str, arguments)], cwd=ROOT):
+        sys.exit(status)
+
+
+def install() -> None:
+    files = [LOCK, *(member / "pyproject.toml" for member in MEMBERS)]
+    wanted = hashlib.sha256(b"".join(os.fsencode(file) + file.read_bytes() for file in files)).hexdigest()
+    stamp = VENV / "installed"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print("Installing into .venv, which takes a minute the first time.", file=sys.stderr)
+    venv.create(VENV, with_pip=True, symlinks=os.name != "nt", clear=not Path(PYTHON).exists())
+    pip = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps")
+    python(*pip, "-r", LOCK)
+    python(*pip, "--no-build-isolation", *(f"--editable={member}" for member in MEMBERS))
+    stamp.write_text(wanted)
+
+
+def demo() -> None:
+    python("-m", "mcp_footbridge", "demo")
+
+
+def test(*arguments: str) -> None:
+    """The tests against real Node servers are skipped where there is no npm."""
+    stamp, lock = SERVERS / "node_modules" / ".package-lock.json", SERVERS / "package-lock.json"
+    if (npm := shutil.which("npm")) and not (stamp.exists() and stamp.stat().st_mtime >= lock.stat().st_mtime):
+        subprocess.call([npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"], cwd=SERVERS)
+    python("-m", "pytest", *(arguments or ("--numprocesses", "4")))
+
+
+def lint() -> None:
+    python("-m", "ruff", "check", ".")
+    python("-m", "ruff", "format", "--check", ".")
+    python("-m", "mypy", "run.py", *(member / "src" for member in MEMBERS), *ROOT.glob("examples/*/src"))
+
+
+def lock() -> None:
+    options = ("--quiet", "--all-packages", "--no-emit-workspace", "--no-hashes", "--no-header", "--no-annotate")
+    python("-m", "uv", "export", *options, "--output-file", LOCK)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("mcp-footbridge needs Python 3.11 or later.")
+    if sys.argv[1:] not in (["demo"], ["lint"], ["lock"]) and sys.argv[1:2] != ["test"]:
+        sys.exit(__doc__)
+    install()
+    globals()[sys.argv[1]](*sys.argv[2:])
