@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mcp_footbridge.testing import FakeUpstream, connect
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+async def upstream():
+    async with FakeUpstream() as server:
+        server.add_tool("echo", lambda text="", **_: text, read_only=True)
+        server.add_tool("write", lambda text="written", **_: text)
+        yield server
+
+
+@pytest.fixture
+async def host(upstream):
+    """In front of the bare core."""
+    async with connect(upstream) as connected:
+        yield connected
+        assert not [reply for reply in connected.unasked if reply["id"] is not None], "a request was answered twice"
