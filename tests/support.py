@@ -15,6 +15,8 @@ from mcp_footbridge.testing import RpcError, text_of
 
 ROOT = Path(__file__).parents[1]
 SERVERS = ROOT / "tests" / "servers"
+LEGACY, MODERN = "2025-11-25", "2026-07-28"
+META = "io.modelcontextprotocol/"
 TOKEN = "sk-test-4f9a1c77e2b04d58"
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals or permissions")
 

@@ -5,12 +5,13 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from support import TOKEN, free_port, listening, node_server, sdk_host
+from support import LEGACY, MODERN, SERVERS, TOKEN, free_port, listening, node_server, sdk_host
 
 
 @contextlib.asynccontextmanager
@@ -70,3 +71,56 @@ async def test_sampling_progress_resources_prompts_and_completion():
         assert (await host.complete(reference, {"name": "department", "value": "E"})).completion.values == [
             "Engineering"
         ]
+
+
+@contextlib.asynccontextmanager
+async def sdk_server(era):
+    """Its arguments for the bridge. The SDK's server speaks both eras, so this one turns the other away."""
+    port = free_port()
+    process = await asyncio.create_subprocess_exec(sys.executable, SERVERS / "sdk_server.py", era, str(port))
+    try:
+        await listening(port)
+        yield [f"http://127.0.0.1:{port}/mcp"]
+    finally:
+        process.kill()
+        await process.wait()
+
+
+async def accept(context, params):
+    return types.ElicitResult(action="accept", content={"colour": "green"})
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.parametrize("era", [LEGACY, MODERN, "stdio"])
+async def test_the_sdks_client_and_server_in_every_pairing(mode, era):
+    async def on_log(params):
+        logged.append(params.data)
+
+    logged = []
+    local = contextlib.nullcontext(["--", sys.executable, str(SERVERS / "sdk_server.py")])
+    options = {"elicitation_callback": accept, "logging_callback": on_log, "log_level": "warning"}
+    async with (
+        local if era == "stdio" else sdk_server(era) as arguments,
+        sdk_host(*arguments, env={"MCP_BRIDGE_DENIED_TOOLS": "hidden"}, mode=mode, **options) as host,
+    ):
+        assert host.protocol_version == (LEGACY if mode == "legacy" else MODERN)
+        assert host.server_info.name == "sdk-server"
+        assert {tool.name for tool in (await host.list_tools()).tools} == {"version", "paint", "route"}
+        spoken = host.protocol_version if era == "stdio" else era
+        assert (await host.call_tool("version", {})).structured_content == {"result": spoken}
+        assert (await host.call_tool("paint", {})).content[0].text == "green"
+        assert (await host.call_tool("route", {"region": " 서울"})).content[0].text == " 서울"
+        assert (await host.read_resource("note://one")).contents[0].text == "a note"
+        with pytest.raises(MCPError, match="Unknown tool"):
+            await host.call_tool("hidden", {})
+    assert mode == "legacy" or logged == ["loud"]
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_the_filesystem_server_as_a_local_server(tmp_path, mode):
+    (tmp_path / "note.txt").write_text("Привет", encoding="utf-8")
+    env = {"MCP_BRIDGE_ALLOWLIST_READ_ONLY": "true"}
+    async with sdk_host("--", *node_server("server-filesystem"), str(tmp_path), env=env, mode=mode) as host:
+        assert "write_file" not in {tool.name for tool in (await host.list_tools()).tools}
+        result = await host.call_tool("read_text_file", {"path": str(tmp_path / "note.txt")})
+        assert result.content[0].text == "Привет"

@@ -6,9 +6,10 @@ from email.utils import format_datetime
 
 import pytest
 
-from mcp_footbridge.testing import connect
+import mcp_footbridge_reinit
+from mcp_footbridge.testing import RpcError, connect
 from mcp_footbridge_reinit import Reinit
-from support import eventually, refused, rpc_error, said
+from support import LEGACY, MODERN, eventually, refused, rpc_error, said
 
 NO_SESSION = "Bad Request: No valid session ID provided"
 
@@ -170,3 +171,47 @@ async def test_a_call_cancelled_while_it_waits_is_never_sent_again(upstream, bri
         host.notify("notifications/cancelled", {"requestId": "w"})
         await asyncio.sleep(1.5)
     assert len(upstream.calls) == 1
+
+
+@pytest.mark.parametrize("protocol", [LEGACY, MODERN])
+async def test_a_server_that_is_down_at_the_start_joins_later(upstream, protocol, monkeypatch):
+    monkeypatch.setattr(mcp_footbridge_reinit, "WATCH_DELAY", 0.1)
+    del upstream.capabilities["prompts"]
+    upstream.script("prompts/list", lambda x: x.fail(-32601, "Method not found"))
+    await upstream.stop()
+    async with connect(upstream, {"reinit": Reinit}, {"reinit": {"budget": 0.2}}, protocol=protocol) as host:
+        if protocol == MODERN:
+            host.send("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+        assert await host.tools() == {} and (await host.request("resources/list"))["resources"] == []
+        assert "No connection" in await refused(host.call("write"))
+        await upstream.start()
+        await eventually(lambda: "notifications/tools/list_changed" in [note["method"] for note in host.notifications])
+        assert list(await host.tools()) == ["echo", "write"]
+        assert (await host.request("prompts/list"))["prompts"] == []
+
+
+async def test_a_handshake_that_hangs_is_answered_for_and_tried_afresh(upstream, bridge, monkeypatch):
+    monkeypatch.setattr("mcp_footbridge._upstream.upstream.SLOW_SECONDS", 0.05)
+    monkeypatch.setattr("mcp_footbridge._upstream.dialer.SECOND_TRY_SECONDS", 1)
+    upstream.script("initialize", lambda x: None, times=1)
+    async with bridge(budget=0) as host:
+        await eventually(lambda: host.notifications)
+        assert list(await host.tools()) == ["echo", "write"]
+
+
+async def test_wrong_credentials_fail_at_once(upstream, bridge):
+    upstream.script("POST", lambda x: x.respond(401, b"Invalid API key"))
+    with pytest.raises(RpcError, match="401"):
+        async with bridge():
+            pass
+    assert len(upstream.exchanges) == 1
+
+
+@pytest.mark.parametrize("protocol", [LEGACY, MODERN])
+async def test_a_server_that_changes_its_era_costs_no_call(upstream, protocol):
+    async with connect(upstream, {"reinit": Reinit}, protocol=protocol) as host:
+        for era in (MODERN, LEGACY):
+            upstream.expire()
+            upstream.protocol = era
+            assert await said(host.call("write")) == "written"
+    assert len(upstream.calls) == 2

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from typing import Any
 
 from ._call import Call, Origin
 from ._chain import Beneath, Junction, Tier, View, run
 from ._config import Chosen, Config
+from ._eras import Hello
 from ._errors import INVALID_PARAMS, BridgeError, SettingsError
 from ._hooks import Hook, hooks_of
 from ._hub import Hub
 from ._json import Json, lookalike
 from ._plugin import STAGES, UPSTREAM_STAGES
 from ._secrets import Secrets
-from ._upstream.session import Hello
 from ._upstream.upstream import Upstream
 
 log = logging.getLogger("mcp_footbridge")
@@ -62,7 +63,8 @@ class Bridge:
         except BridgeError as error:
             raise SettingsError(error.message) from None
 
-    async def stop(self) -> None:
+    async def stop(self, seconds: float = 1) -> None:
+        deadline = time.monotonic() + seconds
         stopping = [asyncio.ensure_future(hook()) for hook in self._hooks["on_stop"]]
         if stopping:
             done, late = await asyncio.wait(stopping, timeout=STOP_SECONDS)
@@ -71,7 +73,7 @@ class Bridge:
             for task in late:
                 task.cancel()
         self.hub.tasks.cancel()
-        await self._upstream.keeper.close()
+        await self._upstream.keeper.close(max(0.05, deadline - time.monotonic()))
 
     async def greet(self, hello: Hello) -> Json:
         return await self._upstream.greet(hello)
@@ -86,14 +88,20 @@ class Bridge:
             return await self._list(params if isinstance(params, dict) else {}, origin)
         result = await self._upstream.request(method, params, origin)
         if method == "tasks/result":
-            for tier in self._tiers:
-                result = await tier.finish_task(str(params.get("taskId")) if isinstance(params, dict) else "", result)
+            return await self._finish_task(params, result)
+        if method == "tasks/get" and isinstance(result.get("result"), dict):  # the modern form
+            return {**result, "result": await self._finish_task(params, result["result"])}
+        return result
+
+    async def _finish_task(self, params: Any, result: Json) -> Json:
+        for tier in self._tiers:
+            result = await tier.finish_task(str(params.get("taskId")) if isinstance(params, dict) else "", result)
         return result
 
     async def _list(self, params: Json, origin: Origin) -> Json:
         if params.pop("cursor", None):
             raise BridgeError("Invalid cursor: the bridge lists all tools on one page.", code=INVALID_PARAMS)
-        await asyncio.shield(self._upstream.relist(params, origin))
+        await asyncio.shield(self._upstream.listing.refresh(params, origin))
         catalogue = await self._top.catalogue()
         return {**catalogue.rest, "tools": list(catalogue.tools.values())}
 

@@ -20,6 +20,7 @@ class Origin:
         self.capabilities = capabilities or {}
         self.extras = extras or {}
         self.reply_extras: Json = {}
+        self.log_level: str | None = None
 
     async def ask(self, method: str, params: Any) -> Json:
         raise Refusal(f"There is no request of the host's in which to ask for {method}.")

@@ -27,8 +27,8 @@ class Beneath(Protocol):
 
 def task_id(result: Json) -> str | None:
     """The id of the task that stands in for a result."""
-    found = table(result, "task").get("taskId")
-    return found if isinstance(found, str) and "content" not in result else None
+    found = (result if result.get("resultType") == "task" else table(result, "task")).get("taskId")
+    return found if isinstance(found, str) and not result.keys() & {"content", "structuredContent"} else None
 
 
 async def run(hub: Hub, call: Call, beneath: Beneath) -> Json:
@@ -109,7 +109,7 @@ class Tier:
         result = await self._beneath.call(onward)
         if "on_result" not in self.hooks:
             return result
-        if "task" in call.params and (task := task_id(result)):
+        if task := task_id(result):
             self._tasks[task] = call
             if len(self._tasks) > MAX_TASKS:
                 del self._tasks[next(iter(self._tasks))]

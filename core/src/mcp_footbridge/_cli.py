@@ -32,7 +32,8 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="mcp-footbridge",
-        description="Serve one MCP host over stdio, and relay to the server at URL.\n"
+        usage="%(prog)s [options] [URL | -- COMMAND...]",
+        description="Serve one MCP host over stdio, and relay to the server at URL or to the one that COMMAND starts.\n"
         "Settings come from MCP_BRIDGE_* variables or from a TOML file. No flag takes a secret.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         add_help=False,
@@ -71,7 +72,10 @@ def run(pipes: Pipes, arguments: list[str]) -> int:
         if arguments and _WORD.fullmatch(arguments[0]):
             return _run_command(registry, pipes, arguments[0], arguments[1:])
         parser = _parser()
-        options, others = parser.parse_known_args(arguments)
+        own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+        options, others = parser.parse_known_args(own)
+        if own is not arguments:
+            options.upstream_command = arguments[len(own) + 1 :]
         if others:  # their values may be secrets that were meant for another bridge
             flags = [other.partition("=")[0] for other in others if other.startswith("--")]
             parser.error(f"There is no flag {flags[0]}" if flags else "There are too many arguments")

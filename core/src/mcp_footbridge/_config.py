@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from ._errors import SettingsError
 from ._json import Json
@@ -20,11 +20,14 @@ from ._settings import PREFIX, Given, Settings, nearest
 CONFIG_VARIABLE = PREFIX + "CONFIG"
 FILE_VERSION = 1
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())]
+Words = list[Annotated[str, StringConstraints(strip_whitespace=False)]]
 
 
 class CoreSettings(Settings):
     upstream_url: str | None = Field(None, repr=False)
     """The server's URL, for Streamable HTTP or the older HTTP+SSE."""
+    upstream_command: Words | None = Field(None, min_length=1, repr=False)
+    """A local stdio server to run instead: the program, then its arguments."""
     plugins: list[str] | None = None
     """Exactly the plugins to run. Without it, each runs once one of its settings is given."""
     log_level: LogLevel = "info"
@@ -70,9 +73,23 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
         Chosen(name, kind, settings_of(kind)._load(replace(given, table=name, written=tables.get(name, {}), flags={})))
         for name, kind in ((name, registry[name]) for name in names)
     ]
-    if not core.upstream_url:
-        raise SettingsError(f"No upstream is set. Give a URL as an argument, or set {PREFIX}UPSTREAM_URL.")
-    return Config(core, Address(url=core.upstream_url, source=core.source("upstream_url")), plugins)
+    return Config(core, _address(core), plugins)
+
+
+def _address(core: CoreSettings) -> Address:
+    found = [
+        address
+        for address in (
+            Address(url=core.upstream_url or "", source=core.source("upstream_url")),
+            Address(command=tuple(core.upstream_command or ()), source=core.source("upstream_command")),
+        )
+        if address.url or address.command
+    ]
+    if not found:
+        raise SettingsError(f"No upstream is set. Give a URL or -- COMMAND as arguments, or set {PREFIX}UPSTREAM_URL.")
+    if len({address.source.kind for address in found}) < len(found):
+        raise SettingsError(f"{found[0].source} and {found[1].source} are both set. Keep one of them.")
+    return min(found, key=lambda address: ("flag", "environment", "file").index(address.source.kind))
 
 
 def _read(file: Path) -> Json:

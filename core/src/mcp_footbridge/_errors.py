@@ -13,7 +13,7 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
-Kind = Literal["unreachable", "closed", "broken", "timeout", "rejected", "answered", "invalid"]
+Kind = Literal["unreachable", "slow", "closed", "broken", "timeout", "rejected", "answered", "invalid"]
 
 
 class SettingsError(Exception):
@@ -69,6 +69,8 @@ class Attempt(Protocol):
 
     def drop_session(self) -> None: ...
 
+    def stand_in(self) -> Json | None: ...
+
 
 class UpstreamError(BridgeError):
     """A request to an upstream failed. Secrets are masked in every attribute.
@@ -76,6 +78,7 @@ class UpstreamError(BridgeError):
     `kind` says how:
 
     - `unreachable`: no connection was made.
+    - `slow`: the host's handshake is still under way. Unless a hook steps in, the core goes on waiting.
     - `closed`: the session is known to be over, so nothing was sent.
     - `broken`: the connection broke after sending.
     - `timeout`: the upstream gave no sign of life.
@@ -149,3 +152,10 @@ class UpstreamError(BridgeError):
         However many requests drop the same session, one handshake follows.
         """
         self._attempt.drop_session()
+
+    def stand_in(self) -> Json | None:
+        """For the host's handshake alone: a result to answer it with all the same, since hosts give a server up.
+
+        The upstream's lists are then empty until a `retry` or a call succeeds, which sends `list_changed`.
+        """
+        return self._attempt.stand_in()

@@ -23,6 +23,10 @@ class Address:
     """Where an upstream is. Change it with `dataclasses.replace`."""
 
     url: str = field(default="", repr=False)
+    command: tuple[str, ...] = field(default=(), repr=False)
+    """For a local server, in place of the URL."""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What a local server gets beside a minimal environment."""
     source: Source
     """Where the user gave it."""
 

@@ -132,6 +132,9 @@ class Secrets:
     def add(self, value: str) -> bool:
         value = value.strip()
         self.keep_from_reports(value)
+        for line in value.splitlines():  # a local server's log comes a line at a time
+            if len(line) >= 2 * SHORTEST:
+                self.keep_from_reports(line.strip())
         if len(value) >= SHORTEST:
             self.answers.add(value)
         return len(value) >= SHORTEST

@@ -17,13 +17,14 @@ from ._config import Config
 from ._host.conversation import Conversation
 from ._host.stdio import Pipes
 from ._secrets import Secrets
+from ._transports.family import end_all
 from ._version import VERSION
 
 log = logging.getLogger("mcp_footbridge")
 
 GRACE_SECONDS = 0.9
 """For the requests in flight when input ends."""
-EXIT_SECONDS = 1.85
+EXIT_SECONDS = 1.8
 """Hosts send SIGTERM two seconds after closing stdin."""
 
 
@@ -52,9 +53,14 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
 
     await grace
     deadline = time.monotonic() + EXIT_SECONDS
-    threading.Timer(EXIT_SECONDS, os._exit, [0]).start()
+    threading.Timer(EXIT_SECONDS, _exit).start()
     await conversation.finish(grace.result())
-    await bridge.stop()
+    await bridge.stop(deadline - time.monotonic() - 0.2)
     pipes.flush(deadline - time.monotonic())
     logging.shutdown()
+    _exit()
+
+
+def _exit() -> NoReturn:
+    end_all()
     os._exit(0)  # a thread that is resolving a name, or a plugin's, would keep the process

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .._bridge import Bridge
-from .._call import Origin
+from .._eras import MODERN, PROTOCOL_VERSION, result_for_modern_host
 from .._errors import (
-    INVALID_PARAMS,
     INVALID_REQUEST,
     PARSE_ERROR,
     BridgeError,
@@ -21,10 +19,11 @@ from .._errors import (
     UnknownTool,
     UpstreamError,
 )
-from .._json import Json, Unreadable, build, decode, envelope, extras, lookalike, table
+from .._json import Json, Unreadable, decode, envelope, extras, lookalike, table
 from .._tasks import Tasks
 from .._transports.link import rpc_error
-from .._upstream.session import Hello
+from .legacy import LegacyHost
+from .modern import ModernHost
 from .outbox import Outbox, failure
 
 log = logging.getLogger("mcp_footbridge")
@@ -34,15 +33,6 @@ Deliver = Callable[[Json | None], None]
 
 _GUARDED_METHODS = ("tools/call", "tools/list", "tasks/result", "tasks/get")
 _EXITING = "The bridge is shutting down. If the request changes anything, check whether it took effect."
-
-
-class _HostRequest(Origin):
-    def __init__(self, conversation: Conversation, capabilities: Json, extras: Json) -> None:
-        super().__init__(capabilities, extras)
-        self._conversation = conversation
-
-    async def ask(self, method: str, params: Any) -> Json:
-        return await self._conversation.ask(method, params)
 
 
 class _Batch:
@@ -64,12 +54,10 @@ class Conversation:
         self._tasks = Tasks()
         self._running: dict[str, asyncio.Task[Json]] = {}
         self._cancelled: set[asyncio.Task[Json]] = set()
-        self._questions: dict[int, asyncio.Future[Json]] = {}
-        self._ids = itertools.count(1)
-        self._capabilities: Json = {}
-        self._held: list[Json] | None = None
-        self._closing = False
-        bridge.hub.host = self
+        self._legacy = LegacyHost(bridge, self._outbox)
+        self._modern = ModernHost(bridge, self._outbox, self._tasks)
+        self._shook_hands = self._closing = False
+        bridge.hub.host = self._legacy
 
     def receive(self, line: bytes) -> None:
         if not line or (line.isspace() and len(line) < 1024):
@@ -94,7 +82,7 @@ class Conversation:
     def _unreadable(self, known: Json, error: BridgeError) -> None:
         log.warning("From the host: %s", error)
         id = known.get("id")
-        if "method" not in known and (question := self._questions.get(id)) and not question.done():  # type: ignore[arg-type]
+        if "method" not in known and (question := self._legacy.question(id)):
             question.set_exception(error)
         else:
             self._outbox.send(failure(None if repr(id) in self._running else id, error))
@@ -125,37 +113,48 @@ class Conversation:
         else:
             deliver(failure(message["id"], BridgeError(_EXITING)) if task.cancelled() else task.result())
         if message["method"] == "initialize":
-            held, self._held = self._held or [], None
-            for early in held:
-                self._outbox.send(early)
+            self._legacy.greeted()
 
     async def _answer(self, message: Json) -> Json:
         id, method, params = message.get("id"), message["method"], message.get("params")
         log.debug("Request %r: %r", id, method)
-        origin = _HostRequest(self, self._capabilities, extras(message) if len(message) > 3 else {})
+        modern = self._is_modern(method, params)
+        unknown = extras(message) if len(message) > 4 or "params" not in message else {}
         try:
-            result = await self._serve(method, params, origin)
-            return {**origin.reply_extras, "jsonrpc": "2.0", "id": id, "result": result}
+            serving = (
+                self._modern.serve(id, method, params, unknown)
+                if modern
+                else self._legacy.serve(method, params, unknown)
+            )
+            result, unknown = await serving
+            return {**unknown, "jsonrpc": "2.0", "id": id, "result": result}
         except BridgeError as error:
             if isinstance(error, PluginFailure) or (isinstance(error, UpstreamError) and error.kind != "answered"):
                 log.warning("%s failed. %s", self._bridge.hub.secrets.excerpt(method, 60), error)
             if isinstance(error, Refusal) and not isinstance(error, UnknownTool) and _wants_tool_result(method, params):
                 result = {"content": [{"type": "text", "text": error.message}], "isError": True}
-                return {"jsonrpc": "2.0", "id": id, "result": result}
+                return {
+                    "jsonrpc": "2.0",
+                    "id": id,
+                    "result": result_for_modern_host(method, result, {}) if modern else result,
+                }
             return failure(id, error)
         except Exception as error:
             log.exception("%r failed inside the bridge.", method)
             said = f"The bridge failed: {type(error).__name__}: {error}. The request may have run."
             return failure(id, BridgeError(said))
 
-    async def _serve(self, method: str, params: Any, origin: Origin) -> Json:
-        if method != "initialize":
-            return await self._bridge.request(method, params, origin)
-        if not isinstance(params, dict):
-            raise BridgeError("initialize needs its parameters.", code=INVALID_PARAMS)
-        self._capabilities = table(params, "capabilities")
-        self._held = self._held or []  # the upstream may speak up before the host has its answer
-        return await self._bridge.greet(Hello(params))
+    def _is_modern(self, method: str, params: Any) -> bool:
+        """Each request tells its own era. What the server says unasked goes by how the host opened."""
+        if method == "initialize":
+            self._shook_hands, self._bridge.hub.host = True, self._legacy
+            return False
+        version = table(params, "_meta").get(PROTOCOL_VERSION)
+        if self._shook_hands:
+            return version == MODERN
+        if modern := version is not None or method == "server/discover":
+            self._bridge.hub.host = self._modern
+        return modern
 
     def _notified(self, message: Json) -> None:
         method, params = message["method"], table(message, "params")
@@ -169,38 +168,17 @@ class Conversation:
             self._tasks.start(self._bridge.notify(message))
 
     def _answered(self, reply: Json) -> None:
-        question = self._questions.get(reply["id"]) if type(reply.get("id")) is int else None
-        if question is None or question.done():
+        if not (question := self._legacy.question(reply.get("id"))):
             log.debug("The host answered a request that nobody is waiting for.")
         elif error := rpc_error(reply):
             question.set_exception(BridgeError(error["message"], code=error["code"], data=error.get("data")))
         else:
             question.set_result(table(reply, "result"))
 
-    def notify(self, message: Json, origin: Origin | None = None) -> None:
-        if self._held is None:
-            self._outbox.send({**message, "jsonrpc": "2.0"})
-        else:
-            self._held.append({**message, "jsonrpc": "2.0"})
-
-    async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json:
-        if method == "ping" and self._held is not None:
-            return {}
-        id = next(self._ids)
-        self._questions[id] = asyncio.get_running_loop().create_future()
-        self.notify(build(method, params, id=id))
-        try:
-            return await self._questions[id]
-        except asyncio.CancelledError as error:
-            reason = {"reason": error.args[0]} if error.args and isinstance(error.args[0], str) else {}
-            self.notify(build("notifications/cancelled", {"requestId": id, **reason}))
-            raise
-        finally:
-            del self._questions[id]
-
     async def finish(self, seconds: float) -> None:
         """Give the requests in flight a moment, then answer those that are left with an error."""
         self._closing = True
+        self._modern.leave()
         await self._tasks.wait(seconds)
         self._tasks.cancel()
         await self._tasks.wait(0.1)

@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -32,6 +32,8 @@ class Inbox(Protocol):
     async def asked(self, message: Json, origin: Origin | None) -> Json: ...
 
     def stream_refused(self) -> None: ...
+
+    def reconnected(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Link(ABC):
         self.ended: str | None = None
         """Why nothing more can be sent."""
         self.tasks = Tasks()
+        self.notified: Callable[[Json, Origin | None], None] = terms.inbox.notified
         self._pending: dict[str, Pending] = {}
         self._questions: dict[str, tuple[asyncio.Task[None], Pending | None]] = {}
 
@@ -111,7 +114,7 @@ class Link(ABC):
             await asyncio.wait(waiting)
 
     def end(self, why: str) -> None:
-        self.ended = self.ended or why
+        self.ended = why
         for pending in self._pending.values():
             pending.fail(UpstreamError(f"{why}.", "broken" if pending.sent else "closed", may_have_run=pending.sent))
 
@@ -126,7 +129,13 @@ class Link(ABC):
             raise UpstreamError(f"The upstream did not take {message.get('method', 'a reply')}.", "timeout") from None
 
     async def request(
-        self, method: str, params: Any, origin: Origin | None = None, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        params: Any,
+        origin: Origin | None = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        endless: bool = False,
     ) -> Json:
         """The result of a request. It has an id of the link's own, so that no two callers' ids can clash."""
         if self.ended:
@@ -141,6 +150,8 @@ class Link(ABC):
         self._pending[str(pending.id)] = pending
         carrier = self.tasks.start(self._carry(data, pending))
         pending.timer = loop.call_later(self.terms.timeout, self._check_silence, pending)
+        if endless:
+            pending.timer.cancel()
         try:
             result = await pending.future
         except BaseException as error:
@@ -165,7 +176,7 @@ class Link(ABC):
             pending.fail(error)
 
     def abandon(self, pending: Pending, reason: str | None) -> None:
-        if pending.sent and pending.method != "initialize":
+        if pending.sent and pending.method not in ("initialize", "server/discover"):
             params = {"requestId": pending.id, **({"reason": reason} if reason else {})}
             self.tasks.start(self.send(build("notifications/cancelled", params)))
 
@@ -219,7 +230,7 @@ class Link(ABC):
                 carried_by = next((pending for pending in self._pending.values() if pending.token == token), None)
                 if carried_by:
                     carried_by.touch()
-            self.terms.inbox.notified(message, carried_by.origin if carried_by else None)
+            self.notified(message, carried_by.origin if carried_by else None)
         return True
 
     def _replied(self, message: Json, carried_by: Pending | None) -> bool:

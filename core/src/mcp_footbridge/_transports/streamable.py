@@ -9,6 +9,7 @@ import time
 
 import httpx
 
+from .._eras import MODERN
 from .._errors import BridgeError, UpstreamError
 from .._json import too_large
 from .events import LONGEST_DELAY, EventReader, Position
@@ -22,7 +23,8 @@ POST_HEADERS = {"content-type": "application/json", "accept": f"application/json
 RESUME_ATTEMPTS = 4
 
 
-def _may_pass(error: UpstreamError) -> bool:
+def may_pass(error: UpstreamError) -> bool:
+    """Whether a stream that failed in this way is worth opening again."""
     return error.kind in ("unreachable", "broken") or (error.status or 0) >= 500 or error.status in (408, 409, 429)
 
 
@@ -32,8 +34,14 @@ class StreamableLink(Link):
         self._http, self._url = http, http.url
         self._headers: dict[str, str] = {}
         self._listener: asyncio.Task[None] | None = None
+        self._modern = False
+
+    def abandon(self, pending: Pending, reason: str | None) -> None:
+        if not self._modern:  # where closing the stream is the cancellation
+            super().abandon(pending, reason)
 
     def begin(self, version: str) -> None:
+        self._modern = version == MODERN
         if re.fullmatch("[!-~]+", version):
             self._headers["mcp-protocol-version"] = version
 
@@ -61,7 +69,7 @@ class StreamableLink(Link):
                 return None
             pending.touch()
             pending.status = response.status_code
-            if pending.method == "initialize":
+            if pending.method in ("initialize", "server/discover"):
                 self._adopt(response)
             if media_type(response) != EVENT_STREAM:
                 return await self._read_body(response, pending)
@@ -73,7 +81,7 @@ class StreamableLink(Link):
 
     def _adopt(self, response: httpx.Response) -> None:
         self._url = response.request.url  # so that a redirect is not paid for on every call
-        if session := response.headers.get("mcp-session-id"):
+        if not self._modern and (session := response.headers.get("mcp-session-id")):
             self._headers["mcp-session-id"], self.in_session = session, True
 
     async def _read_body(self, response: httpx.Response, pending: Pending) -> None:
@@ -128,7 +136,7 @@ class StreamableLink(Link):
     async def _resume(self, position: Position, pending: Pending, cut: UpstreamError) -> None:
         failures, healthy = 0, True
         while not pending.future.done():
-            if not position.last_id:
+            if self._modern or not position.last_id:
                 raise cut
             await asyncio.sleep(position.next_delay(healthy=healthy))
             before = position.last_id
@@ -138,7 +146,7 @@ class StreamableLink(Link):
             except UpstreamError as error:
                 if error.kind == "invalid":
                     raise UpstreamError(f"{cut} It could not be resumed. {error}", "invalid") from None
-                if (failures := failures + 1) == RESUME_ATTEMPTS or not _may_pass(error):
+                if (failures := failures + 1) == RESUME_ATTEMPTS or not may_pass(error):
                     # No status goes with it: what was refused is this GET, whereas the request had begun.
                     raise UpstreamError(f"{cut} It could not be resumed. {error}", "broken") from None
             healthy = position.last_id != before
@@ -152,9 +160,9 @@ class StreamableLink(Link):
                 worked = True
             except UpstreamError as error:
                 log.debug("The stream for notifications is closed. %s", error)
-                if position.last_id and not _may_pass(error):
+                if position.last_id and not may_pass(error):
                     position.last_id = ""  # the server may only have forgotten that event
-                elif not (_may_pass(error) or (worked and error.status == 401)):
+                elif not (may_pass(error) or (worked and error.status == 401)):
                     if worked:
                         self.terms.inbox.stream_refused()
                     return

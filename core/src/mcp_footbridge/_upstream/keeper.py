@@ -8,16 +8,15 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from .._eras import Hello
 from .._errors import UpstreamError
 from .._json import Json
 from .._secrets import Secrets
 from .._tasks import Tasks
 from .dialer import Dialer
-from .session import Hello, Session
+from .session import Errand, Session
 
 log = logging.getLogger("mcp_footbridge")
-
-FAREWELL_SECONDS = 0.6
 
 
 class Keeper:
@@ -38,7 +37,7 @@ class Keeper:
 
     async def session(self) -> Session:
         """The current session. All who find none wait for the same handshake."""
-        while self.current is None or self.current.hello is not self.hello:
+        while self.current is None or not self.current.fits(self.hello):
             if self.current:
                 self.drop(self.current, farewell=True)
             if self._opening is None or self._opening.done():
@@ -70,7 +69,7 @@ class Keeper:
         state = [("logging/setLevel", self._log_level)] if self._log_level else []
         for method, params in [*state, *(("resources/subscribe", one) for one in self.subscriptions.values())]:
             try:
-                await session.request(method, params)
+                await session.request(Errand(method, params))
             except UpstreamError as error:
                 if error.kind != "answered":
                     raise
@@ -91,16 +90,18 @@ class Keeper:
             self._tasks.start(self._retire(session, farewell))
 
     async def _retire(self, session: Session, farewell: bool) -> None:
-        await session.link.drain()  # what is in flight may yet be answered
+        await session.drain()  # what is in flight may yet be answered
         self._live.discard(session)
         await session.link.close(farewell=farewell)
 
-    async def close(self) -> None:
+    async def close(self, seconds: float) -> None:
         if self._opening:
             self._opening.cancel()
             await asyncio.wait([self._opening])
+            await asyncio.sleep(0.01)  # for the dialer's own tasks, which hand their links over to be closed
         for session in self._live:
             self._tasks.start(session.link.close())
-        await asyncio.gather(self._tasks.wait(FAREWELL_SECONDS), self._dialer.tasks.wait(FAREWELL_SECONDS))
+        await asyncio.gather(self._tasks.wait(seconds), self._dialer.tasks.wait(seconds))
         self._tasks.cancel()
+        self._dialer.tasks.cancel()
         await self._dialer.close()

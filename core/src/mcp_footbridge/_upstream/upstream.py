@@ -1,14 +1,15 @@
-"""The innermost layer: requests to one server, under the plugins that may send them again."""
+"""The innermost layer: requests to one server, and what it says of its own accord."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from .._call import Call, Event, Origin
+from .. import _eras as eras
+from .._call import Call, Origin
 from .._catalogue import Catalogue, gather_pages, is_read_only
 from .._config import CoreSettings
 from .._errors import BridgeError, UpstreamError
@@ -18,54 +19,17 @@ from .._json import Json
 from .._plugin import Address
 from .._transports.http import Http
 from .._transports.link import Terms
-from .dialer import Dialer
+from . import mirrors, recovery, rounds
+from .dialer import Dialer, HttpDialer, LocalDialer
 from .keeper import Keeper
-from .session import Hello, Session
+from .listing import Listing
+from .session import Errand, Session
 
 log = logging.getLogger("mcp_footbridge")
 
 IN_DOUBT = "The call may have run. Check whether it took effect before you try it again."
-PING_SECONDS = 5
-
-
-@dataclass(slots=True)
-class _Errand:
-    method: str
-    params: Any
-    origin: Origin | None
-    call: Call | None
-    session: Session | None = None
-    """That of the latest attempt."""
-    may_have_run: bool = False
-
-
-class _Attempt:
-    """What an `on_upstream_error` hook may do about a failed request."""
-
-    def __init__(self, upstream: Upstream, errand: _Errand, depth: int, error: UpstreamError) -> None:
-        self.errand, self.method, self.params = errand, errand.method, errand.params
-        self._upstream, self._depth, self._session = upstream, depth, errand.session
-        self._summary = error.message
-
-    async def retry(self) -> Json:
-        if call := self.errand.call:
-            await self._upstream.hub.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
-        return await self._upstream.send(self.errand, self._depth)
-
-    async def ping(self) -> UpstreamError | None:
-        if self._session is None:
-            return UpstreamError("There is no session to ping.", "closed", may_have_run=False)
-        try:
-            await asyncio.wait_for(self._session.ping(), PING_SECONDS)
-        except TimeoutError:
-            return UpstreamError("The upstream did not answer a ping.", "timeout")
-        except UpstreamError as error:
-            return self._upstream.masked(error)
-        return None
-
-    def drop_session(self) -> None:
-        if self._session:
-            self._upstream.keeper.drop(self._session)
+SLOW_SECONDS = 2
+"""How often the hooks hear of a handshake that is still under way."""
 
 
 class Upstream:
@@ -73,11 +37,11 @@ class Upstream:
 
     def __init__(self, hub: Hub, settings: CoreSettings) -> None:
         self.hub, self._settings = hub, settings
+        self.listing = Listing(hub, self._fetch_tools)
         self._header_hooks: list[Hook] = []
         self._error_hooks: list[Hook] = []
-        self._listing: asyncio.Task[Catalogue] | None = None
-        self._catalogue: Catalogue | None = None
         self._in_order = asyncio.Lock()
+        self._absent = self._stood_in = False
 
     async def start(self, address: Address, hooks: Mapping[str, list[Hook]]) -> None:
         for hook in hooks["on_address"]:
@@ -85,9 +49,12 @@ class Upstream:
         self._header_hooks, self._error_hooks = hooks["on_headers"], hooks["on_upstream_error"]
         settings, secrets = self._settings, self.hub.secrets
         terms = Terms(self, secrets, settings.max_message_bytes, settings.request_timeout)
-        self.keeper = Keeper(
-            Dialer(Http(address, settings.ca_file, secrets, self._headers), terms), secrets, self._opened
-        )
+        dialer: Dialer
+        if address.command:
+            dialer = LocalDialer(terms, address)
+        else:
+            dialer = HttpDialer(terms, Http(address, settings.ca_file, secrets, self._headers))
+        self.keeper = Keeper(dialer, secrets, self.reconnected)
 
     async def _headers(self) -> dict[str, str]:
         headers: dict[str, str] = {}
@@ -98,61 +65,92 @@ class Upstream:
                 headers[name.lower()] = value
         return headers
 
-    async def greet(self, hello: Hello) -> Json:
+    async def greet(self, hello: eras.Hello) -> Json:
         self.keeper.hello = hello
-        return await self.request("initialize", hello.params)
+        while not self._absent:
+            try:
+                return await self.request("initialize", hello.params)
+            except UpstreamError as error:
+                if error.kind != "slow":
+                    raise
+        return self.stand_in()
+
+    def stand_in(self) -> Json:
+        if self.keeper.current:
+            return self.keeper.current.greeting
+        self._absent = self._stood_in = True
+        return eras.stand_in_greeting(self.keeper.hello)
+
+    def _in_its_stead(self, method: str) -> Json | None:
+        """What the stand-in announced must work while the server is away, and if it turns out to lack it."""
+        session = self.keeper.current
+        if method in eras.EMPTY_LISTS and (self._absent or (session and not session.offers(method.partition("/")[0]))):
+            return {eras.EMPTY_LISTS[method]: []}
+        return {} if self._absent and method == "ping" else None
 
     async def request(self, method: str, params: Any, origin: Origin | None = None, call: Call | None = None) -> Json:
-        result = await self.send(_Errand(method, params, origin, call), 0)
+        if self._stood_in and (instead := self._in_its_stead(method)) is not None:
+            return instead
+        number = 0
+        while rounds.needs_input(
+            result := await recovery.send(self, self._error_hooks, Errand(method, params, origin, call))
+        ):
+            params = await rounds.next_round(self.hub, params, result, origin, number := number + 1)
         self.keeper.remember(method, params)
         return result
 
-    async def send(self, errand: _Errand, depth: int) -> Json:
-        """Send through the error hooks from `depth` inward. An error that comes out can be retried the same way."""
-        try:
-            if depth == len(self._error_hooks):
-                return await self._attempt(errand)
-            try:
-                return await self.send(errand, depth + 1)
-            except UpstreamError as error:
-                return await self._recover(self._error_hooks[depth], errand, error)
-        except UpstreamError as error:
-            error._attempt = _Attempt(self, errand, depth, error)
-            raise
-
-    async def _recover(self, hook: Hook, errand: _Errand, error: UpstreamError) -> Json:
-        try:
-            result: Json | None = await hook(error=error)
-        except BridgeError as other:
-            if getattr(getattr(other, "_attempt", None), "errand", None) is errand:
-                raise
-            # Another request's error must not pass for this one's: it could deny that a write has run.
-            raise UpstreamError(f"{error} {other}", "invalid", may_have_run=errand.may_have_run) from None
-        if result is None:
-            raise error
-        return result
-
-    async def _attempt(self, errand: _Errand) -> Json:
+    async def attempt(self, errand: Errand) -> Json:
         errand.session = None
         ran_before, errand.may_have_run = errand.may_have_run, True
         try:
-            errand.session = session = await self.keeper.session()
-            return self.hub.secrets.answers.value(await session.request(errand.method, errand.params, errand.origin))
+            if errand.method == "initialize":
+                result = await self._greeting()
+            else:
+                errand.session = session = await self.keeper.session()
+                result = await (
+                    self._mirrored(session, errand) if session.mirrors and errand.call else session.request(errand)
+                )
         except UpstreamError as error:
             errand.may_have_run = ran_before or error.may_have_run
             if errand.session:
                 error.in_session = errand.session.link.in_session
             log.debug("%s failed: %s", errand.method, self.hub.secrets.excerpt(error.message))
             raise self.masked(error) from None
+        masked = self.hub.secrets.answers.value(result)
+        if masked is not result and rounds.needs_input(result) and "requestState" in result:
+            masked["requestState"] = result["requestState"]  # it goes back to the server alone, and must be exact
+        return masked
+
+    async def _greeting(self) -> Json:
+        try:
+            return (await asyncio.wait_for(self.keeper.session(), SLOW_SECONDS)).greeting
+        except TimeoutError:
+            error = UpstreamError("The upstream has yet to answer the handshake.", "slow", may_have_run=False)
+            error.in_handshake = True
+            raise error from None
+
+    async def _mirrored(self, session: Session, errand: Errand) -> Json:
+        async def send() -> Json:
+            with contextlib.suppress(BridgeError):  # the server will say so if it misses a header
+                errand.tool = (await self.listing.get()).tools.get(errand.params["name"])
+            return await session.request(errand)
+
+        try:
+            return await send()
+        except UpstreamError as error:
+            if (error.status, error.code) != (400, eras.HEADER_MISMATCH):
+                raise
+        self.listing.forget()  # refused before it ran, perhaps because the tool's schema has changed
+        return await send()
 
     def masked(self, error: UpstreamError) -> UpstreamError:
-        said = [error.message, error.body, error.rpc, error.data, error.headers]
-        error.message, error.body, error.rpc, error.data, error.headers = self.hub.secrets.reports.value(said)  # type: ignore[assignment]
+        said: Any = [error.message, error.body, error.rpc, error.data, error.headers]
+        error.message, error.body, error.rpc, error.data, error.headers = self.hub.secrets.reports.value(said)
         error.args = (error.message,)
         return error
 
     async def call(self, call: Call) -> Json:
-        read_only = self._catalogue is not None and is_read_only(self._catalogue.tools.get(call.name))
+        read_only = self.listing.known is not None and is_read_only(self.listing.known.tools.get(call.name))
         try:
             return await self.request("tools/call", call.replace().params, call._origin, call)
         except UpstreamError as error:
@@ -166,45 +164,30 @@ class Upstream:
                 await (await self.keeper.session()).notify(message)
 
     async def catalogue(self) -> Catalogue:
-        if self._catalogue:
-            return self._catalogue
-        return await asyncio.shield(self._listing or self.relist({}))
+        return await self.listing.get()
 
-    def relist(self, params: Json, origin: Origin | None = None) -> asyncio.Task[Catalogue]:
-        """Fetch the tools anew. Calls go by the last list in the meantime."""
-        self._listing = self.hub.tasks.start(self._list(params, origin))
-        return self._listing
-
-    async def _list(self, params: Json, origin: Origin | None) -> Catalogue:
+    async def _fetch_tools(self, params: Json, origin: Origin | None) -> Catalogue:
         async def fetch(params: Json) -> Json:
             return await self.request("tools/list", params, origin)
 
-        task = asyncio.current_task()
-        try:
-            catalogue = await gather_pages(fetch, params, self._settings.max_message_bytes)
-            if self._listing is task:  # else it was outdated while on its way
-                self._catalogue = catalogue
-            return catalogue
-        except UpstreamError as error:
-            error.may_have_run = False  # for the calls that waited for the list
-            raise
-        finally:
-            if self._listing is task:
-                self._listing = None
+        catalogue = await gather_pages(fetch, params, self._settings.max_message_bytes)
+        if self.keeper.current and self.keeper.current.mirrors:
+            for name, tool in list(catalogue.tools.items()):
+                if flaw := mirrors.flaw(tool):
+                    log.warning("The tool %r is left out: its %s.", name, flaw)
+                    del catalogue.tools[name]
+        return catalogue
 
-    def _opened(self) -> None:
-        before, self._catalogue = self._catalogue, None
-        if before:
-            self.hub.tasks.start(self._compare(before))
-
-    async def _compare(self, before: Catalogue) -> None:
-        """A server that was restarted may have other tools, and cannot know that the host must be told."""
-        if (await self.catalogue()).tools != before.tools:
-            self.hub.announce("tools")
+    def reconnected(self) -> None:
+        if not self._absent:
+            return self.listing.doubt()
+        self._absent = False
+        self.listing.forget()
+        self.hub.announce(*(name for name in eras.LISTS if self.keeper.current and self.keeper.current.offers(name)))
 
     def notified(self, message: Json, origin: Origin | None) -> None:
         if message["method"] == "notifications/tools/list_changed":
-            self._catalogue = self._listing = None
+            self.listing.forget()
         self.hub.host.notify(message, origin)
 
     async def asked(self, message: Json, origin: Origin | None) -> Json:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._eras import MODERN
 from .._json import Json, table
 
 
@@ -57,6 +58,8 @@ class Exchange:
 
     def reply(self, result: Json) -> None:
         """Answer the JSON-RPC request: on the stream if one is open, which ends it."""
+        if self.headers.get("mcp-protocol-version") == MODERN:
+            result = {"resultType": "complete", **result}
         message = {"jsonrpc": "2.0", "id": self.id, "result": result}
         if not self._streaming:
             return self.respond(200, message)

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 from unittest import mock
 
+from .. import _eras as eras
 from .._bridge import Bridge
 from .._config import load_config
 from .._host.conversation import Conversation
@@ -21,6 +22,8 @@ from .._registry import Registry
 from .._secrets import Secrets
 from .._settings import PREFIX
 from ._upstream import FakeUpstream
+
+_INFO = {"name": "test-host", "version": "1"}
 
 
 class RpcError(Exception):
@@ -62,6 +65,13 @@ class Host:
     def send(self, method: str, params: Json | None = None, id: Any = None) -> asyncio.Future[Json]:
         """Send a request now. The future holds the whole reply."""
         id = next(self._ids) if id is None else id
+        if self.protocol == eras.MODERN:
+            envelope = {
+                eras.PROTOCOL_VERSION: self.protocol,
+                eras.CAPABILITIES: self.capabilities,
+                eras.CLIENT_INFO: _INFO,
+            }
+            params = eras.with_meta(params, envelope)
         reply = self.expect(id)
         self._send(build(method, params, id=id))
         return reply
@@ -70,15 +80,22 @@ class Host:
         self._send(build(method, params))
 
     async def request(self, method: str, params: Json | None = None) -> Json:
-        """The result of a request. Raises `RpcError`."""
+        """The result of a request, after any rounds of questions. Raises `RpcError`."""
         reply = await asyncio.wait_for(self.send(method, params), self.patience)
         if "error" in reply:
             raise RpcError(reply["error"])
-        return dict(reply["result"])
+        if (result := dict(reply["result"])).get("resultType") != "input_required":
+            return result
+        self.requests += result["inputRequests"].values()
+        answers = {key: self.answers[question["method"]] for key, question in result["inputRequests"].items()}
+        return await self.request(
+            method, {**(params or {}), "inputResponses": answers, "requestState": result["requestState"]}
+        )
 
     async def handshake(self) -> Json:
-        info = {"name": "test-host", "version": "1"}
-        params = {"protocolVersion": self.protocol, "capabilities": self.capabilities, "clientInfo": info}
+        if self.protocol == eras.MODERN:
+            return await self.request("server/discover")
+        params = {"protocolVersion": self.protocol, "capabilities": self.capabilities, "clientInfo": _INFO}
         greeting = await self.request("initialize", params)
         self.notify("notifications/initialized")
         return greeting

@@ -11,10 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._json import Json, build
+from .. import _eras as eras
+from .._json import Json, build, table
 from .._tasks import Tasks
 from ._exchange import Exchange
 
+_INFO = {"name": "fake-upstream", "version": "1"}
 _EMPTY_RESULTS: dict[str, Json] = {
     "ping": {},
     "logging/setLevel": {},
@@ -37,7 +39,9 @@ async def _settled(value: Any) -> Any:
 
 
 class FakeUpstream:
-    def __init__(self, *, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, *, protocol: str = "2025-11-25", tls: ssl.SSLContext | None = None) -> None:
+        self.protocol = protocol
+        """The latest that it speaks. With 2026-07-28 it speaks no other."""
         self.tools: list[Json] = []
         self.page_size = 1000
         self.capabilities: Json = {
@@ -84,7 +88,8 @@ class FakeUpstream:
 
     def notify(self, method: str, params: Json | None = None) -> None:
         for stream in self.streams:
-            stream.event(build(method, params))
+            tagged = params if stream.id is None else eras.with_meta(params, {eras.SUBSCRIPTION: stream.id})
+            stream.event(build(method, tagged))
 
     def expire(self) -> None:
         """Forget every session, as an idle time-out does."""
@@ -139,7 +144,9 @@ class FakeUpstream:
     async def serve(self, exchange: Exchange) -> None:
         """Answer as the server does by itself. A script for an HTTP verb may fall back on this."""
         session = exchange.headers.get("mcp-session-id")
-        if exchange.method == "initialize":
+        if self.protocol == eras.MODERN:
+            await self._serve_modern(exchange)
+        elif exchange.method == "initialize":
             if not await self._scripted("initialize", exchange):
                 self._greet(exchange)
         elif session is None:
@@ -159,12 +166,35 @@ class FakeUpstream:
         else:
             await self._dispatch(exchange)
 
+    async def _serve_modern(self, exchange: Exchange) -> None:
+        if exchange.verb != "POST" or exchange.id is None:
+            exchange.respond(202 if exchange.verb == "POST" else 405)
+        elif table(exchange.params, "_meta").get(eras.PROTOCOL_VERSION) != eras.MODERN:
+            data = {"supported": [eras.MODERN]}
+            exchange.fail(eras.UNSUPPORTED_VERSION, "Unsupported protocol version", status=400, data=data)
+        elif exchange.headers.get("mcp-method") != exchange.method:
+            exchange.fail(eras.HEADER_MISMATCH, "Header mismatch", status=400)
+        else:
+            await self._dispatch(exchange)
+
+    def _answer_modern(self, exchange: Exchange) -> None:
+        if exchange.method == "server/discover":
+            about = {"supportedVersions": [eras.MODERN], "capabilities": self.capabilities}
+            exchange.reply({**about, "_meta": {eras.SERVER_INFO: _INFO}})
+        elif exchange.method == "subscriptions/listen":
+            exchange.open_stream()
+            granted = {"notifications": exchange.params["notifications"], "_meta": {eras.SUBSCRIPTION: exchange.id}}
+            exchange.event(build("notifications/subscriptions/acknowledged", granted))
+            self.streams.append(exchange)
+        else:
+            exchange.fail(-32601, "Method not found", status=404)
+
     def _greet(self, exchange: Exchange) -> None:
         self.sessions.add(session := uuid.uuid4().hex)
         greeting = {
-            "protocolVersion": min(exchange.params["protocolVersion"], "2025-11-25"),
+            "protocolVersion": min(exchange.params["protocolVersion"], self.protocol),
             "capabilities": self.capabilities,
-            "serverInfo": {"name": "fake-upstream", "version": "1"},
+            "serverInfo": _INFO,
         }
         exchange.respond(200, {"jsonrpc": "2.0", "id": exchange.id, "result": greeting}, {"Mcp-Session-Id": session})
 
@@ -180,6 +210,8 @@ class FakeUpstream:
             exchange.reply(
                 {"tools": self.tools[start:end], **({"nextCursor": str(end)} if end < len(self.tools) else {})}
             )
+        elif self.protocol == eras.MODERN and exchange.method not in eras.EMPTY_LISTS:
+            self._answer_modern(exchange)
         elif exchange.method in _EMPTY_RESULTS:
             exchange.reply(_EMPTY_RESULTS[exchange.method])
         else:

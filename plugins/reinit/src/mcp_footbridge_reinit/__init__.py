@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tenacity import RetryCallState
 
 FIRST_DELAY, LONGEST_DELAY = 0.1, 2.0
+WATCH_DELAY, LONGEST_WATCH_DELAY = 3.0, 12.0
 
 
 class ReinitSettings(Settings):
@@ -27,6 +28,7 @@ class Reinit(Plugin):
     settings: ReinitSettings
 
     _renewed = False
+    _watch: asyncio.Task[None] | None = None
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
@@ -70,7 +72,28 @@ class Reinit(Plugin):
         except tenacity.RetryError:
             wanted = f" It asks for a pause of {retry_after(latest):.0f} s." if retry_after(latest) >= 1 else ""
             latest.message += f"{wanted} The budget of {budget:g} s for trying again ([reinit] budget) is spent."
-            raise latest from None
+            if (greeting := latest.stand_in()) is None:
+                raise latest from None
+        self.log.warning("%s The host is served without it until it is back.", latest)
+        self.on_stop()
+        self._watch = asyncio.create_task(self._await_return(latest))
+        return greeting
+
+    async def _await_return(self, error: UpstreamError) -> None:
+        while True:
+            await asyncio.sleep(min(max(WATCH_DELAY, retry_after(error)), LONGEST_WATCH_DELAY))
+            try:
+                await error.retry()
+                return
+            except UpstreamError as again:
+                if judge(again) is Verdict.NEVER and judge(error) is not Verdict.NEVER:
+                    self.log.warning("The upstream is back, but cannot be used. %s", again)
+                error = again
+
+    @hook
+    def on_stop(self) -> None:
+        if self._watch:
+            self._watch.cancel()
 
     async def _settle(self, error: UpstreamError) -> Verdict:
         """Decide for good whether to send again, and give up the session if it was refused."""

@@ -43,11 +43,11 @@ class Verdict(Enum):
 
 def judge(error: UpstreamError) -> Verdict:
     status = error.status or 0
-    if error.kind == "unreachable" or status == 429:
+    if error.kind in ("unreachable", "slow") or status == 429:
         return Verdict.DID_NOT_RUN
     if error.in_handshake:
         lost_at_once = error.in_session and (status == 404 or _speaks_of_session(error))
-        return Verdict.DID_NOT_RUN if is_outage(error) or lost_at_once else Verdict.NEVER
+        return Verdict.DID_NOT_RUN if is_outage(error) or lost_at_once or error.kind == "timeout" else Verdict.NEVER
     if error.kind == "closed":
         return Verdict.SESSION_REFUSED
     if 400 <= status < 500:

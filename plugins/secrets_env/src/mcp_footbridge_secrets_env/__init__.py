@@ -23,6 +23,8 @@ class SecretsEnvSettings(Settings):
     """HTTP headers for the upstream. In a file, a credential must be a ${NAME} reference."""
     arguments: dict[str, dict[str, str]] = Field({}, repr=False)
     """By tool, the arguments to supply and to remove from its listed schema."""
+    env: dict[str, str] = Field({}, repr=False)
+    """Variables for a local server."""
 
 
 class SecretsEnv(Plugin):
@@ -43,6 +45,14 @@ class SecretsEnv(Plugin):
 
     @hook
     def on_address(self, address: Address) -> Address:
+        if address.command and self.settings.headers:
+            raise SettingsError(f"{self.settings.source('headers')} would do nothing for a local server. Use env.")
+        if address.url and self.settings.env:
+            raise SettingsError(f"{self.settings.source('env')} would do nothing for a URL. Use headers.")
+        env = {name: self._variable(name, template) for name, template in self.settings.env.items()}
+        return replace(address, url=self._url(address), env={**address.env, **env})
+
+    def _url(self, address: Address) -> str:
         for name, value in url_credentials(address.url).items():
             if not REFERENCE.search(value):
                 self._literal(value, f"The {name} of {address.source}", address.source)
@@ -52,7 +62,7 @@ class SecretsEnv(Plugin):
         url = self._expand(head, str(address.source)) + self._expand(rest, str(address.source), in_url=True)
         for value in url_credentials(url).values():
             self.layer.add_secret(value)
-        return replace(address, url=url)
+        return url
 
     @hook
     def on_headers(self) -> dict[str, str]:
@@ -93,6 +103,18 @@ class SecretsEnv(Plugin):
                 self._literal(secret, where, source)
             for part in parts:
                 self.layer.add_secret(part)
+        return value
+
+    def _variable(self, name: str, template: str) -> str:
+        source = self.settings.source("env", name)
+        where = f"The variable {name} of {source}"
+        literals = [template] if is_credential(name, template) else list(url_credentials(template).values())
+        for literal in literals:
+            if not REFERENCE.search(literal):
+                self._literal(literal, where, source)
+        value = self._expand(template, where)
+        for secret in url_credentials(value).values():  # as in a database's address
+            self.layer.add_secret(secret)
         return value
 
     def _argument(self, tool: str, name: str, template: str) -> str:

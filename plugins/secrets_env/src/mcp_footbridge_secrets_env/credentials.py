@@ -13,12 +13,16 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
-_LANGUAGE_OR_PLACE = re.compile(r"(lang|language|country|region|locale|currency|zip|postal)[-_]code", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(
+    r"(lang|language|country|region|locale|currency|zip|postal)[-_]code"
+    r"|[-_](file|path|dir|sock|mode|type|method|url|timeout|ttl)$|(max|next|page)[-_]?tokens?$",
+    re.IGNORECASE,
+)
 
 
 def is_credential(name: str, value: str) -> bool:
-    named = _SECRET_NAME.search(name) and not _LANGUAGE_OR_PLACE.search(name)
-    return bool(value and (named or _SCHEME.match(value)))
+    named = _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name)
+    return value.lower() not in ("", "true", "false", "0", "1") and bool(named or _SCHEME.match(value))
 
 
 def header_secrets(name: str, value: str) -> tuple[str, list[str]]:

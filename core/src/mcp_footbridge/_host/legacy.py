@@ -1,0 +1,74 @@
+"""A host that shakes hands, and takes requests from the server."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from typing import Any
+
+from .._bridge import Bridge
+from .._call import Origin
+from .._eras import Hello
+from .._errors import INVALID_PARAMS, BridgeError
+from .._json import Json, build, table
+from .outbox import Outbox
+
+
+class LegacyRequest(Origin):
+    def __init__(self, host: LegacyHost, extras: Json) -> None:
+        super().__init__(host.capabilities, extras)
+        self._host = host
+
+    async def ask(self, method: str, params: Any) -> Json:
+        return await self._host.ask(method, params)
+
+
+class LegacyHost:
+    def __init__(self, bridge: Bridge, outbox: Outbox) -> None:
+        self._bridge, self._outbox = bridge, outbox
+        self.capabilities: Json = {}
+        self._questions: dict[int, asyncio.Future[Json]] = {}
+        self._ids = itertools.count(1)
+        self._held: list[Json] | None = None
+
+    async def serve(self, method: str, params: Any, extras: Json) -> tuple[Json, Json]:
+        """The result, and the reply's unknown members."""
+        if method != "initialize":
+            origin = LegacyRequest(self, extras)
+            return await self._bridge.request(method, params, origin), origin.reply_extras
+        if not isinstance(params, dict):
+            raise BridgeError("initialize needs its parameters.", code=INVALID_PARAMS)
+        self.capabilities = table(params, "capabilities")
+        self._held = self._held or []  # the upstream may speak up before the host has its answer
+        return await self._bridge.greet(Hello(params)), {}
+
+    def greeted(self) -> None:
+        held, self._held = self._held or [], None
+        for message in held:
+            self._outbox.send(message)
+
+    def notify(self, message: Json, origin: Origin | None = None) -> None:
+        if self._held is None:
+            self._outbox.send({**message, "jsonrpc": "2.0"})
+        else:
+            self._held.append({**message, "jsonrpc": "2.0"})
+
+    async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json:
+        if method == "ping" and self._held is not None:
+            return {}
+        id = next(self._ids)
+        self._questions[id] = asyncio.get_running_loop().create_future()
+        self.notify(build(method, params, id=id))
+        try:
+            return await self._questions[id]
+        except asyncio.CancelledError as error:
+            reason = {"reason": error.args[0]} if error.args and isinstance(error.args[0], str) else {}
+            self.notify(build("notifications/cancelled", {"requestId": id, **reason}))
+            raise
+        finally:
+            del self._questions[id]
+
+    def question(self, id: Any) -> asyncio.Future[Json] | None:
+        """The open question with this id."""
+        future = self._questions.get(id) if type(id) is int else None
+        return None if future is None or future.done() else future

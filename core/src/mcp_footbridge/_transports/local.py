@@ -1,0 +1,131 @@
+"""A server that the bridge runs as a child, over stdio. The process is the session."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import shutil
+import sys
+from collections import deque
+from pathlib import Path
+from typing import cast
+
+from .._errors import UpstreamError
+from .._json import Oversized
+from .._lines import Lines
+from .._plugin import Address
+from .family import Family
+from .link import Link, Pending, Terms
+
+log = logging.getLogger("mcp_footbridge.server")
+
+LONGEST_LOG_LINE = 64 * 1024
+LAST_OUTPUT_SECONDS = 0.1
+EXIT_SECONDS, TERMINATE_SECONDS = 0.5, 0.3
+
+
+class LocalLink(Link, asyncio.SubprocessProtocol):
+    in_session = True
+
+    def __init__(self, terms: Terms) -> None:
+        super().__init__(terms)
+        self._family = Family()
+        self._process: asyncio.SubprocessTransport | None = None
+        self._lines = {1: Lines(terms.max_bytes), 2: Lines(LONGEST_LOG_LINE)}
+        self._last_words: deque[str] = deque(maxlen=3)
+        self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._closing = False
+
+    async def start(self, address: Address) -> None:
+        name, *arguments = address.command
+        env = self._family.environment(address.env)
+        name = os.path.expanduser(name)
+        program = shutil.which(
+            os.path.join(address.source.folder, name) if os.path.dirname(name) else name, path=env.get("PATH")
+        )
+        try:
+            if program is None:
+                hint = " Its arguments must be items of their own." if " " in name else ""
+                raise OSError(f"{Path(name.split(' ')[0]).name} is not found, or is not executable.{hint}")
+            loop = asyncio.get_running_loop()
+            await loop.subprocess_exec(
+                lambda: self, program, *arguments, env=env, start_new_session=sys.platform != "win32"
+            )
+        except (OSError, ValueError) as error:
+            said = f"The server of {address.source} cannot be started: {error}"
+            raise UpstreamError(said, "invalid", may_have_run=False) from None
+
+    def begin(self, version: str) -> None:
+        """This transport has no header for it."""
+
+    def listen(self) -> None:
+        """The pipe is open already."""
+
+    async def transmit(self, data: bytes, pending: Pending | None) -> None:
+        stdin = cast(asyncio.WriteTransport | None, self._process and self._process.get_pipe_transport(0))
+        if self.ended or stdin is None or stdin.is_closing():
+            raise UpstreamError("The server has exited.", "closed", may_have_run=False)
+        if pending:
+            pending.sent = True
+        stdin.write(data + b"\n")
+
+    async def close(self, *, farewell: bool = True) -> None:
+        if self._closing or self._process is None:
+            return
+        self._closing = True
+        await super().close()
+        try:
+            self._family.take_stock()
+            if stdin := self._process.get_pipe_transport(0):
+                stdin.close()
+            await asyncio.wait([self._exited], timeout=EXIT_SECONDS)
+            if not self._exited.done():
+                self._family.end(gently=True)
+                await asyncio.wait([self._exited], timeout=TERMINATE_SECONDS)
+        finally:
+            self._family.end()
+            self._process.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self._family.adopt(self._process.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        for line in self._lines[fd].feed(data):
+            self._line(fd, line)
+
+    def _line(self, fd: int, line: bytes) -> None:
+        if not line.strip() or (fd == 1 and self.receive(line)):
+            return
+        text = "(a line that is too long)" if isinstance(line, Oversized) else line.decode("utf-8", "replace")
+        text = self.terms.secrets.reports.text(text).rstrip()
+        self._last_words.append(text)
+        log.info("%s%s", "(skipped on stdout) " if fd == 1 else "", text[:LONGEST_LOG_LINE])
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd in self._lines:
+            self._line(fd, self._lines[fd].flush())
+        if fd != 2:
+            self._gone()
+
+    def process_exited(self) -> None:
+        self._exited.set_result(None)
+        self._gone()
+
+    def _gone(self) -> None:
+        if not self.ended:
+            self.ended = "The server has exited"
+            asyncio.get_running_loop().call_later(
+                LAST_OUTPUT_SECONDS, self._mourn
+            )  # the pipes may still hold an answer
+
+    def _mourn(self) -> None:
+        if self._closing or self._process is None:
+            return
+        status = self._process.get_returncode()
+        words = self.terms.secrets.excerpt(" ".join(self._last_words)).rstrip(".")
+        fate = "closed its pipes" if status is None else f"exited with status {status}"
+        self.end(f"The server {fate}" + (f". Its last words: {words}" if words else ""))
+        self._family.end()
+        self.terms.inbox.stream_refused()
