@@ -5,6 +5,7 @@ import base64
 import gzip
 import json
 import ssl
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -93,6 +94,11 @@ async def test_the_notification_stream_is_opened_again_where_it_ended(upstream, 
     first.end_stream()
     await eventually(lambda: upstream.streams)
     assert upstream.streams[0].headers["last-event-id"] == "5"
+    second = upstream.streams.pop()
+    second.chunk("id: é\ndata:\n\n".encode())
+    second.end_stream()
+    await eventually(lambda: upstream.streams)
+    assert "last-event-id" not in upstream.streams[0].headers
 
 
 def test_delays_grow_to_fifteen_seconds_and_fall_back():
@@ -188,10 +194,11 @@ async def test_a_urls_password_and_query_are_sent_and_never_repeated(upstream):
     assert not [word for word in (b"ticket=abc", b"ter2", basic) if word in host.stdout + host.stderr]
 
 
-@pytest.mark.parametrize("exempt", [False, True])
-async def test_proxy_variables(upstream, exempt):
+@pytest.mark.parametrize("rule", ["example.invalid", "127.0.0.1", "*", "a.invalid, 127.0.0.1:{port}", "127.0.0.0/8"])
+async def test_proxy_variables(upstream, rule):
+    exempt = rule != "example.invalid"
     async with FakeUpstream() as proxy:
-        env = {"http_proxy": proxy.url.removesuffix("/mcp"), "no_proxy": "127.0.0.1" if exempt else "example.invalid"}
+        env = {"http_proxy": proxy.url.removesuffix("/mcp"), "no_proxy": rule.format(port=urlsplit(upstream.url).port)}
         async with spawn(upstream.url, env=env) as host:
             await host.handshake()
     assert bool(upstream.exchanges) == exempt
@@ -228,3 +235,24 @@ async def test_an_old_servers_endpoint_must_be_on_its_origin(upstream):
         async with spawn(upstream.url) as host:
             assert "another origin" in await refused(host.handshake())
         assert not other.exchanges
+
+
+async def test_an_old_question_keeps_no_later_request_waiting(upstream):
+    upstream.script("write", lambda x: x.open_stream())
+    async with connect(upstream, settings={"request_timeout": 1}) as host:
+        await eventually(lambda: upstream.streams)
+        upstream.streams[0].event({"id": "q", "method": "acme/ask"})
+        await eventually(lambda: host.requests)
+        assert "request_timeout" in await refused(host.call("write"))
+
+
+async def test_a_server_may_ask_before_it_greets(upstream):
+    async def greet(x):
+        upstream.sessions.add("s")
+        x.open_stream({"Mcp-Session-Id": "s"})
+        x.event({"id": "q", "method": "roots/list"})
+        x.reply({"protocolVersion": "2025-11-25", "capabilities": (await upstream.answers.get())["result"]})
+
+    upstream.script("initialize", greet)
+    async with connect(upstream) as host:
+        assert await said(host.call("write")) == "written"

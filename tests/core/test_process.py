@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -167,3 +168,13 @@ async def test_a_plugin_that_cannot_be_imported_stops_the_start_unless_it_is_lef
         assert await host.process.wait() == 2
     assert b"plugin broken cannot be loaded" in host.stderr
     assert await visible(upstream.url, "--plugins=reinit", env=env) == ["echo", "write"]
+
+
+def test_a_log_that_nobody_reads_stops_nothing():
+    lines = b"not json\n" * 5000 + b'{"id":"last"}\n'
+    command = [sys.executable, "-m", "mcp_footbridge", "http://127.0.0.1:9/unused"]
+    unread, log = os.pipe()
+    done = subprocess.run(command, input=lines, stdout=subprocess.PIPE, stderr=log, timeout=60, check=True)
+    os.close(unread)
+    os.close(log)
+    assert json.loads(done.stdout.splitlines()[-1])["id"] == "last"

@@ -92,6 +92,8 @@ FAULTS = {  # how often a write and a read are sent
     "504": (lambda up, x: x.respond(504), 1, 2),
     "session dies under it": (cut_and_expire, 1, 2),
     "500": (lambda up, x: x.respond(500), 1, 1),
+    "422 about a session": (lambda up, x: x.respond(422, b"Session 12 was booked, but the email is invalid"), 1, 1),
+    "400 about a session": (lambda up, x: x.respond(400, b"Charged. The CRM session expired"), 1, 1),
     "400": (lambda up, x: x.respond(400, b"No"), 1, 1),
     "401": (lambda up, x: x.respond(401, b"Your session has expired", {"WWW-Authenticate": "Bearer"}), 1, 1),
     "the tool's own session, 200": (lambda up, x: x.fail(-32000, "Session not found"), 1, 1),
@@ -215,3 +217,21 @@ async def test_a_server_that_changes_its_era_costs_no_call(upstream, protocol):
             upstream.protocol = era
             assert await said(host.call("write")) == "written"
     assert len(upstream.calls) == 2
+
+
+async def test_a_subscription_that_cannot_be_restored_stops_no_call(upstream, bridge, caplog):
+    async with bridge() as host:
+        await host.request("resources/subscribe", {"uri": "a"})
+        upstream.script("resources/subscribe", lambda x: x.fail(-1, "No such resource", status=500))
+        upstream.expire()
+        assert await said(host.call("write")) == "written"
+    assert "No such resource" in caplog.text
+
+
+async def test_a_tool_that_came_back_as_a_write_is_not_called_as_a_read(upstream, bridge):
+    async with bridge() as host:
+        await host.tools()
+        upstream.expire()
+        upstream.tools[0]["annotations"] = {}
+        assert "no longer read-only" in await refused(host.call("echo"))
+    assert not upstream.calls

@@ -95,6 +95,7 @@ async def test_a_key_in_the_url_stays_one_value_and_is_masked(upstream, bridge):
         ({"arguments": {"echo": {"key": TOKEN}}}, "key of echo.*literal"),
         ({"url": f"http://127.0.0.1/mcp?token={TOKEN}"}, "token.*literal"),
         ({"url": f"http://ada:{TOKEN}@127.0.0.1/mcp"}, "password.*literal"),
+        ({"headers": {"Cookie": f"a=${{PATH}}; session={TOKEN}"}}, "Cookie.*literal"),
         ({"headers": {"X-Key": "${UNSET}"}}, "UNSET.*not set"),
         ({"headers": {"X-Key": "${env:KEY}"}}, "malformed"),
         ({"env": headers(X_Key=f"{TOKEN}\r\nX-Admin: 1")}, "line break"),
@@ -128,3 +129,26 @@ async def test_a_secret_argument_is_hidden_and_cannot_be_replaced(upstream, brid
         await host.call("search", q="${KEY}", api_key="mine", API_KEY="mine")
         await host.call("echo")
     assert upstream.calls == [("search", {"q": "${KEY}", "api_key": TOKEN}), ("echo", {})]
+
+
+async def test_keys_in_the_path_and_the_user_are_masked(upstream, bridge):
+    url = upstream.url.replace("//", "//user0123456789abcdef:X@") + "/fc-9f8e7d6c5b4a39281706/streamable-http-v2"
+    upstream.script("echo", lambda x: x.reply(text(f"{x.path} {x.headers['authorization']}")))
+    async with bridge({"MCP_BRIDGE_UPSTREAM_URL": url}) as host:
+        assert await said(host.call("echo")) == "/mcp/[masked]/streamable-http-v2 Basic [masked]"
+
+
+async def test_what_is_no_credential_is_neither_refused_nor_masked(upstream, bridge):
+    env = headers(Cookie=f"sid={TOKEN}; consent=required")
+    async with bridge(env, upstream.url + "?keywords=required&max_tokens=9", headers={"X-Auth-Type": "oauth"}) as host:
+        assert await said(host.call("echo", text="required")) == "required"
+    assert not upstream.seen("tools/list")
+
+
+async def test_a_cookie_that_the_server_rotates_replaces_the_configured_one(upstream, bridge):
+    upstream.script("write", lambda x: x.respond(200, {"id": x.id, "result": {}}, {"Set-Cookie": "sid=rotated-value"}))
+    upstream.script("echo", lambda x: x.reply(text(x.headers["cookie"])))
+    async with bridge(headers(Cookie=f"sid={TOKEN}")) as host:
+        await host.call("write")
+        assert await said(host.call("echo")) == "sid=[masked]"
+    assert upstream.seen("tools/call")[1].headers["cookie"] == "sid=rotated-value"

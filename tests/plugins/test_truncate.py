@@ -216,3 +216,18 @@ def test_each_page_of_markdown_stands_alone(parts, room, newline):
             assert line != "code()" or fence == "```python"
             assert line != "| 1 | row |" or header
         assert fence is None and lines[-1] not in ("| id | name |", "|---|:-:|")
+
+
+async def test_markdown_that_quotes_html_stays_and_mirrors_stay_mirrors(bridge):
+    quoted = "**Use** it:\n\n```tsx\nreturn <div><Button /></div>\n```\n"
+    data = {"page": "<ol start=3><li>a<p>b</p></li><li>c</li></ol>", "n": 1}
+    async with bridge(lambda result: result, markdown_tools=["*"]) as host:
+        assert await said(host.call("report", result=text(quoted))) == quoted
+        result = await host.call("report", result=text(json.dumps(data), structuredContent=data))
+    assert json.loads(text_of(result)) == result["structuredContent"] == {"page": "3. a\n\n   b\n4. c", "n": 1}
+
+
+async def test_search_finds_what_json_escaped(bridge):
+    async with bridge(json.dumps(["x" * 3000, "München"])) as host:
+        cursor = cursor_in(await said(host.call("report")))
+        assert "nchen" in await said(host.call("read_more", cursor=cursor, search="MÜNCHEN"))

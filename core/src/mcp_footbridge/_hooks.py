@@ -85,7 +85,7 @@ def hooks_of(name: str, plugin: Plugin) -> dict[str, Hook]:
 
 
 def _check_marked(manager: pluggy.PluginManager, plugin: Plugin, attribute: str) -> None:
-    member = getattr(type(plugin), attribute, None)
+    member = inspect.getattr_static(plugin, attribute, None)
     if hasattr(member, PROJECT + "_spec"):
         raise TypeError(f"{attribute} is marked as a hookspec, but firstresult and new hooks are not supported")
     if attribute.startswith("on_") and callable(member) and manager.parse_hookimpl_opts(plugin, attribute) is None:

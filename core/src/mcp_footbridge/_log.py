@@ -2,23 +2,52 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import io
 import logging
+import os
+import queue
 import sys
-from typing import TextIO
+import threading
 
 from ._secrets import Secrets
 
+BACKLOG = 10_000
+_waiting: queue.Queue[bytes | threading.Event] = queue.Queue(BACKLOG)
 
-class _MaskedStream(io.TextIOWrapper):
-    def __init__(self, stream: TextIO, secrets: Secrets) -> None:
-        raw = io.FileIO(stream.fileno(), "w", closefd=False)
-        super().__init__(io.BufferedWriter(raw), "utf-8", "backslashreplace", line_buffering=True)
+
+class _Stream(io.TextIOBase):
+    """A thread does the writing, so a host that never reads stderr costs log lines and not the conversation."""
+
+    encoding = "utf-8"
+
+    def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
 
+    def fileno(self) -> int:
+        return 2
+
     def write(self, text: str) -> int:
-        super().write(self._secrets.reports.text(text))
+        with contextlib.suppress(queue.Full):
+            _waiting.put_nowait(self._secrets.reports.text(text).encode("utf-8", "backslashreplace"))
         return len(text)
+
+
+def _write_all() -> None:
+    while True:
+        if isinstance(item := _waiting.get(), threading.Event):
+            item.set()
+            continue
+        with contextlib.suppress(OSError):
+            while item:
+                item = item[os.write(2, item) :]
+
+
+def flush_log(seconds: float = 1) -> None:
+    with contextlib.suppress(queue.Full):
+        _waiting.put_nowait(written := threading.Event())
+        written.wait(seconds)
 
 
 class _Format(logging.Formatter):
@@ -29,7 +58,10 @@ class _Format(logging.Formatter):
 
 def start_logging(secrets: Secrets, level: str) -> None:
     """Also takes over `print`, warnings and tracebacks. Libraries log their warnings alone."""
-    sys.stdout = sys.stderr = _MaskedStream(sys.stderr, secrets)
+    sys.stdout.flush()
+    sys.stdout = sys.stderr = _Stream(secrets)
+    threading.Thread(target=_write_all, daemon=True).start()
+    atexit.register(flush_log)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Format())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

@@ -77,3 +77,7 @@ class Plugin:
         self.settings = settings
         self.layer = layer
         self.log = log
+
+    def unhook(self, *names: str) -> None:
+        """In `__init__`: switch off the hooks that these settings have no use for."""
+        vars(self).update(dict.fromkeys(names))

@@ -6,6 +6,7 @@ import base64
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 from ._json import dumps
@@ -77,16 +78,23 @@ def _spellings(secret: str) -> Iterator[_Spelling]:
 
 class Masker:
     def __init__(self) -> None:
-        self._known: set[str] = set()
+        self._known: dict[str, list[_Spelling]] = {}
         self._spellings: list[_Spelling] = []
         self._anchors: list[str] = []
 
     def add(self, secret: str) -> None:
         if secret not in self._known:
-            self._known.add(secret)
-            # The longest first, as one secret may be part of another.
-            self._spellings = sorted([*self._spellings, *_spellings(secret)], key=lambda one: -len(one.text))
-            self._anchors = list({anchor for one in self._spellings for anchor in one.anchors})
+            self._known[secret] = list(_spellings(secret))
+            self._index()
+
+    def forget(self, secret: str) -> None:
+        if self._known.pop(secret, None):
+            self._index()
+
+    def _index(self) -> None:
+        # The longest first, as one secret may be part of another.
+        self._spellings = sorted(chain(*self._known.values()), key=lambda one: -len(one.text))
+        self._anchors = list({anchor for one in self._spellings for anchor in one.anchors})
 
     def suspects(self, text: str) -> bool:
         """False if neither the text nor, where it is JSON from `dumps`, any string in it holds a secret."""
@@ -128,6 +136,7 @@ class Secrets:
     def __init__(self) -> None:
         self.answers = Masker()
         self.reports = Masker()
+        self._passing: list[str] = []
 
     def add(self, value: str) -> bool:
         value = value.strip()
@@ -138,6 +147,14 @@ class Secrets:
         if len(value) >= SHORTEST:
             self.answers.add(value)
         return len(value) >= SHORTEST
+
+    def add_passing(self, value: str) -> None:
+        """For one that the server keeps replacing. Only the latest few are masked, or each message would cost more."""
+        if self.answers.text(value) == value and self.add(value):
+            self._passing.append(value)
+            if len(self._passing) > 4:
+                self.answers.forget(oldest := self._passing.pop(0))
+                self.reports.forget(oldest)
 
     def keep_from_reports(self, value: str) -> None:
         if len(value) >= SHORTEST_IN_LOGS:

@@ -16,6 +16,7 @@ from ._bridge import Bridge
 from ._config import Config
 from ._host.conversation import Conversation
 from ._host.stdio import Pipes
+from ._log import flush_log
 from ._secrets import Secrets
 from ._transports.family import end_all
 from ._version import VERSION
@@ -57,7 +58,7 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     await conversation.finish(grace.result())
     await bridge.stop(deadline - time.monotonic() - 0.2)
     pipes.flush(deadline - time.monotonic())
-    logging.shutdown()
+    flush_log(0.1)
     _exit()
 
 

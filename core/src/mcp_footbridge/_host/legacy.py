@@ -54,8 +54,8 @@ class LegacyHost:
             self._held.append({**message, "jsonrpc": "2.0"})
 
     async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json:
-        if method == "ping" and self._held is not None:
-            return {}
+        if self._held is not None:  # the server may be holding its greeting back until it has the answer
+            asyncio.get_running_loop().call_later(1, self.greeted)
         id = next(self._ids)
         self._questions[id] = asyncio.get_running_loop().create_future()
         self.notify(build(method, params, id=id))

@@ -73,7 +73,7 @@ class EventReader:
         elif name == b"event":
             self._type = value
         elif name == b"id" and b"\0" not in value:
-            self._id = value.decode("utf-8", "replace")
+            self._id = value.decode() if value.isascii() and value.decode().isprintable() else ""  # it must fit a header
         elif name == b"retry" and value.isdigit():
             self._position.retry = float(value) / 1000
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import cast
 from urllib.parse import unquote_plus
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 import pyqwest
@@ -52,6 +53,14 @@ def _parse(address: Address) -> httpx.URL:
     raise SettingsError(f"{address.source} is not a valid URL. It should look like https://example.com/mcp.")
 
 
+def _exemption(url: httpx.URL) -> pyqwest.Proxy | None:
+    """pyqwest reads the proxy variables itself, but misses `*` for an address, and ports, in no_proxy."""
+    if not proxy_bypass_environment(url.netloc.decode()):
+        return None
+    # A proxy of our own turns the variables off, and this one is never used: the only host is exempt from it.
+    return pyqwest.Proxy("http://proxy.invalid", no_proxy=url.raw_host.decode())
+
+
 def _transport(url: httpx.URL, ca_file: Path | None) -> pyqwest.HTTPTransport:
     named = ca_file or os.environ.get("SSL_CERT_FILE")
     secure = url.scheme == "https" or any(
@@ -65,6 +74,7 @@ def _transport(url: httpx.URL, ca_file: Path | None) -> pyqwest.HTTPTransport:
             tls_include_system_certs=secure,
             # Over HTTP/2, slow calls would use up the one connection's streams and hold up the others.
             http_version=pyqwest.HTTPVersion.HTTP1,
+            proxy=_exemption(url),
             connect_timeout=CONNECT_SECONDS,
             pool_idle_timeout=IDLE_SECONDS,
             pool_max_idle_per_host=64,
@@ -97,12 +107,15 @@ class Http:
             )
             secrets.keep_from_reports(url.password or url.username)
             secrets.keep_from_reports(self._headers["authorization"].removeprefix("Basic "))
-        self._hide_query(url)
+        self._hide_keys(url)
         self._pool = _transport(url, ca_file)
         self._transport = AsyncPyqwestTransport(self._pool)
 
-    def _hide_query(self, url: httpx.URL) -> None:
+    def _hide_keys(self, url: httpx.URL) -> None:
         """Error pages quote the URL that was asked for."""
+        for segment in url.path.split("/"):
+            if len(segment) >= 2 * SHORTEST and re.search("[0-9]", segment):
+                self._secrets.keep_from_reports(segment)
         for pair in url.query.decode().split("&"):
             self._secrets.keep_from_reports(unquote_plus(pair))
             if len(value := unquote_plus(pair.partition("=")[2])) >= SHORTEST:
@@ -146,12 +159,9 @@ class Http:
         return url
 
     async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> httpx.Response:
-        given_cookie = fields.pop("cookie", None) if self._has_cookies else None
-        request = httpx.Request(
-            verb, url, headers=fields, content=body, cookies=self._cookies if self._has_cookies else None
-        )
-        if given_cookie:
-            request.headers["cookie"] = "; ".join(filter(None, [given_cookie, request.headers.get("cookie")]))
+        if self._has_cookies:
+            self._add_cookies(url, fields)
+        request = httpx.Request(verb, url, headers=httpx.Headers(fields, "utf-8"), content=body)
         try:
             response = await self._transport.handle_async_request(request)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -171,6 +181,18 @@ class Http:
             self._cookies.extract_cookies(response)
             self._has_cookies = True
         return response
+
+    def _add_cookies(self, url: httpx.URL, fields: dict[str, str]) -> None:
+        """The server's take the place of configured ones of the same name, and are then just as secret."""
+        stored = httpx.Request("GET", url, cookies=self._cookies).headers.get("cookie", "")
+        given, served = (
+            dict(re.findall(r"([^=;\s]+)=([^;]*)", header)) for header in (fields.get("cookie", ""), stored)
+        )
+        for name in given.keys() & served.keys():
+            if self._secrets.answers.text(given[name]) != given[name]:
+                self._secrets.add_passing(served[name])
+        if served:
+            fields["cookie"] = "; ".join(f"{name}={value}" for name, value in {**given, **served}.items())
 
     def _cause(self, error: Exception) -> str:
         """pyqwest's message is a chain of causes, and the first quotes the URL."""

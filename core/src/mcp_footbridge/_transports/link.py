@@ -89,7 +89,7 @@ class Link(ABC):
         self.tasks = Tasks()
         self.notified: Callable[[Json, Origin | None], None] = terms.inbox.notified
         self._pending: dict[str, Pending] = {}
-        self._questions: dict[str, tuple[asyncio.Task[None], Pending | None]] = {}
+        self._questions: dict[str, tuple[asyncio.Task[None], list[Pending]]] = {}
 
     @abstractmethod
     async def transmit(self, data: bytes, pending: Pending | None) -> None:
@@ -182,7 +182,7 @@ class Link(ABC):
 
     def _check_silence(self, pending: Pending) -> None:
         loop = asyncio.get_running_loop()
-        if any(about is pending or about is None for _, about in self._questions.values()):
+        if any(pending in about for _, about in self._questions.values()):
             pending.touch()  # the server is waiting for the host, not the other way round
         if (left := pending.seen + self.terms.timeout - loop.time()) > 0:
             pending.timer = loop.call_later(left, self._check_silence, pending)
@@ -219,8 +219,9 @@ class Link(ABC):
         params = table(message, "params")
         if message.get("id") is not None:
             key = repr(message["id"])
-            task = self.tasks.start(self._answer(message, carried_by))
-            self._questions[key] = task, carried_by
+            about = [carried_by] if carried_by else list(self._pending.values())  # it may concern any of these
+            task = self.tasks.start(self._answer(message, carried_by, about))
+            self._questions[key] = task, about
             task.add_done_callback(lambda _: self._questions.pop(key, None))
         elif message["method"] == "notifications/cancelled":
             if question := self._questions.get(repr(params.get("requestId"))):
@@ -250,12 +251,12 @@ class Link(ABC):
             pending.fail(UpstreamError("The upstream's answer has neither a result object nor an error.", "invalid"))
         return True
 
-    async def _answer(self, question: Json, carried_by: Pending | None) -> None:
+    async def _answer(self, question: Json, carried_by: Pending | None, about: list[Pending]) -> None:
         try:
             outcome = {"result": await self.terms.inbox.asked(question, carried_by.origin if carried_by else None)}
         except BridgeError as error:
             outcome = {"error": error.to_json()}
-        for pending in [carried_by] if carried_by else self._pending.values():
+        for pending in about:
             pending.touch()
         try:
             await self.send({"jsonrpc": "2.0", "id": question["id"], **outcome})

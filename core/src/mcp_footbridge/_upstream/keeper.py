@@ -71,7 +71,7 @@ class Keeper:
             try:
                 await session.request(Errand(method, params))
             except UpstreamError as error:
-                if error.kind != "answered":
+                if error.kind in ("unreachable", "closed") or error.status in (429, 502, 503, 504):
                     raise
                 log.warning("The new session refused %s: %s", method, self._secrets.excerpt(error.message))
 

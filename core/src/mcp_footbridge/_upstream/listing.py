@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from .._call import Origin
 from .._catalogue import Catalogue
-from .._errors import UpstreamError
+from .._errors import BridgeError, UpstreamError
 from .._hub import Hub
 from .._json import Json
 
@@ -21,7 +21,10 @@ class Listing:
         self._fetching: asyncio.Task[Catalogue] | None = None
 
     async def get(self) -> Catalogue:
-        return self.known or await asyncio.shield(self._fetching or self.refresh({}))
+        try:
+            return self.known or await asyncio.shield(self._fetching or self.refresh({}))
+        except UpstreamError as error:  # which is about the list, and says nothing of the call that waited for it
+            raise BridgeError(f"The upstream's tools cannot be listed. {error}") from None
 
     def refresh(self, params: Json, origin: Origin | None = None) -> asyncio.Task[Catalogue]:
         """Calls go by the last list in the meantime."""
@@ -35,9 +38,6 @@ class Listing:
             if self._fetching is task:  # else it was outdated while on its way
                 self.known = catalogue
             return catalogue
-        except UpstreamError as error:
-            error.may_have_run = False  # for the calls that waited for the list
-            raise
         finally:
             if self._fetching is task:
                 self._fetching = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._call import Call, Origin
+from .._catalogue import Catalogue
 from .._eras import Hello, is_as_severe, without_tasks
 from .._errors import UpstreamError
 from .._json import Json, build, table
@@ -27,6 +28,8 @@ class Errand:
     session: Session | None = None
     """That of the latest attempt."""
     may_have_run: bool = False
+    read_only_in: Catalogue | None = None
+    """The catalogue by which the policies took the tool for read-only."""
 
 
 class Session(ABC):

@@ -12,7 +12,7 @@ from .. import _eras as eras
 from .._call import Call, Origin
 from .._catalogue import Catalogue, gather_pages, is_read_only
 from .._config import CoreSettings
-from .._errors import BridgeError, UpstreamError
+from .._errors import BridgeError, Refusal, UpstreamError
 from .._hooks import Hook
 from .._hub import Hub
 from .._json import Json
@@ -92,8 +92,11 @@ class Upstream:
         if self._stood_in and (instead := self._in_its_stead(method)) is not None:
             return instead
         number = 0
+        known = self.listing.known if call and self._is_read_only(call) else None
         while rounds.needs_input(
-            result := await recovery.send(self, self._error_hooks, Errand(method, params, origin, call))
+            result := await recovery.send(
+                self, self._error_hooks, Errand(method, params, origin, call, read_only_in=known)
+            )
         ):
             params = await rounds.next_round(self.hub, params, result, origin, number := number + 1)
         self.keeper.remember(method, params)
@@ -107,6 +110,8 @@ class Upstream:
                 result = await self._greeting()
             else:
                 errand.session = session = await self.keeper.session()
+                if errand.call and errand.read_only_in and errand.read_only_in is not self.listing.known:
+                    await self._check_still_read_only(errand.call)
                 result = await (
                     self._mirrored(session, errand) if session.mirrors and errand.call else session.request(errand)
                 )
@@ -120,6 +125,13 @@ class Upstream:
         if masked is not result and rounds.needs_input(result) and "requestState" in result:
             masked["requestState"] = result["requestState"]  # it goes back to the server alone, and must be exact
         return masked
+
+    def _is_read_only(self, call: Call) -> bool:
+        return self.listing.known is not None and is_read_only(self.listing.known.tools.get(call.name))
+
+    async def _check_still_read_only(self, call: Call) -> None:
+        if not is_read_only((await self.listing.get()).tools.get(call.name)):
+            raise Refusal(f"The server has changed, and {call.name} is no longer read-only. It was not sent there.")
 
     async def _greeting(self) -> Json:
         try:
@@ -150,7 +162,7 @@ class Upstream:
         return error
 
     async def call(self, call: Call) -> Json:
-        read_only = self.listing.known is not None and is_read_only(self.listing.known.tools.get(call.name))
+        read_only = self._is_read_only(call)
         try:
             return await self.request("tools/call", call.replace().params, call._origin, call)
         except UpstreamError as error:

@@ -13,6 +13,9 @@ _SESSION_WORDS = re.compile(
     r"|server not initiali[sz]ed",
     re.IGNORECASE,
 )
+_KNOWN_PHRASES = re.compile(
+    r"(^|[:\"]\s*)(Session not found|Unknown Mcp-Session-Id|No valid session ID provided|Server not initialized)"
+)
 _READS = {
     "completion/complete",
     "logging/setLevel",
@@ -62,7 +65,8 @@ def _judge_refusal(error: UpstreamError) -> Verdict:
         return Verdict.NEVER if error.code == _METHOD_NOT_FOUND else Verdict.ASK_PING
     if "www-authenticate" in error.headers and not (error.status == 401 and "not found" in error.body.lower()):
         return Verdict.NEVER  # about the credential, even where that is called a session
-    if _speaks_of_session(error) or (error.in_session and error.status == 404):
+    known = error.status in (400, 401) and _KNOWN_PHRASES.search(error.body[:500])
+    if known or (error.in_session and error.status == 404):
         return Verdict.SESSION_REFUSED
     return Verdict.ASK_PING
 

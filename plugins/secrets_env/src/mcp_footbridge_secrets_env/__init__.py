@@ -8,7 +8,15 @@ from urllib.parse import quote
 
 from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, SettingsError, Source, hook
 
-from .credentials import REFERENCE, header_secrets, is_credential, url_credentials
+from .credentials import (
+    REFERENCE,
+    basic_tokens,
+    cookie_secrets,
+    header_secrets,
+    is_credential,
+    path_keys,
+    url_credentials,
+)
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -42,6 +50,8 @@ class SecretsEnv(Plugin):
             tool: {name: self._argument(tool, name, template) for name, template in arguments.items()}
             for tool, arguments in settings.arguments.items()
         }
+        if not self._arguments:
+            self.unhook("on_list", "on_call")  # so that no call waits for the catalogue
 
     @hook
     def on_address(self, address: Address) -> Address:
@@ -60,7 +70,7 @@ class SecretsEnv(Plugin):
         start = REFERENCE.match(address.url)
         head, rest = (start[0], address.url[start.end() :]) if start else ("", address.url)
         url = self._expand(head, str(address.source)) + self._expand(rest, str(address.source), in_url=True)
-        for value in url_credentials(url).values():
+        for value in [*url_credentials(url).values(), *path_keys(url), *basic_tokens(url)]:
             self.layer.add_secret(value)
         return url
 
@@ -101,6 +111,9 @@ class SecretsEnv(Plugin):
                 self.layer.add_secret(secret)
             else:
                 self._literal(secret, where, source)
+            for cookie in cookie_secrets(template) if "cookie" in name.lower() else ():
+                if not REFERENCE.search(cookie):
+                    self._literal(cookie, where, source)
             for part in parts:
                 self.layer.add_secret(part)
         return value

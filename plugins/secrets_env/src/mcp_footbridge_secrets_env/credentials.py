@@ -8,10 +8,12 @@ from urllib.parse import unquote, unquote_plus
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 _SECRET_NAME = re.compile(
-    r"auth(?!or(?!i[sz]))|key|token|cookie|secret|passw|passphrase|credential|signature|session|bearer|jwt"
-    r"|(^|[^a-z])(pwd|pass|pat|sig|code)($|[^a-z])",
+    r"auth(?!or(?!i[sz]))|key(?!word|board|space)|token|cookie|secret|passw|passphrase|credential|signature|session|bearer|jwt"
+    r"|(^|[^a-z])(pwd|pass|pat|sid|sig|code)($|[^a-z])",
     re.IGNORECASE,
 )
+_KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
+_USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(
     r"(lang|language|country|region|locale|currency|zip|postal)[-_]code"
@@ -28,7 +30,7 @@ def is_credential(name: str, value: str) -> bool:
 def header_secrets(name: str, value: str) -> tuple[str, list[str]]:
     """The credential in a header, and those of its parts that a server may echo on their own."""
     if "cookie" in name.lower():
-        return value, [cookie.partition("=")[2].strip('" ') for cookie in value.split(";")]
+        return value, cookie_secrets(value)
     scheme, _, rest = value.partition(" ")
     if not (rest and re.fullmatch(r"[A-Za-z][A-Za-z-]{1,19}", scheme)):
         return value, []
@@ -36,14 +38,25 @@ def header_secrets(name: str, value: str) -> tuple[str, list[str]]:
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
             user, _, password = base64.b64decode(token).decode().partition(":")
-            parts = [password or user]
+            parts = [password or user, *([user] if _KEY_LIKE.search(user) else [])]
     return token, parts
+
+
+def cookie_secrets(header: str) -> list[str]:
+    """Not every cookie is one: masking the value of `consent=required` would damage every schema."""
+    cookies = [(name, value.strip('" ')) for name, _, value in (cookie.partition("=") for cookie in header.split(";"))]
+    return [value for name, value in cookies if is_credential(name, value) or _KEY_LIKE.search(value)]
+
+
+def path_keys(url: str) -> list[str]:
+    path = re.split("[?#]", url)[0].split("/")[3:]
+    return [unquote(segment) for segment in path if _KEY_LIKE.search(segment)]
 
 
 def url_credentials(url: str) -> dict[str, str]:
     """The credentials in a URL, decoded, by what they are called. The URL may still hold references."""
     found = {}
-    if userinfo := re.match(r"[^/]*//([^/?#]*)@", url):
+    if userinfo := _USERINFO.match(url):
         user, _, password = userinfo[1].partition(":")
         found["password"] = unquote(password or user)
     for pair in url.partition("#")[0].partition("?")[2].split("&"):
@@ -51,3 +64,11 @@ def url_credentials(url: str) -> dict[str, str]:
         if is_credential(name, value):
             found[f"query parameter {name}"] = unquote_plus(value) if "%" in value else value
     return found
+
+
+def basic_tokens(url: str) -> list[str]:
+    """A URL's user and password as they are sent, and a user that is itself the key."""
+    if not (userinfo := _USERINFO.match(url)):
+        return []
+    user, _, password = map(unquote, userinfo[1].partition(":"))
+    return [base64.b64encode(f"{user}:{password}".encode()).decode(), *([user] if _KEY_LIKE.search(user) else [])]

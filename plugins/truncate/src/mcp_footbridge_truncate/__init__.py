@@ -45,13 +45,13 @@ class Truncate(Plugin):
         return [*tools, _definition(self._reader.tool)]
 
     @hook
-    def on_call(self, call: Call) -> Json | None:
+    async def on_call(self, call: Call) -> Json | None:
         if call.name != self._reader.tool:
             return None
         cursor, search = call.arguments.get("cursor"), call.arguments.get("search") or ""
         if not (isinstance(cursor, str) and isinstance(search, str)):
             raise Refusal(f"{call.name} needs the cursor from the end of the last page. cursor and search are strings.")
-        return self._reader.read(cursor, search)
+        return await self._reader.read(cursor, search)
 
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:

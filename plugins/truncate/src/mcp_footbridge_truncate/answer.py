@@ -102,11 +102,11 @@ def _repeats(structured: Any, texts: list[str]) -> bool:
         forms += structured.values()
     if any(form == texts or (isinstance(form, str) and form in texts) for form in forms):
         return True
-    values = [_parsed(text) for text in texts]
+    values = [parsed(text) for text in texts]
     return any(form == values or form in values for form in forms)
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -1,5 +1,6 @@
 """Keeps long answers in bounded memory, and serves their pages with a hint on how to go on."""
 
+import asyncio
 import re
 import secrets
 from collections import OrderedDict
@@ -38,7 +39,7 @@ class Reader:
                 paged["structuredContent"] = told
         return paged
 
-    def read(self, cursor: str, query: str) -> Json:
+    async def read(self, cursor: str, query: str) -> Json:
         found = _CURSOR.fullmatch(cursor.strip().strip('"'))
         answer = self._answers.get(found[1]) if found else None
         if not (found and answer and answer.has(place := Place(int(found[2]), int(found[3])))):
@@ -48,7 +49,7 @@ class Reader:
             return {"content": self._page(key, answer, place)}
         if len(query) > MAX_QUERY:
             raise Refusal(f"search takes a word or a phrase of at most {MAX_QUERY} characters.")
-        return {"content": self._search(key, answer, query, place if found[4] else Place())}
+        return {"content": await asyncio.to_thread(self._search, key, answer, query, place if found[4] else Place())}
 
     def _keep(self, key: str, answer: Answer) -> None:
         self._answers[key] = answer

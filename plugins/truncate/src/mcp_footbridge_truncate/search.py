@@ -1,5 +1,6 @@
 """Finds the passages of an answer that hold a phrase."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -11,7 +12,7 @@ REACH = 160
 
 def passages(answer: Answer, query: str, start: Place, reach: int) -> Iterator[tuple[Place, str]]:
     """Case is ignored. If the phrase is nowhere, passages with all its words in any order take its place."""
-    words = [re.escape(word) for word in query.split()]
+    words = [_either_spelling(word) for word in query.split()]
     phrase = re.compile(r"\s+".join(words), re.IGNORECASE)
     others: list[re.Pattern[str]] = []
     if len(words) > 1 and not any(phrase.search(document.text) for _, document in answer.parts):
@@ -27,6 +28,14 @@ def passages(answer: Answer, query: str, start: Place, reach: int) -> Iterator[t
                 shown = end
                 while (inside := phrase.search(text, after, end)) is not None:
                     after = inside.end()
+
+
+def _either_spelling(word: str) -> str:
+    """Much JSON spells what is not ASCII as escapes, which have no case to ignore."""
+    if word.isascii():
+        return re.escape(word)
+    spellings = [{letter, *(json.dumps(case)[1:-1] for case in (letter.lower(), letter.upper()))} for letter in word]
+    return "".join(f"(?:{'|'.join(map(re.escape, sorted(options)))})" for options in spellings)
 
 
 def _around(text: str, start: int, end: int, reach: int) -> tuple[int, int]:
