@@ -27,7 +27,7 @@ def install(folder, *projects):
     site = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'), end='')")
     with open(os.path.join(site, "sitecustomize.py"), "w", encoding="utf-8") as file:
         file.write(BORROW.format(path=os.path.dirname(os.path.dirname(pytest.__file__))))
-    return str(python)
+    return [str(python.with_name("mcp-footbridge"))]
 
 
 BORROW = """
@@ -44,20 +44,20 @@ sys.meta_path.append(Borrowed)
 
 
 async def test_the_core_alone_relays_and_takes_no_plugins_setting(upstream, tmp_path):
-    python = install(tmp_path, "core")
-    async with spawn(upstream.url, python=python, cwd=tmp_path) as host:
+    command = install(tmp_path, "core")
+    async with spawn(upstream.url, command=command, cwd=tmp_path) as host:
         await host.handshake()
         assert await said(host.call("write")) == "written"
     assert b"with no plugin" in host.stderr
-    async with spawn(upstream.url, python=python, cwd=tmp_path, env={"MCP_BRIDGE_ALLOWED_TOOLS": "echo"}) as host:
+    async with spawn(upstream.url, command=command, cwd=tmp_path, env={"MCP_BRIDGE_ALLOWED_TOOLS": "echo"}) as host:
         assert await host.process.wait() == 2
     assert b"not installed" in host.stderr
 
 
 async def test_the_core_with_the_allowlist_and_an_outside_plugin(upstream, tmp_path):
-    python = install(tmp_path, "core", "plugins/allowlist", "examples/quota")
+    command = install(tmp_path, "core", "plugins/allowlist", "examples/quota")
     env = {"MCP_BRIDGE_ALLOWED_TOOLS": "echo", "MCP_BRIDGE_QUOTA_CALLS": "1"}
-    async with spawn(upstream.url, python=python, cwd=tmp_path, env=env) as host:
+    async with spawn(upstream.url, command=command, cwd=tmp_path, env=env) as host:
         await host.handshake()
         assert list(await host.tools()) == ["echo"]
         assert await said(host.call("echo", text="once")) == "once"

@@ -265,3 +265,10 @@ async def test_a_subscription_stream_is_opened_again_and_the_host_hears_what_it_
         upstream.expire()
         await eventually(lambda: host.notifications)
         assert host.notifications[0]["method"] == "notifications/tools/list_changed"
+
+
+async def test_a_modern_server_that_humours_the_handshake_gets_modern_requests(upstream):
+    upstream.protocol = MODERN
+    upstream.script("POST", lambda x: x.reply({"protocolVersion": MODERN}), times=1)
+    async with connect(upstream) as host:
+        assert await said(host.call("write")) == "written"

@@ -86,7 +86,7 @@ async def test_a_failing_hook_fails_its_request_and_names_its_plugin(upstream, n
 
 
 async def test_a_result_that_is_no_json_still_gets_an_answer(upstream):
-    async with connect(upstream, {"odd": plugin(on_result=lambda self: {"content": {1}})}) as host:
+    async with connect(upstream, {"odd": plugin(on_result=lambda self: {"content": object()})}) as host:
         assert "cannot be written as JSON" in await refused(host.call("echo"))
 
 
@@ -200,3 +200,15 @@ async def test_a_secret_is_masked_before_any_plugin_and_after_all(upstream):
     )
     async with connect(upstream, {"cutter": cutter}) as host:
         assert await said(host.call("echo", text=TOKEN)) == "[masked] [masked]"
+
+
+@pytest.mark.parametrize("spelling", [TOKEN.encode() + b"\xff", "".join(f"\\u{ord(c):04x}" for c in TOKEN).encode()])
+async def test_a_secret_is_found_however_the_json_is_written(upstream, spelling):
+    seen = []
+    watcher = plugin(
+        on_start=lambda self: self.layer.add_secret(TOKEN), on_result=lambda self, result: seen.append(result)
+    )
+    upstream.script("echo", lambda x: x.respond(200, b'{"id":%d,"result":{"a":"%b"}}' % (x.id, spelling)))
+    async with connect(upstream, {"watcher": watcher}) as host:
+        await host.call("echo")
+    assert seen[0]["a"].startswith("[masked]")

@@ -1,11 +1,13 @@
 """The entry point of `mcp-footbridge`."""
 
 import gc
+import os
 import sys
 
 
 def main() -> int:
     gc.disable()  # importing makes many objects and no garbage
+    os.environ.setdefault("TOKIO_WORKER_THREADS", "1")  # pyqwest's; more only contend for the interpreter
     try:
         from ._host.stdio import Pipes
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import asyncio
 import gc
 import pkgutil
 import re
@@ -20,6 +19,11 @@ from ._secrets import Secrets
 from ._serve import serve
 from ._settings import nearest
 from ._version import VERSION
+
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
 
 _WORD = re.compile(r"[a-z][a-z-]{0,19}")
 
@@ -88,7 +92,7 @@ def run(pipes: Pipes, arguments: list[str]) -> int:
             return 0
         config = load_config(registry, flags_given)
         start_logging(secrets, config.core.log_level)
-        asyncio.run(serve(config, secrets, pipes))
+        run_loop(serve(config, secrets, pipes))
     except SettingsError as error:
         print(f"mcp-footbridge: {secrets.reports.text(str(error))}", file=sys.stderr)
         return 2

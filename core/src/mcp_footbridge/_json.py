@@ -1,6 +1,7 @@
 """JSON-RPC messages as bytes and back.
 
-The standard library does the work because it keeps big integers and lone surrogates, which faster parsers do not.
+pydantic-core is three times as quick as the standard library, and keeps big integers. The standard library takes
+what it rejects, above all the lone surrogates that JavaScript servers make when they cut a string.
 """
 
 from __future__ import annotations
@@ -9,6 +10,8 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 Json = dict[str, Any]
 """A JSON object."""
@@ -33,10 +36,22 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
+_LINE_BREAKS = [(character.encode(), json.dumps(character)[1:-1].encode()) for character in "\x85\u2028\u2029"]
 _STRICT = json.JSONDecoder(parse_constant=_refuse_constant)
 _LENIENT = json.JSONDecoder(parse_constant=lambda name: None)
-# ASCII alone, so that no reader finds a line break in U+2028 or U+0085.
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+def encode(value: Any) -> bytes:
+    """UTF-8 in which no reader finds a line break, though JSON allows three of them within a string."""
+    try:
+        data = to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError:
+        return dumps(value).encode()
+    for raw, escaped in _LINE_BREAKS:
+        if raw[-1] in data:  # the search for one byte is by far the quicker
+            data = data.replace(raw, escaped)
+    return data
 
 
 def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
@@ -44,13 +59,17 @@ def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
     if isinstance(data, Oversized) or len(data) > limit:
         raise Unreadable(too_large(limit))
     try:
+        return from_json(data, allow_inf_nan=False, cache_strings="keys")  # it stops at MAX_DEPTH by itself
+    except ValueError:
+        pass
+    try:
         text = data.decode("utf-8-sig", "strict" if strict else "replace")
         value = (_STRICT if strict else _LENIENT).decode(text)
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
     except ValueError as error:
         raise Unreadable(f"it is not valid JSON ({error})") from None
-    if len(data) > 2 * MAX_DEPTH and _too_deep(value):
+    if _too_deep(value):
         raise Unreadable(_TOO_DEEP)
     return value
 

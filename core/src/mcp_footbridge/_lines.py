@@ -20,7 +20,7 @@ class Lines:
         return self._size > self._limit
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        *ended, rest = chunk.split(b"\n")
+        *ended, rest = chunk.split(b"\n") if b"\n" in chunk else [chunk]  # finding is quicker than splitting
         lines = []
         for piece in ended:
             if self._pieces or len(piece) > self._limit:

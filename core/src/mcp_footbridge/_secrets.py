@@ -9,7 +9,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar, cast
 
-from ._json import dumps
+from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+from ._json import encode
 
 MASK = "[masked]"
 SHORTEST = 8
@@ -20,6 +22,7 @@ _T = TypeVar("_T")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "/": "sol"}
 _ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 _URL_SAFE = {"+": "-", "/": "_"}
+_ESCAPED_ASCII = r"\\u00[3-7]"
 _WRAP = r"(?:\r?\n|(?:\\r)?\\n)?"
 
 
@@ -81,6 +84,7 @@ class Masker:
         self._known: dict[str, list[_Spelling]] = {}
         self._spellings: list[_Spelling] = []
         self._anchors: list[str] = []
+        self._finder: SchemaValidator | None = None
 
     def add(self, secret: str) -> None:
         if secret not in self._known:
@@ -95,13 +99,22 @@ class Masker:
         # The longest first, as one secret may be part of another.
         self._spellings = sorted(chain(*self._known.values()), key=lambda one: -len(one.text))
         self._anchors = list({anchor for one in self._spellings for anchor in one.anchors})
+        self._finder = None
 
-    def suspects(self, text: str) -> bool:
-        """False if neither the text nor, where it is JSON from `dumps`, any string in it holds a secret."""
-        return any(map(text.__contains__, self._anchors))
+    def suspects(self, data: bytes) -> bool:
+        """False only if no string in this JSON holds a secret."""
+        if not self._anchors:
+            return False
+        if self._finder is None:  # pydantic-core has a regex engine that looks for all anchors in one pass
+            self._finder = SchemaValidator(core_schema.str_schema(pattern="|".join([*self._anchors, _ESCAPED_ASCII])))
+        try:
+            self._finder.validate_python(data)
+        except ValidationError as error:  # which may also be about bytes that are not UTF-8
+            return error.errors(include_url=False, include_context=False)[0]["type"] != "string_pattern_mismatch"
+        return True
 
     def text(self, text: str) -> str:
-        if self.suspects(text):
+        if any(map(text.__contains__, self._anchors)):
             for one in self._spellings:
                 if any(map(text.__contains__, one.anchors)):
                     text = one.pattern.sub(one.replacement, text)
@@ -112,19 +125,20 @@ class Masker:
         if not self._anchors:
             return value
         try:
-            if not self.suspects(dumps(value)):
+            if not self.suspects(encode(value)):
                 return value
         except (TypeError, ValueError):
             pass  # not JSON throughout: whoever sends it on will say so
-        return cast(_T, self._walk(value))
+        return cast(_T, self.throughout(value))
 
-    def _walk(self, value: Any) -> Any:
+    def throughout(self, value: Any) -> Any:
+        """As `value`, for one that is already suspect."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self._walk(key): self._walk(item) for key, item in value.items()}
+            return {self.throughout(key): self.throughout(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self._walk(item) for item in value]
+            return [self.throughout(item) for item in value]
         if isinstance(value, int | float) and (masked := self.text(repr(value))) != repr(value):
             return masked
         return value

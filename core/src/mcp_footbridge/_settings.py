@@ -55,7 +55,6 @@ class Settings(BaseSettings):
         case_sensitive=True,
         str_strip_whitespace=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
         allow_inf_nan=False,
         defer_build=True,
     )

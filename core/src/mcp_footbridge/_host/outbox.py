@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import BridgeError
-from .._json import Json, dumps
+from .._json import Json, encode
 from .._secrets import Secrets
 
 log = logging.getLogger("mcp_footbridge")
@@ -19,27 +19,28 @@ def failure(id: Any, error: BridgeError) -> Json:
 
 class Outbox:
     def __init__(self, write: Callable[[bytes], object], secrets: Secrets) -> None:
+        """`write` takes a line without its end."""
         self._write, self._secrets = write, secrets
 
     def send(self, message: Json) -> None:
-        if text := self._encode(message):
-            self._write((text + "\n").encode())
+        if data := self._encode(message):
+            self._write(data)
 
     def send_batch(self, messages: list[Json]) -> None:
         if messages:
-            self._write(f"[{','.join(map(self._encode, messages))}]\n".encode())
+            self._write(b"[%b]" % b",".join(map(self._encode, messages)))
 
-    def _encode(self, message: Json) -> str:
+    def _encode(self, message: Json) -> bytes:
         masker = self._secrets.reports if "error" in message else self._secrets.answers
         try:
-            text = dumps(message)
-            if masker.suspects(text):
+            data = encode(message)
+            if masker.suspects(data):
                 own = {key: message[key] for key in ("jsonrpc", "id") if key in message}
-                text = dumps({**masker.value(message), **own})
-            return text
+                data = encode({**masker.throughout(message), **own})
+            return data
         except (TypeError, ValueError, RecursionError) as error:
             problem = f"cannot be written as JSON: {self._secrets.excerpt(str(error))}."
         if "method" in message:
             log.warning("A message to the host was dropped. It %s", problem)
-            return ""
-        return dumps(failure(message["id"], BridgeError(f"The request has run, but its answer {problem}")))
+            return b""
+        return encode(failure(message["id"], BridgeError(f"The request has run, but its answer {problem}")))

@@ -1,4 +1,8 @@
-"""The pipes to the host. Threads serve them, which works for pipes, files and terminals on every system."""
+"""The pipes to the host.
+
+The event loop serves them where it can, since each hand-over between threads adds a tenth to a call's time. Threads
+do the rest: files, Windows, and writes that might block.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +10,16 @@ import asyncio
 import contextlib
 import os
 import queue
+import select
+import stat
 import sys
 import threading
 from collections.abc import Callable
 
 from .._lines import Lines
+
+if sys.platform == "linux":
+    import fcntl
 
 
 class Pipes:
@@ -23,6 +32,7 @@ class Pipes:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queued = self._written = 0
         self._writer = threading.Thread(target=self._write_all, daemon=True)
 
     def give_back(self) -> None:
@@ -34,36 +44,73 @@ class Pipes:
 
     def open(self, limit: int, receive: Callable[[bytes], None], closed: Callable[[], None]) -> None:
         """`receive` gets each line, and `closed` is called when the host has closed either pipe."""
-        self._loop, self._closed = asyncio.get_running_loop(), closed
+        self._loop, self._receive, self._closed = asyncio.get_running_loop(), receive, closed
+        self._lines = Lines(limit)
+        self._writer.start()
         if sys.platform != "win32":  # some hosts hand over their end of a non-blocking pipe
             os.set_blocking(self._input, True)
             os.set_blocking(self._output, True)
-        self._writer.start()
-        threading.Thread(target=self._read_all, args=(limit, receive), daemon=True).start()
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # with a larger pipe, the host reads a long answer in fewer turns
+                fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, 256 * 1024)
+        if sys.platform != "win32" and _is_pipe(self._input):
+            self._loop.add_reader(self._input, self._read_ready)
+        else:
+            threading.Thread(target=self._read_all, daemon=True).start()
 
     def write(self, line: bytes) -> None:
-        self._outbox.put(line)
+        if self._written == self._queued and self._has_room(len(line) + 1):
+            self._write(line + b"\n")
+        else:
+            self._queued += 1
+            self._outbox.put(line)
 
     def flush(self, seconds: float) -> None:
         self._outbox.put(None)
         self._writer.join(seconds)
 
-    def _read_all(self, limit: int, receive: Callable[[bytes], None]) -> None:
-        lines = Lines(limit)
-        with contextlib.suppress(RuntimeError):  # the loop has ended
-            with contextlib.suppress(OSError):
-                while chunk := os.read(self._input, 65536):
-                    for line in lines.feed(chunk):
-                        self._loop.call_soon_threadsafe(receive, line)
-            self._loop.call_soon_threadsafe(receive, lines.flush())
-            self._loop.call_soon_threadsafe(self._closed)
+    def _has_room(self, size: int) -> bool:
+        return sys.platform != "win32" and size <= select.PIPE_BUF and bool(select.select([], [self._output], [], 0)[1])
 
-    def _write_all(self) -> None:
+    def _read(self) -> bytes:
         try:
-            while (line := self._outbox.get()) is not None:
-                rest = memoryview(line)
-                while rest:
-                    rest = rest[os.write(self._output, rest) :]
+            return os.read(self._input, 65536)
+        except OSError:
+            return b""
+
+    def _read_ready(self) -> None:
+        if not (chunk := self._read()):
+            self._loop.remove_reader(self._input)
+        self._take(chunk)
+
+    def _read_all(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has ended
+            while chunk := self._read():
+                self._loop.call_soon_threadsafe(self._take, chunk)
+            self._loop.call_soon_threadsafe(self._take, b"")
+
+    def _take(self, chunk: bytes) -> None:
+        for line in self._lines.feed(chunk) if chunk else [self._lines.flush()]:
+            self._receive(line)
+        if not chunk:
+            self._closed()
+
+    def _write(self, line: bytes) -> None:
+        try:
+            rest = memoryview(line)
+            while rest:
+                rest = rest[os.write(self._output, rest) :]
         except OSError:
             with contextlib.suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(self._closed)
+
+    def _write_all(self) -> None:
+        while (line := self._outbox.get()) is not None:
+            self._write(line)
+            self._write(b"\n")  # joining them would copy megabytes
+            self._written += 1
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)

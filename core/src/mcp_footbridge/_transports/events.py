@@ -63,8 +63,9 @@ class EventReader:
         return events
 
     def _field(self, line: bytes, cut: bool) -> None:
-        name, _, value = line.partition(b":")
-        value = value.removeprefix(b" ")
+        colon = line.find(b":")
+        name = line[:colon] if colon >= 0 else line
+        value = line[len(name) + 1 + line.startswith(b" ", len(name) + 1) :]  # one copy, as it may be megabytes
         if name == b"data":
             self._data.append(value)
             self._size += (self._limit + 1 if cut else len(value)) + 1
@@ -73,7 +74,9 @@ class EventReader:
         elif name == b"event":
             self._type = value
         elif name == b"id" and b"\0" not in value:
-            self._id = value.decode() if value.isascii() and value.decode().isprintable() else ""  # it must fit a header
+            self._id = (
+                value.decode() if value.isascii() and value.decode().isprintable() else ""
+            )  # it must fit a header
         elif name == b"retry" and value.isdigit():
             self._position.retry = float(value) / 1000
 

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import base64
-import codecs
-import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import cast
 from urllib.parse import unquote_plus
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
-import pyqwest
-from pyqwest.httpx import AsyncPyqwestTransport
 
 from .._errors import SettingsError, UpstreamError
 from .._json import Unreadable, decode, too_large
@@ -22,13 +17,10 @@ from .._plugin import Address
 from .._secrets import SHORTEST, Secrets
 from .._version import VERSION
 from .link import Pending, rpc_error
+from .pool import Pool
 
-CONNECT_SECONDS = 10
-# Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
-IDLE_SECONDS = 4
 MAX_REDIRECTS = 5
 ERROR_BODY_BYTES = 1024 * 1024
-_FAILURES = (httpx.HTTPError, RuntimeError)  # pyqwest raises the latter for what it cannot class
 _ADVICE = {401: " Check the credentials.", 403: " Check the credentials.", 407: " Check the proxy's credentials."}
 
 
@@ -53,39 +45,6 @@ def _parse(address: Address) -> httpx.URL:
     raise SettingsError(f"{address.source} is not a valid URL. It should look like https://example.com/mcp.")
 
 
-def _exemption(url: httpx.URL) -> pyqwest.Proxy | None:
-    """pyqwest reads the proxy variables itself, but misses `*` for an address, and ports, in no_proxy."""
-    if not proxy_bypass_environment(url.netloc.decode()):
-        return None
-    # A proxy of our own turns the variables off, and this one is never used: the only host is exempt from it.
-    return pyqwest.Proxy("http://proxy.invalid", no_proxy=url.raw_host.decode())
-
-
-def _transport(url: httpx.URL, ca_file: Path | None) -> pyqwest.HTTPTransport:
-    named = ca_file or os.environ.get("SSL_CERT_FILE")
-    secure = url.scheme == "https" or any(
-        name.lower().endswith("_proxy") and value.startswith("https:") for name, value in os.environ.items()
-    )
-    try:
-        return pyqwest.HTTPTransport(
-            tls_ca_cert=Path(named).read_bytes().removeprefix(codecs.BOM_UTF8)
-            if named and (secure or ca_file)
-            else None,
-            tls_include_system_certs=secure,
-            # Over HTTP/2, slow calls would use up the one connection's streams and hold up the others.
-            http_version=pyqwest.HTTPVersion.HTTP1,
-            proxy=_exemption(url),
-            connect_timeout=CONNECT_SECONDS,
-            pool_idle_timeout=IDLE_SECONDS,
-            pool_max_idle_per_host=64,
-            use_system_dns=True,
-            follow_redirects=False,
-            enable_otel=False,
-        )
-    except (OSError, ValueError, RuntimeError) as error:
-        raise SettingsError(f"The certificates in ca_file or SSL_CERT_FILE cannot be used: {error}") from None
-
-
 class Http:
     def __init__(
         self,
@@ -100,6 +59,7 @@ class Http:
         self._secrets, self._plugin_headers = secrets, headers
         self._cookies = httpx.Cookies()
         self._has_cookies = False
+        self._last_fields: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()
         self._headers = {"user-agent": f"mcp-footbridge/{VERSION}"}
         if url.userinfo:
             self._headers["authorization"] = (
@@ -108,8 +68,7 @@ class Http:
             secrets.keep_from_reports(url.password or url.username)
             secrets.keep_from_reports(self._headers["authorization"].removeprefix("Basic "))
         self._hide_keys(url)
-        self._pool = _transport(url, ca_file)
-        self._transport = AsyncPyqwestTransport(self._pool)
+        self._pool = Pool(self.url, ca_file)
 
     def _hide_keys(self, url: httpx.URL) -> None:
         """Error pages quote the URL that was asked for."""
@@ -161,10 +120,12 @@ class Http:
     async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> httpx.Response:
         if self._has_cookies:
             self._add_cookies(url, fields)
-        request = httpx.Request(verb, url, headers=httpx.Headers(fields, "utf-8"), content=body)
+        if fields != self._last_fields[0]:  # they seldom change, and are slow to check
+            self._last_fields = fields, httpx.Headers(fields)
+        request = httpx.Request(verb, url, headers=self._last_fields[1], stream=httpx.ByteStream(body))
         try:
-            response = await self._transport.handle_async_request(request)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            response = await self._pool.handle_async_request(request)
+        except httpx.ConnectError as error:
             cause = self._cause(error)
             if "certificate" in cause.lower():
                 said = f"The certificate of {self.origin} is not trusted: {cause}. For a private CA, set ca_file."
@@ -174,9 +135,8 @@ class Http:
             ) from None
         except httpx.LocalProtocolError:
             raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
-        except _FAILURES as error:
+        except httpx.TransportError as error:
             raise self._broken(error) from None
-        response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
             self._has_cookies = True
@@ -210,7 +170,7 @@ class Http:
         try:
             async for chunk in cast(httpx.AsyncByteStream, response.stream):
                 yield chunk
-        except _FAILURES as error:
+        except httpx.RequestError as error:
             raise self._broken(error) from None
 
     async def read(self, response: httpx.Response, limit: int, pending: Pending | None = None) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from .._call import Origin
 from .._errors import INTERNAL_ERROR, BridgeError, UpstreamError
-from .._json import Json, Unreadable, build, decode, dumps, envelope, extras, table
+from .._json import Json, Unreadable, build, decode, dumps, envelope, extras, table, without
 from .._secrets import Secrets
 from .._tasks import Tasks
 
@@ -197,8 +197,20 @@ class Link(ABC):
         except Unreadable as error:
             return self._unreadable(data, str(error), carried_by)
         messages = value if isinstance(value, list) else [value]
+        if self.terms.secrets.answers.suspects(data):
+            messages = [self._masked(message) for message in messages if isinstance(message, dict)]
         taken = [self._take(message, carried_by) for message in messages if isinstance(message, dict)]
         return any(taken)
+
+    def _masked(self, message: Json) -> Json:
+        """Before any plugin can cut a secret in two. What only goes back to the server must stay exact."""
+        masked = {**self.terms.secrets.answers.throughout(message), "id": message.get("id")}
+        pending, result = self._pending.get(str(message.get("id"))), table(message, "result")
+        if result.get("resultType") == "input_required" and "requestState" in result:
+            masked["result"]["requestState"] = result["requestState"]
+        if pending and pending.method == "tools/list" and "nextCursor" in result:
+            masked["result"]["nextCursor"] = result["nextCursor"]
+        return masked if "id" in message else without(masked, "id")
 
     def _unreadable(self, data: bytes, why: str, carried_by: Pending | None) -> bool:
         known = envelope(data)

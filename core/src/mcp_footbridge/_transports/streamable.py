@@ -111,7 +111,10 @@ class StreamableLink(Link):
                         log.debug("Skipped an event that is no JSON-RPC message.")
                 if pending:
                     pending.touch()
-                    if reader.overflowing:
+                    if pending.future.done():
+                        await asyncio.sleep(0)  # the answer leaves before the rest of the stream is seen to
+                        await asyncio.sleep(0)
+                    elif reader.overflowing:
                         too_much = f"The upstream's answer cannot be read: {too_large(self.terms.max_bytes)}."
                         raise UpstreamError(too_much, "invalid")
         except UpstreamError as error:

@@ -53,7 +53,7 @@ class Dialer(ABC):
             session = await self._open(LegacySession, hello)
         except UpstreamError as refusal:
             is_modern = refusal.code == UNSUPPORTED_VERSION
-            if refusal.in_session or not _is_about_protocol(refusal):
+            if not is_modern and (refusal.in_session or not _is_about_protocol(refusal)):
                 raise
             if probe and probe.kind != "timeout":
                 raise (probe if is_modern else refusal) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._call import Call, Origin
 from .._catalogue import Catalogue
-from .._eras import Hello, is_as_severe, without_tasks
+from .._eras import MODERN, UNSUPPORTED_VERSION, Hello, is_as_severe, without_tasks
 from .._errors import UpstreamError
 from .._json import Json, build, table
 from .._transports.link import Link
@@ -76,9 +76,12 @@ class LegacySession(Session):
         params = self.hello.params
         if self.hello.modern:
             params = {**params, "capabilities": without_tasks(self.hello.capabilities)}
-        self.greeting = await self.link.request("initialize", params)
+        self.greeting = await self.link.request("initialize", params, headers={"mcp-method": "initialize"})
         if not isinstance(version := self.greeting.get("protocolVersion"), str):
             raise UpstreamError("The upstream's answer to initialize names no protocol version.", "invalid")
+        if version == MODERN:  # a lenient modern server, which expects modern requests all the same
+            refusal = {"code": UNSUPPORTED_VERSION, "message": f"The upstream speaks only protocol {MODERN}."}
+            raise UpstreamError(str(refusal["message"]), "answered", rpc=refusal)
         self.version = version
         self.link.begin(version)
         await self.link.send(build("notifications/initialized"))

@@ -121,10 +121,7 @@ class Upstream:
                 error.in_session = errand.session.link.in_session
             log.debug("%s failed: %s", errand.method, self.hub.secrets.excerpt(error.message))
             raise self.masked(error) from None
-        masked = self.hub.secrets.answers.value(result)
-        if masked is not result and rounds.needs_input(result) and "requestState" in result:
-            masked["requestState"] = result["requestState"]  # it goes back to the server alone, and must be exact
-        return masked
+        return result
 
     def _is_read_only(self, call: Call) -> bool:
         return self.listing.known is not None and is_read_only(self.listing.known.tools.get(call.name))

@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
@@ -156,7 +156,7 @@ async def connect(
     host = Host(lambda line: conversation.receive(line.rstrip(b"\n")), protocol)
     with mock.patch.dict(os.environ, _environment(env), clear=True):
         bridge = Bridge(load_config(Registry(plugins), {}, written), Secrets())
-        conversation = Conversation(bridge, lambda line: loop.call_soon(host._receive, line))
+        conversation = Conversation(bridge, lambda line: loop.call_soon(host._receive, line + b"\n"))
         await bridge.start()
     try:
         await host.handshake()
@@ -172,12 +172,13 @@ async def spawn(
     env: Mapping[str, str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
     protocol: str = "2025-11-25",
-    python: str = sys.executable,
+    command: Sequence[str] = (sys.executable, "-m", "mcp_footbridge"),
 ) -> AsyncIterator[Host]:
     """A host that has started `mcp-footbridge` with these arguments, and has yet to call `handshake`."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(python, "-m", "mcp_footbridge", *arguments),
+        *command,
+        *arguments,
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,
