@@ -56,7 +56,7 @@ def test(*arguments: str) -> None:
 def lint() -> None:
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
-    python("-m", "mypy", "run.py", *(member / "src" for member in MEMBERS), *ROOT.glob("examples/*/src"))
+    python("-m", "mypy", "run.py", "benchmarks", *(member / "src" for member in MEMBERS), *ROOT.glob("examples/*/src"))
 
 
 def lock() -> None:

@@ -1,0 +1,208 @@
+"""Measure the bridge against one upstream on loopback. docs/speed.md has the method and the current figures.
+
+python benchmarks/bench.py peers [NAME...]   ours beside the other bridges that are on PATH
+python benchmarks/bench.py growth            ten times the answer, and ten times the tools
+python benchmarks/bench.py soak              100,000 writes, with the session killed every 1,000
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import AsyncIterator
+from statistics import median
+from time import perf_counter
+
+import psutil
+
+from mcp_footbridge.testing import Exchange, FakeUpstream, Host, spawn, text_of
+
+TOKEN = "sk-bench-4f9a1c77e2b04d58"
+LINE = "A line of a long answer, with a little ünïcode in it.\n"
+LARGE = LINE * 80_000
+OURS = [sys.executable, "-m", "mcp_footbridge", "{url}"]
+PLUGINS = {
+    "MCP_BRIDGE_PLUGINS": "allowlist,reinit,secrets_env,truncate",
+    "MCP_BRIDGE_ALLOWED_TOOLS": "echo,large,tool_*",
+    "MCP_BRIDGE_UPSTREAM_HEADERS": json.dumps({"Authorization": f"Bearer {TOKEN}"}),
+}
+# Each peer runs in the mode that serves it best. Our pages are so large that every answer crosses whole, as with them.
+BRIDGES: dict[str, tuple[list[str], dict[str, str]]] = {
+    "ours, four plugins": (OURS, {**PLUGINS, "MCP_BRIDGE_TRUNCATE_MAX_CHARS": str(2 * len(LARGE))}),
+    "ours, reinit alone": (OURS, {"MCP_BRIDGE_PLUGINS": "reinit"}),
+    **{
+        line.split()[0]: (line.split(), {"FASTMCP_CHECK_FOR_UPDATES": "off"})
+        for line in (
+            "mcp-remote {url} --protocol auto --transport http-first",
+            "supergateway --streamableHttp {url} --logLevel none",
+            "mcp-proxy --transport streamablehttp --log-level ERROR {url}",
+            "mcp-stdio {url} --protocol-era auto --max-message-size 67108864",
+            "fastmcp-remote {url} --auth none --silent",
+        )
+    },
+}
+Figures = dict[str, float]
+
+
+@contextlib.asynccontextmanager
+async def bridged(
+    command: list[str], env: dict[str, str], large: str = "", tools: int = 70
+) -> AsyncIterator[tuple[FakeUpstream, Host, float]]:
+    """The upstream, the host, and the milliseconds from spawning the bridge to its first tool list."""
+
+    def answer(exchange: Exchange) -> None:
+        text = exchange.params["arguments"].get("text", large)
+        reply = {"jsonrpc": "2.0", "id": exchange.id, "result": {"content": [{"type": "text", "text": text}]}}
+        exchange.open_stream()
+        exchange.chunk(b"data: %b\n\n" % json.dumps(reply, ensure_ascii=False).encode())
+        exchange.end_stream()
+        upstream.exchanges.clear()
+        host.stdout.clear()
+
+    async with FakeUpstream() as upstream:
+        for name in ["echo", "large", *(f"tool_{number}" for number in range(tools - 2))]:
+            schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+            upstream.add_tool(name, description=f"The {name} tool.", inputSchema=schema)
+        upstream.script("tools/call", answer)
+        with tempfile.TemporaryDirectory() as home:
+            began = perf_counter()
+            words = [word.format(url=upstream.url) for word in command]
+            async with spawn(
+                command=[shutil.which(words[0]) or words[0], *words[1:]],
+                env={**env, "HOME": home, "PYTHONDONTWRITEBYTECODE": ""},
+            ) as host:
+                await host.handshake()
+                await host.tools()
+                yield upstream, host, since(began)
+                host.process.terminate()
+
+
+def since(began: float) -> float:
+    return (perf_counter() - began) * 1000
+
+
+def resident(host: Host) -> float:
+    process = psutil.Process(host.process.pid)
+    return sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]) / 2**20
+
+
+async def echo(host: Host, word: str) -> float:
+    began = perf_counter()
+    if (said := text_of(await host.call("echo", text=word))) != word:
+        raise AssertionError(f"{word!r} came back as {said!r}")
+    return since(began)
+
+
+async def median_call(host: Host) -> float:
+    return median([await echo(host, "hello") for _ in range(1200)][300:])
+
+
+async def calls_per_second(host: Host) -> float:
+    async def caller() -> int:
+        count = 0
+        while since(began) < 1500:
+            await echo(host, str(count := count + 1))
+        return count
+
+    began = perf_counter()
+    return sum(await asyncio.gather(*(caller() for _ in range(32)))) / since(began) * 1000
+
+
+async def one_round(name: str) -> Figures:
+    async with bridged(*BRIDGES[name], LARGE) as (_, host, start):
+        figures = {"start, ms": start, "call, ms": await median_call(host), "memory, MB": resident(host)}
+        figures["calls/s"] = await calls_per_second(host)
+        began = perf_counter()
+        reply = await asyncio.wait_for(host.send("tools/call", {"name": "large", "arguments": {}}), 60)
+        elapsed = since(began)
+        return {
+            **figures,
+            "4.4 MB, ms": elapsed if "result" in reply and text_of(reply["result"]) == LARGE else float("inf"),
+        }
+
+
+def show(rows: dict[str, list[Figures]]) -> None:
+    columns = list(next(iter(rows.values()))[0])
+    print(f"| | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for name, rounds in rows.items():
+        middles = [median(figures[column] for figures in rounds) for column in columns]
+        print(f"| {name} | {' | '.join(f'{value:,.{2 if value < 10 else 0}f}' for value in middles)} |")
+
+
+async def peers(rounds: int, names: list[str]) -> None:
+    names = [name for name in BRIDGES if not names or name.partition(",")[0] in names]
+    if absent := [name for name in names if not shutil.which(BRIDGES[name][0][0])]:
+        print(f"Not on PATH, so left out: {', '.join(absent)}", file=sys.stderr)
+    rows: dict[str, list[Figures]] = {name: [] for name in names if name not in absent}
+    for _ in range(rounds):
+        for name, figures in rows.items():
+            figures.append(await one_round(name))
+    show(rows)
+
+
+async def long_answer(megabytes: int) -> Figures:
+    text = (LINE * 999 + f"key={TOKEN}\n") * (megabytes * 1000 // len(LINE))
+    async with bridged(OURS, PLUGINS, text) as (_, host, _):
+        bridge = psutil.Process(host.process.pid)
+        before, busy, began = resident(host), bridge.cpu_times(), perf_counter()
+        page = text_of(await host.call("large"))
+        figures = {"first page, ms": since(began)}
+        figures["the bridge's own CPU, ms"] = (bridge.cpu_times().user - busy.user) * 1000
+        figures["its kernel CPU, ms"] = (bridge.cpu_times().system - busy.system) * 1000
+        peak = re.findall(r"VmHWM:\s*(\d+)", await asyncio.to_thread(read_status, host))
+        figures["peak memory added, MB"] = int(peak[0]) / 1024 - before
+        began = perf_counter()
+        await host.call("read_more", cursor=re.findall('cursor="(.+?)"', page)[0])
+        return {**figures, "next page, ms": since(began)}
+
+
+def read_status(host: Host) -> str:
+    with open(f"/proc/{host.process.pid}/status", encoding="utf-8") as file:
+        return file.read()
+
+
+async def many_tools(count: int) -> Figures:
+    async with bridged(OURS, PLUGINS, tools=count) as (_, host, _):
+        began = perf_counter()
+        await host.tools()
+        return {"list, ms": since(began), "call, ms": await median_call(host), "memory, MB": resident(host)}
+
+
+async def growth(rounds: int, _: list[str]) -> None:
+    show({f"{size} MB": [await long_answer(size) for _ in range(rounds)] for size in (4, 40)})
+    show({f"{count:,} tools": [await many_tools(count) for _ in range(rounds)] for count in (100, 1000)})
+
+
+async def soak(_: int, __: list[str]) -> None:
+    async def caller() -> None:
+        for number in numbers:
+            if number % 1000 == 999:
+                upstream.expire()
+            await echo(host, str(number))
+
+    rows = {}
+    async with bridged(OURS, PLUGINS) as (upstream, host, _start):
+        for done in range(20_000, 100_001, 20_000):
+            numbers = iter(range(done - 20_000, done))
+            await asyncio.gather(*(caller() for _ in range(32)))
+            descriptors = psutil.Process(host.process.pid).num_fds()
+            rows[f"{done:,} calls"] = [{"memory, MB": resident(host), "descriptors": float(descriptors)}]
+    show(rows)
+    runs = Counter(Counter(arguments["text"] for _, arguments in upstream.calls).values())
+    print(f"No call failed. Writes by how often they ran: {dict(runs)}")
+    if runs != {1: 100_000}:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["peers", "growth", "soak"])
+    parser.add_argument("names", nargs="*", help="ours, or a peer's name")
+    parser.add_argument("--rounds", type=int, default=5, help="the median is shown")
+    options = parser.parse_args()
+    asyncio.run({"peers": peers, "growth": growth, "soak": soak}[options.what](options.rounds, options.names))
