@@ -3,11 +3,12 @@
 from pydantic import Field
 
 from ._call import Call, Event
-from ._catalogue import is_read_only, matches
+from ._catalogue import is_read_only, matches, unmatched
 from ._errors import BridgeError, Refusal, SettingsError, UpstreamError
 from ._hookspecs import hook
 from ._json import Json
 from ._plugin import Address, Command, Layer, Plugin
+from ._schema import Schema
 from ._settings import Settings, Source
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Layer",
     "Plugin",
     "Refusal",
+    "Schema",
     "Settings",
     "SettingsError",
     "Source",
@@ -28,4 +30,5 @@ __all__ = [
     "hook",
     "is_read_only",
     "matches",
+    "unmatched",
 ]

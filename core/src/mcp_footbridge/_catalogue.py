@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import difflib
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ._errors import UpstreamError
 from ._json import Json, dumps, table, too_large, without
+from ._settings import Source
 
 log = logging.getLogger("mcp_footbridge")
 
@@ -32,6 +34,15 @@ def is_tool(value: Any) -> bool:
 def matches(name: str, globs: Iterable[str]) -> bool:
     """Whether a tool's name fits any of the globs. Case counts, on every system."""
     return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+def unmatched(globs: Mapping[str, Source], names: Collection[str]) -> list[str]:
+    """A sentence for each glob that fits none of the names, with the nearest. An empty catalogue proves nothing."""
+    return [
+        f"{source}: {glob!r} matches no tool. The nearest is {difflib.get_close_matches(glob, names, 1, 0)[0]!r}."
+        for glob, source in globs.items()
+        if names and glob not in names and not any(fnmatchcase(name, glob) for name in names)
+    ]
 
 
 def is_read_only(tool: Json | None) -> bool:

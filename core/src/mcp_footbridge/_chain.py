@@ -13,6 +13,8 @@ from ._errors import BridgeError, PluginFailure, Refusal
 from ._hooks import Hook
 from ._hub import Hub
 from ._json import Json, dumps, table
+from ._plugin import Plugin
+from ._settings import Source
 
 MAX_TASKS = 1000
 
@@ -150,8 +152,18 @@ class Junction:
 class View:
     """The public `Layer` of one plugin."""
 
-    def __init__(self, hub: Hub, tier: Tier, beneath: Beneath) -> None:
-        self._hub, self._tier, self._beneath = hub, tier, beneath
+    def __init__(self, hub: Hub, tier: Tier, beneath: Beneath, plugins: list[Plugin]) -> None:
+        self._hub, self._tier, self._beneath, self._plugins = hub, tier, beneath, plugins
+
+    @property
+    def stopping(self) -> bool:
+        return self._hub.stopping
+
+    def is_local(self, tool: str) -> bool:
+        return self._hub.is_local(tool)
+
+    def named_tools(self) -> Mapping[str, Source]:
+        return {name: source for plugin in self._plugins for name, source in plugin.named_tools().items()}
 
     async def tools(self) -> Mapping[str, Json]:
         return (await self._beneath.catalogue()).tools

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from ._errors import SettingsError
 from ._json import Json
-from ._plugin import Address, Plugin
+from ._plugin import STAGES, Address, Plugin
 from ._registry import Registry, settings_of
 from ._settings import PREFIX, Given, Settings, nearest
 
@@ -50,8 +50,14 @@ class Chosen:
 @dataclass(frozen=True)
 class Config:
     core: CoreSettings
-    address: Address
+    address: Address | None
     plugins: list[Chosen]
+
+    def in_order(self) -> list[Chosen]:
+        return sorted(self.plugins, key=lambda plugin: (STAGES.index(plugin.kind.stage), plugin.name))
+
+    def tables(self) -> dict[str, Settings]:
+        return {"": self.core, **{plugin.name: plugin.settings for plugin in self.in_order()}}
 
 
 def load_config(registry: Registry, flags: Json, written: Json | None = None) -> Config:
@@ -76,7 +82,7 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
     return Config(core, _address(core), plugins)
 
 
-def _address(core: CoreSettings) -> Address:
+def _address(core: CoreSettings) -> Address | None:
     found = [
         address
         for address in (
@@ -86,7 +92,7 @@ def _address(core: CoreSettings) -> Address:
         if address.url or address.command
     ]
     if not found:
-        raise SettingsError(f"No upstream is set. Give a URL or -- COMMAND as arguments, or set {PREFIX}UPSTREAM_URL.")
+        return None
     if len({address.source.kind for address in found}) < len(found):
         raise SettingsError(f"{found[0].source} and {found[1].source} are both set. Keep one of them.")
     return min(found, key=lambda address: ("flag", "environment", "file").index(address.source.kind))

@@ -32,6 +32,11 @@ class BridgeError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the request may have run, and no word has come on how it went."""
+        return self.may_have_run
+
     def to_json(self) -> Json:
         """The JSON-RPC error object."""
         return {"code": self.code, "message": self.message, **({} if self.data is None else {"data": self.data})}
@@ -124,6 +129,10 @@ class UpstreamError(BridgeError):
 
     def to_json(self) -> Json:
         return {**(self.rpc or {}), **super().to_json()}
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.may_have_run and self.kind != "answered"
 
     @property
     def method(self) -> str:

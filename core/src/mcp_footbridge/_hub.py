@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from ._call import Event, Origin
@@ -21,11 +22,15 @@ class Peer(Protocol):
 
 class Hub:
     host: Peer
+    is_local: Callable[[str], bool]
 
     def __init__(self, secrets: Secrets) -> None:
         self.secrets = secrets
         self.tasks = Tasks()
         self.listeners: list[Hook] = []
+        self.stopping = False
+        self.attended = False
+        """Whether a person runs a command, who would rather hear of a failure than wait."""
 
     async def emit(self, event: Event) -> None:
         for listener in self.listeners:

@@ -57,9 +57,9 @@ class _Format(logging.Formatter):
 
 
 def start_logging(secrets: Secrets, level: str) -> None:
-    """Also takes over `print`, warnings and tracebacks. Libraries log their warnings alone."""
+    """Also takes over warnings and tracebacks. Libraries log their warnings alone."""
     sys.stdout.flush()
-    sys.stdout = sys.stderr = _Stream(secrets)
+    sys.stderr = _Stream(secrets)
     threading.Thread(target=_write_all, daemon=True).start()
     atexit.register(flush_log)
     handler = logging.StreamHandler(sys.stderr)

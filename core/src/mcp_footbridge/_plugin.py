@@ -49,6 +49,16 @@ class Layer(Protocol):
     async def call(self, name: str, arguments: Json, *, parent: Call | None = None) -> Json:
         """Call a tool through the layers beneath. Returns its result, or raises a `BridgeError`."""
 
+    @property
+    def stopping(self) -> bool:
+        """Whether the bridge is exiting, which is the other reason for a call to be cancelled."""
+
+    def is_local(self, tool: str) -> bool:
+        """Whether a tool's server is a child of the bridge, and so sees the same files."""
+
+    def named_tools(self) -> Mapping[str, Source]:
+        """The names and globs of tools in the settings of the plugins beneath."""
+
     def tools_changed(self) -> None:
         """Have `on_list` asked again, and tell the host to list the tools anew."""
 
@@ -77,7 +87,19 @@ class Plugin:
         self.settings = settings
         self.layer = layer
         self.log = log
+        self.problems: list[str] = []
+
+    def named_tools(self) -> Mapping[str, Source]:
+        """The names and globs of tools in this plugin's settings, so that one that can match nothing is noticed."""
+        return {}
 
     def unhook(self, *names: str) -> None:
         """In `__init__`: switch off the hooks that these settings have no use for."""
         vars(self).update(dict.fromkeys(names))
+
+    def report(self, *problems: str) -> None:
+        """Warn of settings that do not fit the upstream, once each. `mcp-footbridge check` counts them as failures."""
+        for problem in problems:
+            if problem not in self.problems:
+                self.problems.append(problem)
+                self.log.warning("%s", problem)

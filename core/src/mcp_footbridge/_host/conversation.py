@@ -178,8 +178,9 @@ class Conversation:
     async def finish(self, seconds: float) -> None:
         """Give the requests in flight a moment, then answer those that are left with an error."""
         self._closing = True
-        self._modern.leave()
+        self._modern.end_subscriptions()
         await self._tasks.wait(seconds)
+        self._bridge.hub.stopping = True
         self._tasks.cancel()
         await self._tasks.wait(0.1)
 

@@ -108,12 +108,8 @@ class ModernHost:
                 if not any(uri in other.get(_URIS, ()) for _, other in self._listening.values()):
                     self._tasks.start(self._bridge.request("resources/unsubscribe", {"uri": uri}, Origin()))
 
-    def leave(self) -> None:
-        """End the subscriptions, and the runs that wait for a host that has gone."""
+    def end_subscriptions(self) -> None:
         self._leaving.set()
-        for run in self._runs:
-            if run.parked:
-                run.task.cancel()
 
     def _tagged(self, id: Any, message: Json) -> None:
         params = eras.with_meta(message.get("params"), {eras.SUBSCRIPTION: id})

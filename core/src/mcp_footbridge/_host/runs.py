@@ -58,7 +58,13 @@ class Run(Origin):
 
     def begin(self, task: asyncio.Task[Json]) -> None:
         self.task = task
-        task.add_done_callback(lambda _: self._stirred.set())
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[Json]) -> None:
+        self._stirred.set()
+        for _, future in self._questions.values():  # from work that outlives a cancelled request
+            if not future.done():
+                future.set_exception(BridgeError("The host has given the request up."))
 
     async def open_questions(self) -> Json:
         """Wait until there are some, or until the request is over."""

@@ -83,4 +83,4 @@ class _Attempt:
             self._sender.keeper.drop(self._session)
 
     def stand_in(self) -> Json | None:
-        return self._sender.stand_in() if self.method == "initialize" else None
+        return self._sender.stand_in() if self.method == "initialize" and not self._sender.hub.attended else None

@@ -163,7 +163,7 @@ class Upstream:
         try:
             return await self.request("tools/call", call.replace().params, call._origin, call)
         except UpstreamError as error:
-            if error.may_have_run and error.kind != "answered" and not read_only:
+            if error.in_doubt and not read_only:
                 error.message += " " + IN_DOUBT
             raise
 

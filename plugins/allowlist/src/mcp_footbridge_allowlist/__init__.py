@@ -1,9 +1,6 @@
 """Shows the model only the tools that it needs. What is hidden cannot be called."""
 
-import difflib
-from functools import cached_property
-
-from mcp_footbridge import Call, Json, Plugin, Refusal, Settings, hook, is_read_only, matches
+from mcp_footbridge import Call, Json, Plugin, Refusal, Settings, Source, hook, is_read_only, matches, unmatched
 
 
 class AllowlistSettings(Settings):
@@ -20,12 +17,15 @@ class AllowlistSettings(Settings):
 class Allowlist(Plugin):
     stage = "guard"
     settings: AllowlistSettings
+    _counts = (0, 0)
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
         shown = [tool for tool in tools if self._admits(tool["name"]) and self._is_harmless(tool)]
-        if tools:
-            self._report([tool["name"] for tool in tools], len(shown))
+        if tools and (counts := (len(shown), len(tools))) != self._counts:
+            self._counts = counts
+            self.log.info("%d of %d tools are shown.", *counts)
+        self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools]))
         return shown
 
     @hook
@@ -41,19 +41,7 @@ class Allowlist(Plugin):
     def _is_harmless(self, tool: Json) -> bool:
         return not self.settings.read_only or is_read_only(tool)
 
-    @cached_property
-    def _reported(self) -> set[str]:
-        return set()
-
-    def _report(self, names: list[str], shown: int) -> None:
-        if (summary := f"{shown} of {len(names)} tools are shown.") not in self._reported:
-            self._reported.add(summary)
-            self.log.info("%s", summary)
-        for key, globs in (("allow", self.settings.allow or []), ("deny", self.settings.deny)):
-            for glob in globs:
-                if glob not in self._reported and not any(matches(name, [glob]) for name in names):
-                    self._reported.add(glob)
-                    nearest = difflib.get_close_matches(glob, names, n=1, cutoff=0)[0]
-                    self.log.warning(
-                        "%s: %r matches no tool. The nearest is %r.", self.settings.source(key), glob, nearest
-                    )
+    def named_tools(self) -> dict[str, Source]:
+        return {
+            glob: self.settings.source(key) for key in ("allow", "deny") for glob in getattr(self.settings, key) or ()
+        }

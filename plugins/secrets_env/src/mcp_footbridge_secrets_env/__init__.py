@@ -42,7 +42,6 @@ class SecretsEnv(Plugin):
 
     def __init__(self, settings: SecretsEnvSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
-        self._warned: set[str] = set()
         # Names differ in case between sources, and the environment's must win.
         names = sorted(settings.headers, key=lambda name: settings.source("headers", name).kind != "file")
         self._headers = {name.lower(): self._header(name, settings.headers[name]) for name in names}
@@ -85,7 +84,7 @@ class SecretsEnv(Plugin):
             if name in listed:
                 _remove_arguments(listed[name].get("inputSchema"), set(supplied))
             elif tools:
-                self._warn(f"[secrets_env.arguments.{name}] matches no tool of the upstream.")
+                self.report(f"[secrets_env.arguments.{name}] matches no tool of the upstream.")
 
     @hook
     def on_call(self, call: Call) -> Call | None:
@@ -155,12 +154,9 @@ class SecretsEnv(Plugin):
 
     def _register(self, secret: str, where: str) -> None:
         if not self.layer.add_secret(secret):
-            self._warn(f"{where} is too short to mask without damaging answers: an upstream that echoes it shows it.")
-
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self.log.warning("%s", message)
+            self.log.warning(
+                "%s is too short to mask without damaging answers: an upstream that echoes it shows it.", where
+            )
 
 
 def _remove_arguments(schema: object, names: set[str]) -> None:

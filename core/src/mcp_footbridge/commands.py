@@ -1,0 +1,131 @@
+"""For a plugin's commands: the same settings as serving takes, and a bridge to talk to in this process.
+
+def main(arguments: list[str]) -> int:
+    setup = Setup(Parser("count", "Count the tools.", example="count --config bridge.toml").parse(arguments))
+    return setup.run(count)
+
+async def count(client: Client) -> int:
+    print(len(await client.tools()))
+    return 0
+"""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import contextlib
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ._bridge import Bridge
+from ._client import Client, arguments_from
+from ._config import Chosen, load_config
+from ._errors import BridgeError, SettingsError
+from ._log import flush_log, start_logging
+from ._options import OptionParser, flags_of
+from ._plugin import Plugin
+from ._registry import Registry, settings_of
+from ._secrets import Secrets
+from ._settings import Settings
+
+__all__ = ["Client", "Parser", "Setup", "arguments_from", "print_table", "printable"]
+
+_T = TypeVar("_T")
+
+
+class Parser(OptionParser):
+    """An argument parser that knows `--url`, `--config`, `--plugins`, `--log-level` and `-- COMMAND…`."""
+
+    def __init__(self, name: str, description: str, *, example: str) -> None:
+        super().__init__(f"mcp-footbridge {name}", description)
+        self.epilog = f"A local server goes last, as -- COMMAND...\n\nexample:\n  mcp-footbridge {example}"
+        self.add_argument("--url", dest="upstream_url", metavar="URL", help="the server; a bare URL will do too")
+
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        words = list(arguments)
+        own = words[: words.index("--")] if "--" in words else words
+        for index, word in enumerate(own):
+            if word.lower().startswith(("http://", "https://")) and own[index - 1 : index] != ["--url"]:
+                words[index] = f"--url={word}"
+        return super().parse(words)
+
+
+class Setup:
+    """The settings, read and checked. Raises `SettingsError`."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._registry, self._secrets = Registry(), Secrets()
+        self._config = load_config(self._registry, flags_of(options))
+        self.settings: Mapping[str, Settings] = self._config.tables()
+        """By table: the core's under "", then each running plugin's, outermost first."""
+        level = self._config.core.log_level if self._config.core.source("log_level").kind != "default" else "warning"
+        start_logging(self._secrets, level)
+
+    @staticmethod
+    def installed() -> dict[str, type[Plugin]]:
+        return dict(Registry())
+
+    def mask(self, value: _T) -> _T:
+        """Secrets are known once a bridge has been opened."""
+        return self._secrets.reports.value(value)
+
+    @contextlib.asynccontextmanager
+    async def open(self, more: Mapping[str, type[Plugin]] | None = None) -> AsyncIterator[Client]:
+        """Start a bridge, with `more` plugins beside the user's. It connects when it is first asked for anything."""
+        added = [Chosen(name, kind, settings_of(kind)()) for name, kind in (more or {}).items()]
+        bridge = Bridge(replace(self._config, plugins=[*self._config.plugins, *added]), self._secrets)
+        client = Client(bridge)
+        await bridge.start()
+        try:
+            yield client
+        finally:
+            await bridge.stop(2)
+
+    def run(self, work: Callable[[Client], Awaitable[int]]) -> int:
+        """Open a bridge for `work`, and return its exit status. An error is printed, and gives status 1."""
+
+        async def opened() -> int:
+            async with self.open() as client:
+                return await work(client)
+
+        return self.run_alone(opened)
+
+    def run_alone(self, work: Callable[[], Any]) -> int:
+        """As `run`, for work that opens its own bridges."""
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+        try:
+            return int(asyncio.run(work()))
+        except SettingsError as error:
+            raise SettingsError(self.mask(str(error))) from None
+        except BridgeError as error:
+            print(f"mcp-footbridge: {error}", file=sys.stderr)
+            return 1
+        finally:
+            flush_log()
+
+
+def printable(text: str) -> str:
+    """A server's text without the control characters that could take over a terminal."""
+    return "".join(
+        one if one.isprintable() or one in "\n\t" else ascii(one)[1:-1] for one in text.replace("\r\n", "\n")
+    )
+
+
+def print_table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Columns, with numbers to the right."""
+    rows = list(rows)
+    numeric = [bool(rows) and isinstance(rows[0][column], int | float) for column in range(len(head))]
+    lines = [
+        head,
+        *(
+            [f"{cell:,}" if isinstance(cell, int | float) else printable(" ".join(cell.split())) for cell in row]
+            for row in rows
+        ),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        print("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
