@@ -1,0 +1,99 @@
+"""`mcp-footbridge audit`: what a log says, by tool."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from mcp_footbridge import Json, SettingsError
+from mcp_footbridge.commands import Parser, Setup, print_table
+
+from . import AuditSettings
+from .journal import VERSION
+
+
+def summarise(lines: Iterable[str]) -> Json:
+    durations: dict[str, list[float]] = defaultdict(list)
+    outcomes: dict[str, Counter[str]] = defaultdict(Counter)
+    deprecated: dict[str, str] = {}
+    open_writes: dict[str, Json] = {}
+    unread = 0
+    for line in filter(str.strip, lines):
+        try:
+            record = json.loads(line)
+            if record["v"] != VERSION:
+                raise ValueError
+            id, tool, time = (str(record[key]) for key in ("id", "tool", "time"))
+            if record["event"] == "write":
+                open_writes[id] = {"id": id, "tool": tool, "time": time}
+                continue
+            duration, outcome = float(record["duration_ms"]), str(record["outcome"])
+        except (ValueError, KeyError, TypeError, RecursionError):
+            unread += 1
+            continue
+        open_writes.pop(id, None)
+        durations[tool].append(duration)
+        outcomes[tool][outcome] += 1
+        if name := str(record.get("deprecated_name", "")):
+            deprecated[name] = max(time, deprecated.get(name, ""))
+    tools = {tool: _figures(sorted(durations[tool]), outcomes[tool]) for tool in durations}
+    return {
+        "tools": dict(sorted(tools.items(), key=lambda item: -item[1]["calls"])),
+        "deprecated_last_used": deprecated,
+        "writes_without_an_end": list(open_writes.values()),
+        "unreadable_lines": unread,
+    }
+
+
+def _figures(durations: list[float], outcomes: Counter[str]) -> Json:
+    def percentile(share: float) -> float:
+        return durations[math.ceil(share * len(durations)) - 1]
+
+    calls = len(durations)
+    failures = calls - outcomes["ok"]
+    return {
+        "calls": calls,
+        "failures": failures,
+        "refused": outcomes["refused"],
+        "median_ms": percentile(0.5),
+        "p95_ms": percentile(0.95),
+    }
+
+
+def main(arguments: list[str]) -> int:
+    description = (
+        "Summarise an audit log: calls, failures and latency by tool, and when deprecated names were last used."
+    )
+    parser = Parser("audit", description, example="audit --config bridge.toml")
+    parser.add_argument("file", nargs="?", type=Path, help="the log; by default the one in the settings")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse(arguments)
+    if (path := options.file) is None:
+        if not isinstance(settings := Setup(options).settings.get("audit"), AuditSettings):
+            parser.error("Name a log, or give settings that have [audit] path")
+        path = settings.path
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as lines:
+            summary = summarise(lines)
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
+    if summary["unreadable_lines"] and not (summary["tools"] or summary["writes_without_an_end"]):
+        raise SettingsError(f"{path} is no audit log of version {VERSION} in UTF-8.")
+    print(json.dumps(summary, indent=2)) if options.json else _show(summary)
+    return 0
+
+
+def _show(summary: Json) -> None:
+    rows = [[tool, *figures.values()] for tool, figures in summary["tools"].items()]
+    print_table(["tool", "calls", "failures", "refused", "median ms", "95% ms"], rows)
+    if deprecated := summary["deprecated_last_used"]:
+        print()
+        print_table(["deprecated name", "last used"], sorted(deprecated.items()))
+    if writes := summary["writes_without_an_end"]:
+        print()
+        print_table(
+            ["write that was sent and has not ended", "time"], [[write["tool"], write["time"]] for write in writes]
+        )
+    if count := summary["unreadable_lines"]:
+        print(f"\nLines left out, as they are damaged or of another version: {count}")

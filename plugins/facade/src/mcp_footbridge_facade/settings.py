@@ -1,0 +1,62 @@
+"""The facade as the user writes it."""
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from mcp_footbridge import Settings
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class UndoSettings(_Table):
+    tool: str
+    arguments: dict[str, JsonValue] | str = {}
+
+
+class StepSettings(_Table):
+    id: str | None = None
+    """The name by which later templates reach the step's result."""
+    tool: str | None = None
+    arguments: dict[str, JsonValue] | str = {}
+    value: JsonValue = None
+    """A computed result, in place of a tool."""
+    when: str | None = None
+    """An expression. If it is false the step is skipped, and its result is none."""
+    for_each: str | None = None
+    """An expression for a list. The step runs for each `item`, and its result is a list."""
+    max_items: int = Field(100, ge=1)
+    """The longest list for for_each. A longer one fails the action before any item runs."""
+    expect: str | None = None
+    """An expression that must hold of the result."""
+    otherwise: str | None = None
+    """What to say if it does not, or if the tool fails."""
+    undo: UndoSettings | None = None
+    """The call that takes the step back if a later one fails."""
+
+
+class ActionSettings(_Table):
+    title: str | None = None
+    description: str = ""
+    input: dict[str, JsonValue] = {}
+    """A JSON Schema for the action's arguments."""
+    steps: list[StepSettings] = []
+    output: JsonValue = None
+    """A template for the answer. By default, the last step's result."""
+    confirm: str | None = None
+    """A template for the question that the person is asked before the first step."""
+    destructive: bool | None = None
+    idempotent: bool | None = None
+    deprecated: str | None = None
+    """The name of the action's successor, or a sentence."""
+    deprecated_names: list[str] = []
+    """Old names that still work."""
+
+
+class FacadeSettings(Settings):
+    actions: dict[str, ActionSettings] = {}
+    """By the name that the model sees."""
+    expose: list[str] = []
+    """Globs of the upstream's tools that stay listed and callable."""
+    vars: dict[str, JsonValue] = {}
+    """Values for templates, as vars.NAME."""

@@ -1,0 +1,174 @@
+"""Sandboxed Jinja for JSON. Only what the user wrote is a template: data is never rendered."""
+
+import base64
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.environment import TemplateExpression
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+Scope = Mapping[str, Any]
+
+
+class TemplateError(Exception):
+    pass
+
+
+class Absent(Undefined):
+    """An optional input that was not given. It is false and empty, and an error only within text."""
+
+    __slots__ = ()
+    __str__ = StrictUndefined.__str__
+
+
+class Given(dict[str, Any]):
+    """An object of the input, which knows the keys that it might have had."""
+
+    declared: frozenset[str] = frozenset()
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A key wins over a method, so `order.items` is the order's items."""
+        return self._key(obj, attribute, super().getattr)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        return self._key(obj, argument, super().getitem)
+
+    def _key(self, obj: Any, key: Any, otherwise: Callable[[Any, Any], Any]) -> Any:
+        if isinstance(obj, Absent):
+            return obj
+        if isinstance(obj, dict) and isinstance(key, str):
+            if key in obj:
+                return obj[key]
+            if isinstance(obj, Given) and key in obj.declared:
+                return Absent(f"the input {key} was not given")
+            if hasattr(dict, key) and not key.startswith("_"):
+                return _Method(obj, key)
+        return otherwise(obj, key)
+
+
+class _Method(StrictUndefined):
+    """A missing key that is also a method's name: it can be called, and is undefined in every other use."""
+
+    __slots__ = ("_owner",)
+
+    def __init__(self, owner: dict[str, Any], name: str) -> None:
+        super().__init__(obj=owner, name=name)
+        self._owner = owner
+
+    unsafe_callable = alters_data = False
+    jinja_pass_arg = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._undefined_name not in ("get", "items", "keys", "values"):
+            self._fail_with_undefined_error()
+        return getattr(self._owner, str(self._undefined_name))(*arguments)
+
+
+def plain(value: Any) -> Any:
+    """A template's value as JSON, without the absent inputs in it."""
+    if isinstance(value, Absent):
+        return value
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    if value is None or isinstance(value, bool | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {str(key): item for key, one in value.items() if not isinstance(item := plain(one), Absent)}
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return [item for item in map(plain, value) if not isinstance(item, Absent)]
+    raise TemplateError(f"a {type(value).__name__} is no JSON value")
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    if isinstance(value, Absent):
+        value._fail_with_undefined_error()
+    return json.dumps(plain(value), ensure_ascii=False, indent=indent)
+
+
+def _in_text(value: Any) -> Any:
+    return as_json(value) if isinstance(value := plain(value), dict | list) else value
+
+
+def _b64encode(text: str) -> str:
+    return base64.b64encode(str(text).encode()).decode()
+
+
+def _b64decode(text: str) -> str:
+    return base64.b64decode(str(text)).decode()
+
+
+_JINJA = _Environment(
+    undefined=StrictUndefined, finalize=_in_text, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+)
+_JINJA.globals.update(b64encode=_b64encode, b64decode=_b64decode)
+_JINJA.filters.update(b64encode=_b64encode, b64decode=_b64decode, tojson=as_json)
+GLOBALS = frozenset(_JINJA.globals)
+
+
+def _lone(tree: nodes.Template) -> nodes.Expr | None:
+    if len(tree.body) != 1 or not isinstance(tree.body[0], nodes.Output):
+        return None
+    parts = [part for part in tree.body[0].nodes if not isinstance(part, nodes.TemplateData) or part.data.strip(" ")]
+    return parts[0] if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData) else None
+
+
+class Template:
+    """A string, or a table or list with strings anywhere in it."""
+
+    def __init__(self, source: Any) -> None:
+        self.names: set[str] = set()
+        self.members: set[tuple[str, str]] = set()
+        """Each `name.member` that is not called."""
+        try:
+            self._render = self._compile(source)
+        except TemplateSyntaxError as error:
+            raise TemplateError(f"{error.message} (line {error.lineno})") from None
+
+    @classmethod
+    def expression(cls, source: str) -> "Template":
+        template = source.strip() if source.lstrip().startswith("{{") else "{{ " + source + " }}"
+        compiled = cls(template)
+        if _lone(_JINJA.parse(template)) is None:  # any text would be true
+            raise TemplateError("it must be one expression")
+        return compiled
+
+    def __call__(self, scope: Scope) -> Any:
+        try:
+            return plain(self._render(scope))
+        except Exception as error:  # whatever a filter or an operator raises
+            raise TemplateError(str(error) or type(error).__name__) from None
+
+    def _compile(self, source: Any) -> Callable[[Scope], Any]:
+        if isinstance(source, dict):
+            fields = {key: self._compile(value) for key, value in source.items()}
+            return lambda scope: {key: render(scope) for key, render in fields.items()}
+        if isinstance(source, list):
+            items = [self._compile(item) for item in source]
+            return lambda scope: [render(scope) for render in items]
+        if not isinstance(source, str) or "{" not in source:
+            return lambda scope: source
+        self._inspect(tree := _JINJA.parse(source))
+        if expression := _lone(tree):
+            assignment = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)
+            return TemplateExpression(_JINJA.from_string(nodes.Template([assignment], lineno=1)), False)
+        return _JINJA.from_string(tree).render
+
+    def _inspect(self, tree: nodes.Template) -> None:
+        for kind, known in ((nodes.Filter, _JINJA.filters), (nodes.Test, _JINJA.tests)):
+            for use in tree.find_all(kind):
+                if use.name not in known:  # within a condition, Jinja would notice only when it gets there
+                    raise TemplateError(f"there is no {kind.__name__.lower()} {use.name}")
+        if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends))):
+            raise TemplateError("a template cannot load another")
+        self.names |= (names := meta.find_undeclared_variables(tree))
+        called = {id(call.node) for call in tree.find_all(nodes.Call)}
+        for member in tree.find_all(nodes.Getattr):
+            if isinstance(member.node, nodes.Name) and member.node.name in names and id(member) not in called:
+                self.members.add((member.node.name, member.attr))
