@@ -1,0 +1,75 @@
+"""`mcp-footbridge lint`: judges a catalogue as a model would meet it."""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from mcp_footbridge import Json, SettingsError, matches
+from mcp_footbridge.commands import Client, Parser, Setup, printable
+
+from .cost import in_words, size, tokens
+from .lint_rules import RULES
+
+
+def findings(tools: list[Json], ignored: list[str]) -> list[Json]:
+    return [
+        {"rule": name, "tool": tool, "message": message, "remedy": rule.remedy}
+        for name, rule in RULES.items()
+        for tool, message in rule.find(tools)
+        if name not in ignored and not matches(f"{name}:{tool}", ignored)
+    ]
+
+
+def _saved(path: Path) -> list[Json]:
+    try:
+        value: Any = json.loads(path.read_bytes())
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{path} is not valid JSON: {error}.") from None
+    for key in ("result", "tools"):
+        value = value.get(key, value) if isinstance(value, dict) else value
+    if not (isinstance(value, list) and all(isinstance(tool, dict) and "name" in tool for tool in value)):
+        raise SettingsError(f"{path} is no tools/list result: it should hold a list of tools, each with a name.")
+    return value
+
+
+def _report(tools: list[Json], ignored: list[str], as_json: bool) -> int:
+    found = findings(tools, ignored)
+    if as_json:
+        print(
+            json.dumps(
+                {"tools": len(tools), "bytes": size(tools), "tokens": tokens(size(tools)), "findings": found}, indent=2
+            )
+        )
+        return int(bool(found))
+    print(f"{in_words(tools)}.")
+    for name, group in groupby(found, lambda finding: finding["rule"]):
+        print(f"\n{name}: {RULES[name].remedy}")
+        for finding in group:
+            print(printable(f"  {finding['tool'] or 'the catalogue'}: {finding['message']}"))
+    print(f"\n{len(found) or 'No'} finding{'s' * (len(found) != 1)}.")
+    return int(bool(found))
+
+
+def main(arguments: list[str]) -> int:
+    description = "\n  ".join(["Judge the catalogue that the model would see. Exits 1 on findings.\n\nrules:", *RULES])
+    parser = Parser("lint", description, example="lint --config bridge.toml --ignore too-many-tools")
+    parser.add_argument("file", nargs="?", type=Path, help="a saved tools/list result, instead of the live catalogue")
+    parser.add_argument(
+        "--ignore", action="append", default=[], metavar="RULE[:GLOB]", help="leave a rule out, or only for some tools"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse(arguments)
+    ignored = [entry.strip() for given in options.ignore for entry in given.split(",")]
+    for entry in ignored:
+        if entry.partition(":")[0] not in RULES:
+            parser.error(f"There is no rule {entry.partition(':')[0]}")
+    if options.file:
+        return _report(_saved(options.file), ignored, options.json)
+
+    async def live(client: Client) -> int:
+        return _report(list((await client.tools()).values()), ignored, options.json)
+
+    return Setup(options).run(live)
