@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import field_validator
@@ -35,16 +35,17 @@ def _flattened(table: Any) -> Any:
         return table
     flat = {}
     for key, value in table.items():
-        if (
-            isinstance(value, dict)
-            and value
-            and "fixed" not in value
-            and all(isinstance(one, dict) for one in value.values())
-        ):
+        if _holds_rules(value):
             flat.update({f"{key}.{inner}": rule for inner, rule in _flattened(value).items()})
         else:
             flat[key] = value
     return flat
+
+
+def _holds_rules(value: Any) -> bool:
+    if not isinstance(value, dict) or "fixed" in value:  # the one key of a rule that can hold a table
+        return False
+    return bool(value) and all(isinstance(one, dict) for one in value.values())
 
 
 class Guard(Plugin):
@@ -61,21 +62,9 @@ class Guard(Plugin):
     @hook
     async def on_list(self, tools: list[Json]) -> None:
         self._guarded = {name: self._guard(tool) for name, tool in (await self.layer.tools()).items()}
-        bound = {rule for guarded in self._guarded.values() for rule in guarded.bound}
-        self.report(*unmatched(self.named_tools(), self._guarded))
-        for glob, rules in self.settings.rules.items():
-            if any(matches(name, [glob]) for name in self._guarded):
-                fate = "so that tool is refused" if glob in self._guarded else "so the rule binds nothing"
-                source = self.settings.source("rules")
-                self.report(
-                    *(
-                        f"{source}: {glob!r} has no argument {name!r}, {fate}."
-                        for name in rules
-                        if (glob, name) not in bound
-                    )
-                )
+        self.report(*unmatched(self.named_tools(), self._guarded), *self._misfits())
         for tool in tools:
-            if (guarded := self._guarded.get(tool["name"])) and guarded.bound:
+            if (guarded := self._guarded.get(tool["name"])) and any(one.declared for one in guarded.bindings):
                 tool["inputSchema"] = guarded.schema
 
     @hook
@@ -88,7 +77,18 @@ class Guard(Plugin):
             if await call.ask(f"Allow {call.name} with these arguments?\n{shown}") is None:
                 raise Refusal("The user did not allow this call, so nothing was sent. Ask them before you try again.")
             self._guard(tool).check(call.arguments)  # a link may have changed while the person thought
-        return call.replace(arguments=arguments) if arguments else call
+        return call.replace(arguments=arguments) if arguments or call.arguments else call
+
+    def _misfits(self) -> Iterator[str]:
+        bindings = [binding for guarded in self._guarded.values() for binding in guarded.bindings]
+        bound = {(one.glob, one.argument) for one in bindings if one.declared}
+        for one in bindings:
+            if (one.glob, one.argument) not in bound and one.glob not in self._guarded:
+                source = self.settings.source("rules", one.glob)
+                yield f"{source}: no tool of {one.glob!r} has the argument {one.argument!r}, so the rule binds nothing."
+        for name, guarded in self._guarded.items():
+            if guarded.fault:
+                yield f"{name} is refused: {guarded.fault}."
 
     def _guard(self, tool: Json) -> Guarded:
         name = tool["name"]
@@ -106,8 +106,9 @@ class Guard(Plugin):
     def _folders(self, glob: str, rule: Rule, local: bool) -> list[str]:
         """A relative folder starts at the settings file. For a remote server it also admits relative paths."""
         base, folders = self.settings.source("rules", glob).folder, []
-        for folder in map(str.strip, rule.within or ()):
-            here = folder if is_absolute(folder) else os.path.abspath(base / os.path.expanduser(folder))
+        for written in rule.within or ():
+            folder = os.path.expanduser(written.strip())
+            here = folder if is_absolute(folder) else os.path.abspath(base / folder)
             folders += [here] if local or is_absolute(folder) else [folder, here]
         return folders
 
@@ -125,4 +126,4 @@ def _shortened(value: Any) -> Any:
 
 def _visible(text: str) -> str:
     """Invisible characters can turn text round."""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cf", "Zl", "Zp") else c for c in text)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

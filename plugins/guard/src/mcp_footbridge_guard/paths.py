@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_PADDED_PARENT = re.compile(r"(?<![^/])\.\.(?:[ .]*|[;?#][^/]*)(?![^/])")  # as Windows and web servers read it
 
 
 def is_absolute(path: str) -> bool:
@@ -17,11 +18,12 @@ def is_absolute(path: str) -> bool:
 
 
 def _readings(path: str) -> set[str]:
-    """Servers decode percent signs, fold Unicode, take backslashes for slashes, and on Windows drop trailing spaces."""
+    """Servers trim spaces and quotes, decode percent signs, fold Unicode, and take backslashes for slashes."""
     decoded = {path, unquote(path), unquote(unquote(path))}
-    folded = decoded | {unicodedata.normalize("NFKC", one) for one in decoded if _hides_syntax(one)}
+    trimmed = decoded | {one.strip().strip("'\"") for one in decoded}
+    folded = trimmed | {unicodedata.normalize("NFKC", one) for one in trimmed if _hides_syntax(one)}
     slashed = folded | {one.replace("\\", "/") for one in folded}
-    return slashed | {re.sub(r"(?<![^/])\.\.[ .]*(?![^/])", "..", one) for one in slashed}
+    return slashed | {_PADDED_PARENT.sub("..", one) for one in slashed}
 
 
 def _hides_syntax(path: str) -> bool:

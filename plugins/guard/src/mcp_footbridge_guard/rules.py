@@ -1,6 +1,5 @@
 """A rule for one argument: what it adds to the schema, and what it refuses."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, m
 
 from mcp_footbridge import Json, Schema
 
-from .paths import is_within
+from .paths import is_absolute, is_within
 
 NO_FLAG = r"^\s*([^\s-]|$)"
 _HOST = re.compile(r"(\*\.)?([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(:\d+)?")
@@ -24,6 +23,11 @@ def _host_pattern(entry: str) -> str:
     subdomains = r"([A-Za-z0-9_-]+\.)+" if entry.startswith("*.") else ""
     port = "" if re.search(r":\d+$", entry) else r"(:\d+)?"
     return subdomains + _in_any_case(entry.removeprefix("*.")) + port
+
+
+def _url_pattern(hosts: list[str]) -> str:
+    """It admits no user name and no backslash, over which parsers disagree on the host."""
+    return rf"^{_in_any_case('https')}?://({'|'.join(map(_host_pattern, hosts))})([/?#][^\s\\]*)?$"
 
 
 class Rule(BaseModel):
@@ -46,20 +50,24 @@ class Rule(BaseModel):
 
     @field_validator("hosts")
     @classmethod
-    def _plain_hosts(cls, hosts: list[str]) -> list[str]:
-        hosts = [host.strip().lower().encode("idna").decode() for host in hosts]
+    def _plain_hosts(cls, given: list[str] | None) -> list[str] | None:
+        hosts = [host.strip().lower().encode("idna").decode() for host in given or ()]
         if not all(map(_HOST.fullmatch, hosts)):
             raise ValueError("write each as example.org, *.example.org or example.org:8443, with no scheme or path")
-        return hosts
+        return hosts or None
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
         if self.fixed is not None and self.model_fields_set != {"fixed"}:
             raise ValueError("fixed goes with no other key")
+        if self.within and self.hosts:
+            raise ValueError("a value cannot be both a path and a URL: keep within or hosts")
         if self.fixed is None and not self.within and not any(self.keywords()):
             raise ValueError("the rule demands nothing")
         if self.within is not None and not all(folder.strip() for folder in self.within):
             raise ValueError("within has an empty folder")
+        if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
+            raise ValueError("minimum is above maximum")
         self._schema.problems(None)  # compiling it finds a bad pattern
         return self
 
@@ -68,10 +76,7 @@ class Rule(BaseModel):
         if self.no_flags:
             yield "pattern", NO_FLAG
         if self.hosts:
-            yield (
-                "pattern",
-                rf"^{_in_any_case('https')}?://({'|'.join(map(_host_pattern, self.hosts))})([/?#][^\s\\]*)?$",
-            )
+            yield "pattern", _url_pattern(self.hosts)
         for keyword in ("pattern", "enum", "minimum", "maximum"):
             if (value := getattr(self, keyword)) is not None:
                 yield keyword, value
@@ -80,7 +85,8 @@ class Rule(BaseModel):
         """What a pattern would not tell a reader."""
         if self.hosts:
             return f"Must be an http or https URL on {' or '.join(self.hosts)}."
-        return f"Must be a full path within {' or '.join(folders)}." if folders else ""
+        kind = "full path" if all(map(is_absolute, folders)) else "path"
+        return f"Must be a {kind} within {' or '.join(folders)}." if folders else ""
 
     @cached_property
     def _schema(self) -> Schema:
@@ -96,21 +102,8 @@ class Rule(BaseModel):
         if self.no_flags and (isinstance(value, dict) or re.match(r"[\s\ufeff]*-", str(value))):
             return "the value must not begin with a dash, as it could be taken for a flag"
         problems = self._schema.problems(value)
-        if (problems and self.hosts) or (self.within and (problems or not is_within(value, folders, local=local))):
-            return " ".join(
-                ["the value is not allowed.", self.remark(folders), *([] if self.hosts else problems)]
-            ).rstrip(".")
-        if problems:
-            return problems[0]
-        if isinstance(value, str) and self.no_flags and _is_list_of_flags(value):
-            return "give a list as a list, not as JSON in a string"
-        return None
-
-
-def _is_list_of_flags(text: str) -> bool:
-    """Python servers parse a string that holds JSON where they expect a list."""
-    try:
-        items = json.loads(text) if text.lstrip().startswith("[") else []
-    except (ValueError, RecursionError):
-        return False
-    return any(str(item).lstrip().startswith("-") for item in items)
+        if self.hosts and not (isinstance(value, str) and re.fullmatch(_url_pattern(self.hosts), value)):
+            return f"the value is not allowed. {self.remark(folders)[:-1]}, with no user name, spaces or backslashes"
+        if self.within and not (isinstance(value, str) and is_within(value, folders, local=local)):
+            return f"the value is not allowed. {self.remark(folders)[:-1]}"
+        return problems[0] if problems else None
