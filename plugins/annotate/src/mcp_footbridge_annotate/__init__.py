@@ -23,7 +23,11 @@ class Annotate(Plugin):
 
     @hook
     def on_list(self, tools: list[Json]) -> None:
-        self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools]))
+        names = [tool["name"] for tool in tools]
+        self.report(*unmatched(self.named_tools(), names))
+        for key in self.settings.descriptions:
+            if key not in names and any(matches(name, [key]) for name in names):
+                self.report(f"{self.settings.source('descriptions', key)}: {key!r} is a glob. Name one tool.")
         for tool in tools:
             if hints := self._hints(tool["name"]):
                 given = tool.get("annotations")
