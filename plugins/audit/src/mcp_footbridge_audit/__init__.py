@@ -54,9 +54,7 @@ class Audit(Plugin):
             settings.path.parent.mkdir(parents=True, exist_ok=True)
             append(settings.path, None)
         except OSError as error:
-            raise SettingsError(
-                f"{settings.source('path')}: {settings.path} cannot be written: {error.strerror}."
-            ) from None
+            raise SettingsError(f"{settings.source('path')}: {self._unwritable(error)}") from None
 
     @hook
     async def on_event(self, event: Event) -> None:
@@ -66,15 +64,16 @@ class Audit(Plugin):
         elif event.kind == "retry":
             self._running[call.id].retries += 1
         elif event.kind == "send" and not is_read_only(event.tool):
-            try:
-                await asyncio.to_thread(append, self.settings.path, self._record("write", call), durable=True)
-            except OSError as error:
-                self._complain(error)
-                raise Refusal(
-                    "The call was not sent, because it cannot be recorded in the audit log. Tell the user."
-                ) from None
+            await self._announce(call)
         elif event.kind == "end":
             self._end(event, self._running.pop(call.id, _Running()))
+
+    async def _announce(self, write: Call) -> None:
+        try:
+            await asyncio.to_thread(append, self.settings.path, self._record("write", write), durable=True)
+        except OSError as error:
+            self.log.error("%s", self._unwritable(error))
+            raise Refusal("The call was not sent, as it cannot be recorded in the audit log. Tell the user.") from None
 
     def _end(self, event: Event, running: _Running) -> None:
         figures = {
@@ -87,7 +86,7 @@ class Audit(Plugin):
         try:
             append(self.settings.path, {**self._record("call", event.call), **figures})
         except OSError as error:  # the call has run, and withholding its result would only have it repeated
-            self._complain(error)
+            self.log.error("%s", self._unwritable(error))
 
     def _record(self, kind: str, call: Call) -> Json:
         said: Json = {"tool": call.notes.get("tool", call.name)}
@@ -105,8 +104,8 @@ class Audit(Plugin):
             "tool": said["tool"][:200],
         }
 
-    def _complain(self, error: OSError) -> None:
-        self.log.error("%s cannot be written: %s.", self.settings.path, error.strerror)
+    def _unwritable(self, error: OSError) -> str:
+        return f"{self.settings.path} cannot be written: {error.strerror or error}."
 
 
 def _outcome(event: Event) -> str:

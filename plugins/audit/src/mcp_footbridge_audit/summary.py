@@ -35,7 +35,7 @@ def summarise(lines: Iterable[str]) -> Json:
         open_writes.pop(id, None)
         durations[tool].append(duration)
         outcomes[tool][outcome] += 1
-        if name := str(record.get("deprecated_name", "")):
+        if name := str(record.get("deprecated_name") or ""):
             deprecated[name] = max(time, deprecated.get(name, ""))
     tools = {tool: _figures(sorted(durations[tool]), outcomes[tool]) for tool in durations}
     return {
@@ -62,9 +62,7 @@ def _figures(durations: list[float], outcomes: Counter[str]) -> Json:
 
 
 def main(arguments: list[str]) -> int:
-    description = (
-        "Summarise an audit log: calls, failures and latency by tool, and when deprecated names were last used."
-    )
+    description = "Summarise an audit log: calls, failures and latency by tool, and the last use of deprecated names."
     parser = Parser("audit", description, example="audit --config bridge.toml")
     parser.add_argument("file", nargs="?", type=Path, help="the log; by default the one in the settings")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -80,7 +78,10 @@ def main(arguments: list[str]) -> int:
         raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
     if summary["unreadable_lines"] and not (summary["tools"] or summary["writes_without_an_end"]):
         raise SettingsError(f"{path} is no audit log of version {VERSION} in UTF-8.")
-    print(json.dumps(summary, indent=2)) if options.json else _show(summary)
+    if options.json:
+        print(json.dumps(summary, indent=2))
+    else:
+        _show(summary)
     return 0
 
 
@@ -92,8 +93,6 @@ def _show(summary: Json) -> None:
         print_table(["deprecated name", "last used"], sorted(deprecated.items()))
     if writes := summary["writes_without_an_end"]:
         print()
-        print_table(
-            ["write that was sent and has not ended", "time"], [[write["tool"], write["time"]] for write in writes]
-        )
+        print_table(["write with no end on record", "time"], [[write["tool"], write["time"]] for write in writes])
     if count := summary["unreadable_lines"]:
         print(f"\nLines left out, as they are damaged or of another version: {count}")
