@@ -38,19 +38,20 @@ def _saved(path: Path) -> list[Json]:
 def _report(tools: list[Json], ignored: list[str], as_json: bool) -> int:
     found = findings(tools, ignored)
     if as_json:
-        print(
-            json.dumps(
-                {"tools": len(tools), "bytes": size(tools), "tokens": tokens(size(tools)), "findings": found}, indent=2
-            )
-        )
-        return int(bool(found))
+        cost = {"tools": len(tools), "bytes": size(tools), "tokens": tokens(size(tools))}
+        print(json.dumps({**cost, "findings": found}, indent=2))
+    else:
+        _show(tools, found)
+    return int(bool(found))
+
+
+def _show(tools: list[Json], found: list[Json]) -> None:
     print(f"{in_words(tools)}.")
     for name, group in groupby(found, lambda finding: finding["rule"]):
         print(f"\n{name}: {RULES[name].remedy}")
         for finding in group:
             print(printable(f"  {finding['tool'] or 'the catalogue'}: {finding['message']}"))
     print(f"\n{len(found) or 'No'} finding{'s' * (len(found) != 1)}.")
-    return int(bool(found))
 
 
 def main(arguments: list[str]) -> int:

@@ -18,11 +18,10 @@ _CHANGES = {
     *("set", "start", "stop", "submit", "update", "write"),
 }
 _NUMBER = r"(\d[\d,]*(?:\.\d+)?)(?![\d.,]*[\w%])"
-_UPPER = re.compile(
-    rf"(?:\bmax(?:imum)?(?: of| is)?|\bat most|\bup to|\bno more than|\blimit(?:ed to|:))[:\s]+{_NUMBER}\s*(\w*)", re.I
-)
-_LOWER = re.compile(rf"(?:\bmin(?:imum)?(?: of| is)?|\bat least)[:\s]+{_NUMBER}\s*(\w*)", re.I)
-_RANGE = re.compile(rf"(?:\(|\bbetween |\bfrom |\brange:? ){_NUMBER}\s*(?:-|–|\.\.|to|and)\s*{_NUMBER}", re.I)
+_THEN_NUMBER = rf"[:=\s]+{_NUMBER}\s*(\w*)"
+_UPPER = re.compile(rf"\b(?:max(?:imum)?(?: of| is)?|at most|up to|no more than|limit(?:ed to|:)){_THEN_NUMBER}", re.I)
+_LOWER = re.compile(rf"\b(?:min(?:imum)?(?: of| is)?|at least){_THEN_NUMBER}", re.I)
+_RANGE = re.compile(rf"(?:\(|[,:] |\b(?:between|from|range) ){_NUMBER}\s*(?:-|–|\.\.|to|and)\s*{_NUMBER}\s*(\w*)", re.I)
 _BRANCH = re.compile(r"\b(?:if|when|unless|otherwise|depending on)\b", re.I)
 _KEYWORDS = {"string": "Length", "array": "Items", "number": "imum", "integer": "imum"}
 
@@ -31,60 +30,79 @@ def _table(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _fields(tool: Json) -> dict[str, Json]:
-    return {name: _table(field) for name, field in _table(_table(tool.get("inputSchema")).get("properties")).items()}
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
-def _description(holder: Json) -> str:
-    return str(holder.get("description") or "")
+def _resolved(node: Any, schema: Json) -> Json:
+    """With what its `$ref` leads to, since pydantic lists each enum under `$defs`."""
+    reference = str(_table(node).get("$ref"))
+    target = schema if reference.startswith("#/") else {}
+    for key in reference.split("/")[1:]:
+        target = _table(target.get(key))
+    return {**target, **_table(node)}
+
+
+def _forms(node: Any, schema: Json) -> list[Json]:
+    node = _resolved(node, schema)
+    return [node, *(_resolved(one, schema) for key in ("allOf", "anyOf", "oneOf") for one in _items(node.get(key)))]
+
+
+def _fields(tool: Json) -> dict[str, list[Json]]:
+    """Each parameter with its forms, from every branch of the schema."""
+    schema = _table(tool.get("inputSchema"))
+    fields: dict[str, list[Json]] = {}
+    for branch in _forms(schema, schema):
+        for name, field in _table(branch.get("properties")).items():
+            fields.setdefault(name, []).extend(_forms(field, schema))
+    return fields
+
+
+def _required(tool: Json) -> list[Any]:
+    return _items(_table(tool.get("inputSchema")).get("required"))
+
+
+def _description(*holders: Json) -> str:
+    return " ".join(str(holder["description"]) for holder in holders if holder.get("description"))
 
 
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", name)]
 
 
-def _forms(field: Json) -> list[Json]:
-    return [
-        field,
-        *(_table(one) for key in ("anyOf", "oneOf") if isinstance(field.get(key), list) for one in field[key]),
-    ]
+def _mention(word: str, text: str) -> re.Match[str] | None:
+    return re.search(rf"\b{re.escape(word)}s?\b", text, re.I)
 
 
-def _switches(tool: Json) -> Iterator[tuple[str, list[str]]]:
+def _switches(tool: Json) -> Iterator[tuple[str, set[str]]]:
     """Each parameter that may choose an operation, with its options: from the schema, or quoted in its description."""
-    for name, field in _fields(tool).items():
-        if name.lower() in _SWITCHES:
-            listed = [
-                one
-                for form in _forms(field)
-                for one in (form["enum"] if isinstance(form.get("enum"), list) else [form.get("const")])
-            ]
-            quoted = re.findall(r"""['"`]([\w-]+)['"`]""", _description(field)) if name.lower() != "command" else []
-            if (
-                len(
-                    options := list(
-                        dict.fromkeys(one for one in listed if isinstance(one, str)) or dict.fromkeys(quoted)
-                    )
-                )
-                > 1
-            ):
-                yield name, options
+    for name, forms in _fields(tool).items():
+        listed = [one for form in forms for one in (*_items(form.get("enum")), form.get("const"))]
+        options = {one for one in listed if isinstance(one, str)}
+        if not options and name.lower() != "command":  # there, what is quoted is an example
+            options = set(re.findall(r"""['"`]([\w-]+)['"`]""", _description(*forms)))
+        if name.lower() in _SWITCHES and len(options) > 1:
+            yield name, options
 
 
-def _verbs(options: list[str]) -> set[str]:
+def _verbs(options: set[str]) -> set[str]:
     return {words[0] for words in map(_words, options) if words}
+
+
+def _others_depend_on(name: str, options: set[str], texts: list[str]) -> bool:
+    """One field that goes with one option, as in "if action is degrade, the tier", is only a setting's detail."""
+    named = [text for text in texts if _mention(name, text)]
+    mentioned = [option for option in options if _mention(option, " ".join(texts))]
+    return len(mentioned) > 1 or len(named) > 1 or any("depend" in text.lower() for text in named)
 
 
 def mode_switch(tool: Json) -> Iterator[str]:
     for name, options in _switches(tool):
-        others = " ".join(_description(field) for other, field in _fields(tool).items() if other != name)
-        mentioned = re.search(rf"\b{re.escape(name)}s?\b", others, re.I) or any(
-            re.search(rf"""['"`]{re.escape(one)}['"`]""", others) for one in options
-        )
-        operations = _verbs(options) & (_READS | _CHANGES)
+        others = {other: _description(*forms) for other, forms in _fields(tool).items() if other != name}
         # Options such as watch, ignore and delete are one setting's values, unless other fields come and go with them.
-        optional = _fields(tool).keys() - {name, *map(str, _required(tool))}
-        if len(_fields(tool)) > 1 and (mentioned or (operations and (optional or name.lower() == "method"))):
+        varies = name.lower() == "method" or any(other not in _required(tool) for other in others)
+        operations = _verbs(options) & (_READS | _CHANGES)
+        if (others and operations and varies) or _others_depend_on(name, options, list(others.values())):
             yield f"`{name}` chooses among {len(options)} operations, and the other fields' meaning depends on it"
 
 
@@ -96,11 +114,6 @@ def reads_and_changes(tool: Json) -> Iterator[str]:
         if reads and changes:
             yield f"it both reads ({reads}) and changes ({changes})"
             return
-
-
-def _required(tool: Json) -> list[Any]:
-    required = _table(tool.get("inputSchema")).get("required")
-    return required if isinstance(required, list) else []
 
 
 def many_required(tool: Json) -> Iterator[str]:
@@ -115,36 +128,47 @@ def long_description(tool: Json) -> Iterator[str]:
         yield f"its description branches {len(branches)} times"
 
 
-def _stated_limits(text: str, kind: str) -> Iterator[tuple[str, float]]:
-    for bound, pattern in (("max", _UPPER), ("min", _LOWER)):
+def _stated_limits(text: str, kind: str) -> dict[str, float]:
+    """By keyword of the schema."""
+
+    def fits(unit: str) -> bool:
+        return unit.lower().startswith("char") == (kind == "string") and unit.lower() not in ("kb", "mb", "gb", "bytes")
+
+    limits = {}
+    for bound, pattern in (("min", _LOWER), ("max", _UPPER)):
         for number, unit in pattern.findall(text):
-            counts_characters = unit.lower().startswith("char")
-            if counts_characters == (kind == "string") and unit.lower() not in ("kb", "mb", "gb", "bytes"):
-                yield bound, float(number.replace(",", ""))
-    if kind in ("number", "integer") and (span := _RANGE.search(text)):
-        yield from zip(("min", "max"), (float(end.replace(",", "")) for end in span.groups()), strict=True)
+            if fits(unit):
+                limits[bound] = _number(number)
+    for low, high, unit in _RANGE.findall(text):
+        if fits(unit) and _number(low) < _number(high):  # whereas a date runs downhill
+            limits.update(min=_number(low), max=_number(high))
+    return {bound + _KEYWORDS[kind]: value for bound, value in limits.items()}
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ""))
+
+
+def _said_of(name: str, tool: Json) -> Iterator[str]:
+    """What follows a parameter's name in the tool's own description, in the sentences that name no other."""
+    for sentence in re.split(r"(?<=[.!?])\s|\n", _description(tool)):
+        if (found := _mention(name, sentence)) and sum(bool(_mention(key, sentence)) for key in _fields(tool)) == 1:
+            yield sentence[found.start() :]
+
+
+def _unmet_limits(text: str, forms: list[Json]) -> Iterator[str]:
+    said = {keyword: value for form in forms for keyword, value in form.items()}
+    kinds = [one for form in forms for one in _items(form.get("type")) or [form.get("type")] if str(one) in _KEYWORDS]
+    if kinds and "enum" not in said:
+        for keyword, stated in _stated_limits(text, kinds[0]).items():
+            if said.get(keyword) != stated and f"exclusive{keyword.title()}" not in said:
+                yield f"{keyword} {stated:.15g} (the schema has {said.get(keyword, 'none')})"
 
 
 def unenforced_limit(tool: Json) -> Iterator[str]:
-    fields = _fields(tool)
-    for name, field in fields.items():
-        # The tool's own description counts where a sentence of it names this parameter and no other.
-        sentences = [
-            one
-            for one in re.split(r"(?<=[.!?])\s", _description(tool))
-            if [key for key in fields if re.search(rf"\b{re.escape(key)}\b", one)] == [name]
-        ]
-        for form in _forms(field):
-            kinds = form["type"] if isinstance(form.get("type"), list) else [form.get("type")]
-            if not (kind := next((one for one in kinds if isinstance(one, str) and one in _KEYWORDS), None)):
-                continue
-            limits = dict(_stated_limits(" ".join([*sentences, _description(field)]), kind))
-            for keyword, stated in ((bound + _KEYWORDS[kind], value) for bound, value in limits.items()):
-                present = form.get(keyword, field.get(keyword))
-                if present != stated and "enum" not in form and f"exclusive{keyword.title()}" not in form:
-                    yield f"`{name}` is described with {keyword} {stated:g}, and the schema " + (
-                        "lacks it" if present is None else f"says {present}"
-                    )
+    for name, forms in _fields(tool).items():
+        if unmet := list(_unmet_limits(" ".join([*_said_of(name, tool), _description(*forms)]), forms)):
+            yield f"`{name}` is described with {' and '.join(unmet)}"
 
 
 def missing_annotations(tool: Json) -> Iterator[str]:
@@ -165,11 +189,9 @@ def too_many_tools(tools: list[Json]) -> Iterator[tuple[str | None, str]]:
 
 
 def duplicate_name(tools: list[Json]) -> Iterator[tuple[str | None, str]]:
-    yield from (
-        (name, f"{count} tools have this name")
-        for name, count in Counter(str(tool["name"]) for tool in tools).items()
-        if count > 1
-    )
+    for name, count in Counter(str(tool["name"]) for tool in tools).items():
+        if count > 1:
+            yield name, f"{count} tools have this name"
 
 
 def _each(rule: Callable[[Json], Iterator[str]]) -> Callable[[list[Json]], Iterator[tuple[str | None, str]]]:
