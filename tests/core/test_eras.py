@@ -89,7 +89,8 @@ async def test_subscriptions(upstream, pairing):
         def subscribed():
             if upstream.protocol == LEGACY:
                 return len(upstream.seen("resources/subscribe")) > len(upstream.seen("resources/unsubscribe"))
-            return upstream.streams[-1].params["notifications"].get("resourceSubscriptions") == ["a://b"]
+            asked = [stream.params["notifications"] for stream in upstream.streams if not stream.closed]
+            return any(one.get("resourceSubscriptions") == ["a://b"] for one in asked)
 
         await eventually(lambda: sum(not stream.closed for stream in upstream.streams) == 1 and subscribed())
         for kind in ("prompts/list_changed", "tools/list_changed", "resources/updated"):
