@@ -65,7 +65,7 @@ async def test_the_core_with_the_allowlist_and_an_outside_plugin(upstream, tmp_p
 
 
 def test_the_demo_passes():
-    assert run(sys.executable, "-m", "mcp_footbridge", "demo").count("  ok ") >= 4
+    assert run(sys.executable, "-m", "mcp_footbridge", "demo").count("  ok ") == 5
 
 
 def test_the_demo_fails_if_a_plugin_does_not_do_its_job():

@@ -22,9 +22,24 @@ from mcp_footbridge import SettingsError
 
 from .demo_server import HANDBOOK, TOOLS, DemoServer
 
-PLUGINS = ["allowlist", "reinit", "secrets_env", "truncate"]
+STANDARD = ["allowlist", "reinit", "secrets_env", "truncate"]
 ALLOWED = ["save_note", "read_handbook", "whoami"]
 PAGE = 20_000
+_MEMBER = {"id": "{{ input.name }}"}
+ACTION = {
+    "description": "Set a new colleague up.",
+    "input": {"required": ["name"], "properties": {"name": {"type": "string"}}},
+    "steps": [
+        {
+            "id": "account",
+            "tool": "create_user",
+            "arguments": _MEMBER,
+            "undo": {"tool": "delete_user", "arguments": _MEMBER},
+        },
+        {"id": "seat", "tool": "check_seats", "expect": "seat.free", "otherwise": "No seat is free."},
+    ],
+    "output": "{{ input.name }} is set up.",
+}
 
 
 @dataclass
@@ -93,9 +108,18 @@ async def secret(scene: Scene) -> Finding:
     result = await scene.host.call_tool("whoami", {})
     scene.log.seek(0)
     hidden = scene.token not in result.model_dump_json() + scene.log.read()
-    return hidden and "Bearer" in _texts(result)[
-        0
-    ], f'the server echoed its token; the model read "{_texts(result)[0]}"'
+    answer = _texts(result)[0]
+    return hidden and "Bearer" in answer, f'the server echoed its token; the model read "{answer}"'
+
+
+async def action(scene: Scene) -> Finding:
+    async with _host(scene.server, scene.log, PLUGINS="facade", FACADE_ACTIONS=json.dumps({"onboard": ACTION})) as host:
+        tools = (await host.list_tools()).tools
+        first, second = [await host.call_tool("onboard", {"name": name}) for name in ("u1", "u2")]
+    return (
+        len(tools) == 1 and not first.is_error and second.is_error and scene.server.users == {"u1"},
+        f'{len(tools)} action stood for them all; when it failed half-way, the model read "{_texts(second)[0]}"',
+    )
 
 
 CHECKS: dict[str, Callable[[Scene], Awaitable[Finding]]] = {
@@ -103,6 +127,7 @@ CHECKS: dict[str, Callable[[Scene], Awaitable[Finding]]] = {
     "reinit": session,
     "truncate": pages,
     "secrets_env": secret,
+    "facade": action,
 }
 
 
@@ -117,7 +142,7 @@ def _host(server: DemoServer, log: TextIO, **settings: Any) -> Client:
 async def _perform(log: TextIO) -> bool:
     server, token = DemoServer(), "sk-demo-" + secrets.token_hex(12)
     settings = {
-        "PLUGINS": ",".join(PLUGINS),
+        "PLUGINS": ",".join(STANDARD),
         "ALLOWED_TOOLS": ",".join(ALLOWED),
         "TRUNCATE_MAX_CHARS": PAGE,
         "UPSTREAM_HEADERS": json.dumps({"Authorization": f"Bearer {token}"}),
@@ -143,7 +168,7 @@ def main(arguments: list[str]) -> int:
     argparse.ArgumentParser(
         "mcp-footbridge demo", description=description, epilog="example: mcp-footbridge demo"
     ).parse_args(arguments)
-    if missing := [name for name in PLUGINS if name not in entry_points(group="mcp_footbridge").names]:
+    if missing := [name for name in CHECKS if name not in entry_points(group="mcp_footbridge").names]:
         raise SettingsError(f"The demo shows plugins that are not installed: {', '.join(missing)}.")
     with tempfile.TemporaryFile("a+", encoding="utf-8") as log:
         passed = False

@@ -11,7 +11,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import ToolAnnotations
 
 TOOLS = 70
-_NOUNS = ["user", "team", "invoice", "order", "ticket", "report", "webhook", "key", "route", "quota", "model", "alert"]
+_NOUNS = ["team", "invoice", "order", "ticket", "report", "webhook", "key", "route", "quota", "model", "alert"]
 _VERBS = ["get", "list", "create", "update", "delete", "export"]
 HANDBOOK = "".join(
     f"## Chapter {chapter}\n\n"
@@ -31,6 +31,7 @@ class DemoServer:
 
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.users: set[str] = set()
         self.handbook_reads = 0
         self.sessions: list[bytes] = []
         self._server = MCPServer("demo-server", version="1", log_level="CRITICAL")
@@ -53,10 +54,25 @@ class DemoServer:
             """Say who is signed in."""
             return f"Signed in with {(context.headers or {}).get('authorization')}"
 
+        @self._server.tool()
+        def create_user(id: str) -> None:
+            """Create a user of the gateway."""
+            self.users.add(id)
+
+        @self._server.tool()
+        def delete_user(id: str) -> None:
+            """Delete a user of the gateway."""
+            self.users.discard(id)
+
+        @self._server.tool(annotations=read_only)
+        def check_seats() -> dict[str, bool]:
+            """Say whether every user has a seat. There is one."""
+            return {"free": len(self.users) <= 1}
+
         def administer(id: str, fields: list[str] | None = None, dry_run: bool = False) -> str:
             return f"Done for {id}."
 
-        for verb, noun in [(verb, noun) for noun in _NOUNS for verb in _VERBS][: TOOLS - 3]:
+        for verb, noun in [(verb, noun) for noun in _NOUNS for verb in _VERBS][: TOOLS - 6]:
             self._server.add_tool(administer, f"{verb}_{noun}", description=f"{verb.title()} a {noun} of the gateway.")
         self._app = self._server.streamable_http_app()
 
