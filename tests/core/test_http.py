@@ -42,7 +42,7 @@ FAULTS = {
     "broke": lambda x: x.drop(),
     "nested": lambda x: x.respond(200, b'{"id":%d,"result":{"a":%b}}' % (x.id, b"[" * 300 + b"]" * 300), JSON),
     "decompressed": lambda x: x.respond(200, b"not gzip at all", {**JSON, "Content-Encoding": "gzip"}),
-    "redirect (HTTP 303)": lambda x: x.respond(303, b"", {"Location": "/mcp"}),
+    "HTTP 303. That is a redirect": lambda x: x.respond(303, b"", {"Location": "/mcp"}),
 }
 
 

@@ -10,6 +10,7 @@ from ._json import Json
 from ._plugin import Address, Command, Layer, Plugin
 from ._schema import Schema
 from ._settings import Settings, Source
+from ._transports.served import Web
 
 __all__ = [
     "Address",
@@ -27,6 +28,7 @@ __all__ = [
     "SettingsError",
     "Source",
     "UpstreamError",
+    "Web",
     "hook",
     "is_read_only",
     "matches",

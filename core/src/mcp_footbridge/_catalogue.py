@@ -25,6 +25,8 @@ class Catalogue:
     tools: dict[str, Json]
     rest: Json = field(default_factory=dict)
     """The other members of the `tools/list` result."""
+    partial: bool = False
+    """Whether an upstream is late, so that no layer has judged its tools."""
 
 
 def is_tool(value: Any) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Mapping
-from typing import Protocol, TypeVar
+from collections.abc import Collection, Mapping
+from typing import Protocol
 
 from ._call import Call, Event
 from ._catalogue import Catalogue, by_name, is_tool
@@ -13,12 +13,8 @@ from ._errors import BridgeError, PluginFailure, Refusal
 from ._hooks import Hook
 from ._hub import Hub
 from ._json import Json, dumps, table
-from ._plugin import Plugin
-from ._settings import Source
 
 MAX_TASKS = 1000
-
-_T = TypeVar("_T")
 
 
 class Beneath(Protocol):
@@ -27,18 +23,34 @@ class Beneath(Protocol):
     async def call(self, call: Call) -> Json: ...
 
 
+class Ground(Beneath, Protocol):
+    """What lies beneath all layers: one upstream, or several."""
+
+    @property
+    def complete(self) -> bool: ...
+
+    def is_local(self, tool: str) -> bool: ...
+
+    async def prepare(self, tool: str, top: Beneath) -> None:
+        """Before a call enters the layers at `top`: see to it that they can judge it."""
+
+    async def wait_for(self, tools: Collection[str]) -> None: ...
+
+
 def task_id(result: Json) -> str | None:
     """The id of the task that stands in for a result."""
     found = (result if result.get("resultType") == "task" else table(result, "task")).get("taskId")
     return found if isinstance(found, str) and not result.keys() & {"content", "structuredContent"} else None
 
 
-async def run(hub: Hub, call: Call, beneath: Beneath) -> Json:
+async def run(hub: Hub, call: Call, beneath: Beneath, ground: Ground) -> Json:
     """One call or step, from its start to its end."""
     if not hub.listeners:
+        await ground.prepare(call.name, beneath)
         return await beneath.call(call)
     try:
         await hub.emit(Event("start", call))
+        await ground.prepare(call.name, beneath)
         result = await beneath.call(call)
     except BaseException as error:
         try:
@@ -93,7 +105,7 @@ class Tier:
         tools = given if tools is None else tools
         if not all(map(is_tool, tools)):
             raise hook.failure("it listed something that is no tool with a name")
-        return Catalogue(by_name(tools), below.rest)
+        return Catalogue(by_name(tools), below.rest, below.partial)
 
     async def call(self, call: Call) -> Json:
         onward = call
@@ -105,8 +117,10 @@ class Tier:
         if "on_list" in self.hooks:
             below = await self._beneath.catalogue()
             own = await self._own(below)
-            # Once anything is hidden, only exact names pass: a server may ignore case, or know aliases.
-            if call.name not in own.tools and not below.tools.keys() <= own.tools.keys():
+            # Once anything is hidden, or may be, only exact names pass: a server may ignore case, or know aliases.
+            if call.name not in own.tools and (
+                below.partial or not below.tools or not below.tools.keys() <= own.tools.keys()
+            ):
                 raise Refusal.unknown_tool(call.name)
         result = await self._beneath.call(onward)
         if "on_result" not in self.hooks:
@@ -130,53 +144,3 @@ class Tier:
         except BridgeError as error:
             raise _withheld(error) from error
         return result if changed is None else changed
-
-
-class Junction:
-    """The line between the policies, above, and an upstream's own plugins, below."""
-
-    def __init__(self, hub: Hub, beneath: Beneath) -> None:
-        self._hub, self._beneath = hub, beneath
-
-    async def catalogue(self) -> Catalogue:
-        return await self._beneath.catalogue()
-
-    async def call(self, call: Call) -> Json:
-        if self._hub.listeners:
-            await self._hub.emit(Event("send", call, tool=(await self.catalogue()).tools.get(call.name)))
-        below = call.replace()
-        below._above = call
-        return await self._beneath.call(below)
-
-
-class View:
-    """The public `Layer` of one plugin."""
-
-    def __init__(self, hub: Hub, tier: Tier, beneath: Beneath, plugins: list[Plugin]) -> None:
-        self._hub, self._tier, self._beneath, self._plugins = hub, tier, beneath, plugins
-
-    @property
-    def stopping(self) -> bool:
-        return self._hub.stopping
-
-    def is_local(self, tool: str) -> bool:
-        return self._hub.is_local(tool)
-
-    def named_tools(self) -> Mapping[str, Source]:
-        return {name: source for plugin in self._plugins for name, source in plugin.named_tools().items()}
-
-    async def tools(self) -> Mapping[str, Json]:
-        return (await self._beneath.catalogue()).tools
-
-    async def call(self, name: str, arguments: Json, *, parent: Call | None = None) -> Json:
-        return await run(self._hub, Call({"name": name, "arguments": arguments}, parent=parent), self._beneath)
-
-    def tools_changed(self) -> None:
-        self._tier.forget()
-        self._hub.announce("tools")
-
-    def add_secret(self, value: str) -> bool:
-        return self._hub.secrets.add(value)
-
-    def mask(self, value: _T) -> _T:
-        return self._hub.secrets.reports.value(value)

@@ -106,7 +106,13 @@ class Client:
     async def tools(self, *, raw: bool = False) -> dict[str, Json]:
         """What the model would see or, with `raw`, what the upstreams offer."""
         await self.connect()
-        return self._mask((await self._bridge.catalogue(raw=raw)).tools)
+        tools = (await self._bridge.catalogue({}, self._terminal)).tools
+        if raw:
+            tools = {}
+            for one in self._bridge.junctions:
+                for name, tool in (await one.upstream.catalogue()).tools.items():
+                    tools[one.prefix + name] = {**tool, "name": one.prefix + name}
+        return self._mask(tools)
 
     async def call(
         self, name: str, arguments: Json, *, notes: Json | None = None, progress: Callable[[Json], None] | None = None

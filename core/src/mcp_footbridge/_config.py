@@ -9,18 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import BeforeValidator, Field
 
 from ._errors import SettingsError
 from ._json import Json
-from ._plugin import STAGES, Address, Plugin
+from ._places import Chosen, Place, Words, in_order, named_places
+from ._plugin import UPSTREAM_STAGES, Address
 from ._registry import Registry, settings_of
 from ._settings import PREFIX, Given, Settings, nearest
 
 CONFIG_VARIABLE = PREFIX + "CONFIG"
 FILE_VERSION = 1
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())]
-Words = list[Annotated[str, StringConstraints(strip_whitespace=False)]]
 
 
 class CoreSettings(Settings):
@@ -28,6 +28,8 @@ class CoreSettings(Settings):
     """The server's URL, for Streamable HTTP or the older HTTP+SSE."""
     upstream_command: Words | None = Field(None, min_length=1, repr=False)
     """A local stdio server to run instead: the program, then its arguments."""
+    upstreams: dict[str, Json] = Field({}, repr=False)
+    """Further upstreams, by the name that their tools begin with."""
     plugins: list[str] | None = None
     """Exactly the plugins to run. Without it, each runs once one of its settings is given."""
     log_level: LogLevel = "info"
@@ -41,23 +43,20 @@ class CoreSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Chosen:
-    name: str
-    kind: type[Plugin]
-    settings: Settings
-
-
-@dataclass(frozen=True)
 class Config:
     core: CoreSettings
-    address: Address | None
     plugins: list[Chosen]
+    """Those that see all upstreams as one."""
+    places: list[Place]
+    """The main upstream first, if there is one."""
 
-    def in_order(self) -> list[Chosen]:
-        return sorted(self.plugins, key=lambda plugin: (STAGES.index(plugin.kind.stage), plugin.name))
+    def tables(self) -> dict[str, Chosen]:
+        """Every running plugin by its table, outermost first."""
+        own = {place.table(one): one for place in self.places for one in in_order(place.plugins)}
+        return {**{one.name: one for one in in_order(self.plugins)}, **own}
 
-    def tables(self) -> dict[str, Settings]:
-        return {"": self.core, **{plugin.name: plugin.settings for plugin in self.in_order()}}
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(one.name for one in self.tables().values()))
 
 
 def load_config(registry: Registry, flags: Json, written: Json | None = None) -> Config:
@@ -78,8 +77,18 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
     plugins = [
         Chosen(name, kind, settings_of(kind)._load(replace(given, table=name, written=tables.get(name, {}), flags={})))
         for name, kind in ((name, registry[name]) for name in names)
+        if kind.stage != "serve"
     ]
-    return Config(core, _address(core), plugins)
+    below = [plugin for plugin in plugins if plugin.kind.stage in UPSTREAM_STAGES]
+    places = named_places(registry, core, core.upstreams, core.plugins)
+    if address := _address(core):
+        places.insert(0, Place("", address, below))
+    elif places and (stray := next((plugin for plugin in below if plugin.settings._given), None)):
+        raise SettingsError(
+            f"{stray.settings._given[0][0]} would do nothing, as there is no main upstream. "
+            f"Move it to [upstreams.{places[0].name}.{stray.name}]."
+        )
+    return Config(core, [plugin for plugin in plugins if plugin not in below], places)
 
 
 def _address(core: CoreSettings) -> Address | None:
@@ -136,13 +145,16 @@ def _check_claimed(registry: Registry, running: list[str], given: Given, tables:
             raise SettingsError(
                 f"{where} is not a setting.{f' Did you mean {inner[0]}?' if inner else offer + missing}"
             )
+        if registry[key].stage == "serve":
+            raise SettingsError(f"{where} is a kind of upstream. Its keys belong in a table [upstreams.NAME].")
         if key not in running:
             raise SettingsError(f"{where} would do nothing: add {key} to the setting plugins, or remove it.")
         if not isinstance(value, dict):
             raise SettingsError(f"{where} must be a table, as in [{key}].")
 
     def owners(names: list[str]) -> dict[str, str]:
-        return {variable: name for name in names for variable in settings_of(registry[name])._variables(name)}
+        layers = [name for name in names if registry[name].stage != "serve"]
+        return {variable: name for name in layers for variable in settings_of(registry[name])._variables(name)}
 
     own = [CONFIG_VARIABLE, *CoreSettings._variables("")]
     for variable in sorted(given.environ.keys() - {*own, *owners(running)}):

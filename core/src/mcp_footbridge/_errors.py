@@ -104,6 +104,7 @@ class UpstreamError(BridgeError):
         headers: Mapping[str, str] | None = None,
         body: str = "",
         rpc: Json | None = None,
+        tool_meta: Json | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -115,6 +116,10 @@ class UpstreamError(BridgeError):
         self.body = body
         self.rpc = rpc
         """The JSON-RPC error object in the body, if there is one."""
+        self.tool_meta = tool_meta
+        """If set, a call that no hook rescues ends as a tool's error, with this as its `_meta`."""
+        self.began = 0.0
+        """When the attempt began, by `time.monotonic`."""
         self.in_session = False
         """Whether the request bore a session's id."""
         self.in_handshake = False

@@ -27,6 +27,7 @@ _RETURNS: dict[str, tuple[type, ...]] = {
     "on_address": (Address,),
     "on_headers": (Mapping,),
     "on_upstream_error": (dict,),
+    "on_request": (dict,),
 }
 
 
@@ -100,5 +101,7 @@ def _check_usable(name: str, found: pluggy.HookImpl, plugin: Plugin) -> None:
         raise TypeError(f"{name} is a wrapper, and wrappers do not work on coroutines. Use on_call and on_result")
     if found.tryfirst or found.trylast:
         raise TypeError(f"{name} has tryfirst or trylast, but the order comes from the stage and then the name")
+    if name == "on_request" and plugin.stage != "serve":
+        raise TypeError(f'{name} is for a kind of upstream, so it needs stage = "serve"')
     if name in UPSTREAM_HOOKS and plugin.stage not in UPSTREAM_STAGES:
         raise TypeError(f'{name} concerns one upstream, so it needs stage = "connect"')

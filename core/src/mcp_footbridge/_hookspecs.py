@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ._errors import UpstreamError
     from ._json import Json
     from ._plugin import Address
+    from ._transports.served import Web
 
 PROJECT = "mcp_footbridge"
 UPSTREAM_HOOKS = ("on_address", "on_headers", "on_upstream_error")
@@ -54,14 +55,19 @@ def on_event(event: Event) -> None:
 
 @_spec
 def on_address(address: Address) -> Address | None:
-    """Once, at the start: return the address with its references filled in."""
+    """Once, at the start, innermost first: return the address with its references filled in."""
 
 
 @_spec
-def on_headers() -> Mapping[str, str] | None:
-    """HTTP headers to add. Asked for on every attempt, and sent to the upstream's own origin alone."""
+def on_headers(headers: Mapping[str, str]) -> Mapping[str, str] | None:
+    """HTTP headers to add to those from beneath. Asked for on every attempt, and sent to no other origin."""
 
 
 @_spec
 def on_upstream_error(error: UpstreamError) -> Json | None:
     """A request failed. Return `await error.retry()` to send it again, or None to let the error stand."""
+
+
+@_spec
+def on_request(method: str, params: Json, web: Web) -> Json | None:
+    """For a kind of upstream: answer `tools/list` or `tools/call` in a server's place. None means no such method."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Collection
 from typing import Any, Protocol
 
 from ._call import Event, Origin
@@ -22,10 +22,9 @@ class Peer(Protocol):
 
 class Hub:
     host: Peer
-    is_local: Callable[[str], bool]
 
-    def __init__(self, secrets: Secrets) -> None:
-        self.secrets = secrets
+    def __init__(self, secrets: Secrets, running: Collection[str]) -> None:
+        self.secrets, self.running = secrets, running
         self.tasks = Tasks()
         self.listeners: list[Hook] = []
         self.stopping = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args
 
@@ -11,9 +11,9 @@ from ._call import Call
 from ._json import Json
 from ._settings import Settings, Source
 
-Stage = Literal["present", "compose", "guard", "connect", "describe"]
+Stage = Literal["present", "compose", "guard", "connect", "describe", "serve"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-UPSTREAM_STAGES = ("connect", "describe")
+UPSTREAM_STAGES = ("connect", "describe", "serve")
 
 _T = TypeVar("_T")
 
@@ -46,8 +46,19 @@ class Layer(Protocol):
     async def tools(self) -> Mapping[str, Json]:
         """The catalogue beneath, by name. It is cached and shared: do not change it."""
 
-    async def call(self, name: str, arguments: Json, *, parent: Call | None = None) -> Json:
-        """Call a tool through the layers beneath. Returns its result, or raises a `BridgeError`."""
+    async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
+        """The result of a call through the layers beneath, with `meta` as its `_meta`. Raises `BridgeError`."""
+
+    async def wait_for(self, tools: Collection[str]) -> None:
+        """Wait for the upstreams of these tools, as long as their plugins keep trying. Raises `BridgeError`."""
+
+    @property
+    def complete(self) -> bool:
+        """False while the catalogue lacks the tools of an upstream that is late."""
+
+    @property
+    def running(self) -> Collection[str]:
+        """The names of the plugins that see all upstreams as one."""
 
     @property
     def stopping(self) -> bool:
@@ -76,7 +87,11 @@ class Plugin:
     """
 
     stage: ClassVar[Stage] = "guard"
-    """Its place among the layers, outermost first: present, compose, guard, connect, describe."""
+    """Its place among the layers, outermost first: present, compose, guard, connect, describe.
+
+    With `serve` it is a kind of upstream instead. Its settings are the keys of `[upstreams.NAME]`, one of which has the
+    plugin's own name.
+    """
     always: ClassVar[bool] = False
     """Whether it runs with none of its settings given."""
     commands: ClassVar[Mapping[str, Command]] = {}
@@ -100,6 +115,6 @@ class Plugin:
     def report(self, *problems: str) -> None:
         """Warn of settings that do not fit the upstream, once each. `mcp-footbridge check` counts them as failures."""
         for problem in problems:
-            if problem not in self.problems:
+            if problem not in self.problems and self.layer.complete:
                 self.problems.append(problem)
                 self.log.warning("%s", problem)

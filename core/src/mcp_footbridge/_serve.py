@@ -33,7 +33,7 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     bridge = Bridge(config, secrets)
     conversation = Conversation(bridge, pipes.write)
     await bridge.start()
-    log.info("Version %s, with %s.", VERSION, ", ".join(bridge.plugins) or "no plugin")
+    log.info("Version %s, with %s.", VERSION, ", ".join(config.names()) or "no plugin")
 
     loop = asyncio.get_running_loop()
     grace: asyncio.Future[float] = loop.create_future()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -15,7 +16,7 @@ from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from ._errors import SettingsError
-from ._json import Json
+from ._json import Json, table, without
 
 PREFIX = "MCP_BRIDGE_"
 
@@ -82,14 +83,29 @@ class Settings(BaseSettings):
 
     @classmethod
     def _load(cls, given: Given) -> Self:
-        said = cls._gather(given)
+        return cls._of(cls._gather(given), given.table)
+
+    @classmethod
+    def _within(cls, outer: Settings, path: tuple[str, ...], but: Collection[str] = ()) -> Self:
+        """A table inside another's value, such as an upstream's own. It has no variables."""
+        said, name = [], ".".join(path)
+        for source, part in outer._given:
+            for key, value in without(reduce(table, path, part), *but).items():
+                inner = replace(source, name=f"[{name}] {key} in {source.name.partition(' in ')[2] or source}")
+                if key not in cls.model_fields:
+                    raise SettingsError(f"{inner} is not a setting.{nearest(key, [*cls.model_fields, *but])}")
+                said.append((inner, {key: value}))
+        return cls._of(said, name)
+
+    @classmethod
+    def _of(cls, said: list[tuple[Source, Json]], table: str) -> Self:
         values: Json = {}
         for _, part in said:
             values = _merge(values, part)
         try:
             settings = cls(**values)
         except ValidationError as error:
-            raise SettingsError("\n".join(_explain(said, given.table, found) for found in error.errors())) from None
+            raise SettingsError("\n".join(_explain(said, table, found) for found in error.errors())) from None
         settings._given = said
         for key, value in settings:
             if isinstance(value, Path):

@@ -22,14 +22,15 @@ from typing import Any, TypeVar
 
 from ._bridge import Bridge
 from ._client import Client, arguments_from
-from ._config import Chosen, load_config
+from ._config import load_config
 from ._errors import BridgeError, SettingsError
 from ._log import flush_log, start_logging
 from ._options import OptionParser, flags_of
-from ._plugin import Plugin
+from ._places import Chosen
+from ._plugin import UPSTREAM_STAGES, Plugin
 from ._registry import Registry, settings_of
 from ._secrets import Secrets
-from ._settings import Settings
+from ._settings import Settings, nearest
 
 __all__ = ["Client", "Parser", "Setup", "arguments_from", "print_table", "printable"]
 
@@ -59,8 +60,13 @@ class Setup:
     def __init__(self, options: argparse.Namespace) -> None:
         self._registry, self._secrets = Registry(), Secrets()
         self._config = load_config(self._registry, flags_of(options))
-        self.settings: Mapping[str, Settings] = self._config.tables()
+        self.settings: Mapping[str, Settings] = {
+            "": self._config.core,
+            **{table: one.settings for table, one in self._config.tables().items()},
+        }
         """By table: the core's under "", then each running plugin's, outermost first."""
+        self.upstreams = [place.name for place in self._config.places]
+        """Their names. The main upstream's is "", and comes first."""
         level = self._config.core.log_level if self._config.core.source("log_level").kind != "default" else "warning"
         start_logging(self._secrets, level)
 
@@ -73,10 +79,26 @@ class Setup:
         return self._secrets.reports.value(value)
 
     @contextlib.asynccontextmanager
-    async def open(self, more: Mapping[str, type[Plugin]] | None = None) -> AsyncIterator[Client]:
-        """Start a bridge, with `more` plugins beside the user's. It connects when it is first asked for anything."""
+    async def open(
+        self, more: Mapping[str, type[Plugin]] | None = None, *, upstream: str | None = None
+    ) -> AsyncIterator[Client]:
+        """Start a bridge, with `more` plugins beside the user's. It connects when it is first asked for anything.
+
+        With the name of an `upstream`, it has that one alone, under its plain names and with only its own plugins.
+        """
+        config = self._config
+        if upstream is not None:
+            if not (found := [replace(place, name="") for place in config.places if place.name == upstream]):
+                names = [name for name in self.upstreams if name]
+                raise SettingsError(
+                    f"There is no {f'upstream {upstream}' if upstream else 'main upstream'}.{nearest(upstream, names)}"
+                )
+            config = replace(config, plugins=[], places=found)
         added = [Chosen(name, kind, settings_of(kind)()) for name, kind in (more or {}).items()]
-        bridge = Bridge(replace(self._config, plugins=[*self._config.plugins, *added]), self._secrets)
+        below = [one for one in added if one.kind.stage in UPSTREAM_STAGES]
+        places = [replace(place, plugins=[*place.plugins, *below]) for place in config.places]
+        above = [*config.plugins, *(one for one in added if one not in below)]
+        bridge = Bridge(replace(config, plugins=above, places=places), self._secrets)
         client = Client(bridge)
         await bridge.start()
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 from urllib.parse import unquote_plus
@@ -21,7 +22,13 @@ from .pool import Pool
 
 MAX_REDIRECTS = 5
 ERROR_BODY_BYTES = 1024 * 1024
-_ADVICE = {401: " Check the credentials.", 403: " Check the credentials.", 407: " Check the proxy's credentials."}
+_ADVICE = {
+    302: " That is a redirect.",
+    303: " That is a redirect.",
+    401: " Check the credentials.",
+    403: " Check the credentials.",
+    407: " Check the proxy's credentials.",
+}
 
 
 def origin_of(url: httpx.URL) -> str:
@@ -56,7 +63,7 @@ class Http:
         url = _parse(address)
         self.url = url.copy_with(userinfo=b"")
         self.origin = origin_of(url)
-        self._secrets, self._plugin_headers = secrets, headers
+        self._address, self._ca_file, self._secrets, self.plugin_headers = address, ca_file, secrets, headers
         self._cookies = httpx.Cookies()
         self._has_cookies = False
         self._last_fields: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()
@@ -80,6 +87,14 @@ class Http:
             if len(value := unquote_plus(pair.partition("=")[2])) >= SHORTEST:
                 self._secrets.keep_from_reports(value)
 
+    def stranger(self, url: httpx.URL) -> Http:
+        """For another origin, which gets none of this one's headers or cookies."""
+
+        async def nothing() -> dict[str, str]:
+            return {}
+
+        return Http(replace(self._address, url=str(url)), self._ca_file, self._secrets, nothing)
+
     async def close(self) -> None:
         await self._pool.aclose()
 
@@ -88,19 +103,19 @@ class Http:
     ) -> httpx.Response:
         """Send a request. The caller reads the response to its end, or closes it."""
         for _ in range(MAX_REDIRECTS + 1):
-            fields = {**self._headers, **await self._plugin_headers(), **headers}
+            fields = {**self._headers, **await self.plugin_headers(), **headers}
             if pending:
                 pending.sent = True
             response = await self._send(verb, url, fields, body)
             if not 300 <= response.status_code < 400 or "location" not in response.headers:
                 return response
-            await response.aclose()
             # After a 302 or 303 the server may have acted, so only what is harmless is sent on.
-            harmless = verb != "POST" or (pending is not None and pending.method in ("initialize", "server/discover"))
+            greeting = pending is not None and pending.method in ("initialize", "server/discover")
             moved = response.status_code in (301, 307, 308)
+            if not (moved or greeting or verb in ("GET", "HEAD")):
+                return response
+            await response.aclose()
             url = self.within_origin(url, response.headers["location"], may_have_run=not moved)
-            if not (moved or harmless):
-                raise UpstreamError(f"The upstream answered with a redirect (HTTP {response.status_code}).", "invalid")
         raise UpstreamError(f"The upstream redirected more than {MAX_REDIRECTS} times.", "invalid", may_have_run=False)
 
     def within_origin(self, base: httpx.URL, reference: str, *, may_have_run: bool = False) -> httpx.URL:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from .._eras import UNSUPPORTED_VERSION, Hello
 from .._errors import UpstreamError
+from .._hooks import Hook
 from .._plugin import Address
 from .._tasks import Tasks
 from .._transports.http import Http
 from .._transports.link import Link, Terms
 from .._transports.local import LocalLink
 from .._transports.old_sse import OldSseLink
+from .._transports.served import ServedLink
 from .._transports.streamable import StreamableLink
 from .modern import ModernSession
 from .session import LegacySession, Session
@@ -175,3 +177,20 @@ class LocalDialer(Dialer):
 
     async def close(self) -> None:
         """Each process ends with its link."""
+
+
+class ServedDialer(Dialer):
+    def __init__(self, terms: Terms, http: Http, server: Hook) -> None:
+        super().__init__(terms)
+        self._http, self._server, self.place = http, server, http.origin
+
+    async def dial(self, hello: Hello) -> Session:
+        return await self._open(LegacySession, hello)
+
+    async def _open(self, era: type[Session], hello: Hello) -> Session:
+        session = era(ServedLink(self._terms, self._http, self._server, self._server.plugin), hello)
+        await session.open()
+        return session
+
+    async def close(self) -> None:
+        await self._http.close()

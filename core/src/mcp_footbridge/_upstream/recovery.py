@@ -83,4 +83,6 @@ class _Attempt:
             self._sender.keeper.drop(self._session)
 
     def stand_in(self) -> Json | None:
-        return self._sender.stand_in() if self.method == "initialize" and not self._sender.hub.attended else None
+        if self.method != "initialize" or self.errand.insists or self._sender.hub.attended:
+            return None
+        return self._sender.stand_in()

@@ -28,6 +28,8 @@ class Errand:
     session: Session | None = None
     """That of the latest attempt."""
     may_have_run: bool = False
+    insists: bool = False
+    """Whether it is the bridge's own handshake or ping, which only the server itself can answer."""
     read_only_in: Catalogue | None = None
     """The catalogue by which the policies took the tool for read-only."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +21,7 @@ from .._plugin import Address
 from .._transports.http import Http
 from .._transports.link import Terms
 from . import mirrors, recovery, rounds
-from .dialer import Dialer, HttpDialer, LocalDialer
+from .dialer import Dialer, HttpDialer, LocalDialer, ServedDialer
 from .keeper import Keeper
 from .listing import Listing
 from .session import Errand, Session
@@ -35,31 +36,33 @@ SLOW_SECONDS = 2
 class Upstream:
     keeper: Keeper
 
-    def __init__(self, hub: Hub, settings: CoreSettings) -> None:
-        self.hub, self._settings = hub, settings
+    def __init__(self, hub: Hub, settings: CoreSettings, *, main: bool) -> None:
+        self.hub, self._settings, self._main = hub, settings, main
         self.listing = Listing(hub, self._fetch_tools)
         self._header_hooks: list[Hook] = []
         self._error_hooks: list[Hook] = []
         self._in_order = asyncio.Lock()
-        self._absent = self._stood_in = False
+        self.absent = self._stood_in = False
 
     async def start(self, address: Address, hooks: Mapping[str, list[Hook]]) -> None:
-        for hook in hooks["on_address"]:
+        for hook in reversed(hooks["on_address"]):
             address = await hook(address=address) or address
-        self._header_hooks, self._error_hooks = hooks["on_headers"], hooks["on_upstream_error"]
+        self._header_hooks, self._error_hooks = hooks["on_headers"][::-1], hooks["on_upstream_error"]
         settings, secrets = self._settings, self.hub.secrets
         terms = Terms(self, secrets, settings.max_message_bytes, settings.request_timeout)
         dialer: Dialer
         if address.command:
             dialer = LocalDialer(terms, address)
         else:
-            dialer = HttpDialer(terms, Http(address, settings.ca_file, secrets, self._headers))
+            http = Http(address, settings.ca_file, secrets, self._headers)
+            server = hooks["on_request"]
+            dialer = ServedDialer(terms, http, server[0]) if server else HttpDialer(terms, http)
         self.keeper = Keeper(dialer, secrets, self.reconnected)
 
     async def _headers(self) -> dict[str, str]:
         headers: dict[str, str] = {}
         for hook in self._header_hooks:
-            for name, value in (await hook() or {}).items():
+            for name, value in (await hook(headers=headers) or {}).items():
                 if not (isinstance(name, str) and isinstance(value, str) and (name + value).isascii()):
                     raise hook.failure("a header's name and value must be ASCII text")
                 headers[name.lower()] = value
@@ -67,7 +70,7 @@ class Upstream:
 
     async def greet(self, hello: eras.Hello) -> Json:
         self.keeper.hello = hello
-        while not self._absent:
+        while not self.absent:
             try:
                 return await self.request("initialize", hello.params)
             except UpstreamError as error:
@@ -75,18 +78,31 @@ class Upstream:
                     raise
         return self.stand_in()
 
+    async def reach(self) -> None:
+        """Wait for a session as the host's handshake would, but fail where that gets a stand-in."""
+        if not self.keeper.current:
+            await recovery.send(self, self._error_hooks, Errand("initialize", insists=True))
+
+    async def probe(self) -> None:
+        """Wait until the server answers. Any answer will do."""
+        try:
+            await recovery.send(self, self._error_hooks, Errand("ping", insists=True))
+        except UpstreamError as error:
+            if error.in_handshake or (error.kind != "answered" and (error.status or 500) >= 500):
+                raise
+
     def stand_in(self) -> Json:
         if self.keeper.current:
             return self.keeper.current.greeting
-        self._absent = self._stood_in = True
+        self.absent = self._stood_in = True
         return eras.stand_in_greeting(self.keeper.hello)
 
     def _in_its_stead(self, method: str) -> Json | None:
         """What the stand-in announced must work while the server is away, and if it turns out to lack it."""
         session = self.keeper.current
-        if method in eras.EMPTY_LISTS and (self._absent or (session and not session.offers(method.partition("/")[0]))):
+        if method in eras.EMPTY_LISTS and (self.absent or (session and not session.offers(method.partition("/")[0]))):
             return {eras.EMPTY_LISTS[method]: []}
-        return {} if self._absent and method == "ping" else None
+        return {} if self.absent and method == "ping" else None
 
     async def request(self, method: str, params: Any, origin: Origin | None = None, call: Call | None = None) -> Json:
         if self._stood_in and (instead := self._in_its_stead(method)) is not None:
@@ -103,7 +119,7 @@ class Upstream:
         return result
 
     async def attempt(self, errand: Errand) -> Json:
-        errand.session = None
+        errand.session, began = None, time.monotonic()
         ran_before, errand.may_have_run = errand.may_have_run, True
         try:
             if errand.method == "initialize":
@@ -112,11 +128,14 @@ class Upstream:
                 errand.session = session = await self.keeper.session()
                 if errand.call and errand.read_only_in and errand.read_only_in is not self.listing.known:
                     await self._check_still_read_only(errand.call)
+                if errand.insists:
+                    await session.ping()
+                    return {}
                 result = await (
                     self._mirrored(session, errand) if session.mirrors and errand.call else session.request(errand)
                 )
         except UpstreamError as error:
-            errand.may_have_run = ran_before or error.may_have_run
+            errand.may_have_run, error.began = ran_before or error.may_have_run, began
             if errand.session:
                 error.in_session = errand.session.link.in_session
             log.debug("%s failed: %s", errand.method, self.hub.secrets.excerpt(error.message))
@@ -165,7 +184,10 @@ class Upstream:
         except UpstreamError as error:
             if error.in_doubt and not read_only:
                 error.message += " " + IN_DOUBT
-            raise
+                call.notes["outcome"] = "unknown"
+            if error.tool_meta is None:
+                raise
+            return {"content": [{"type": "text", "text": error.message}], "isError": True, "_meta": error.tool_meta}
 
     async def notify(self, message: Json) -> None:
         async with self._in_order:
@@ -188,16 +210,18 @@ class Upstream:
         return catalogue
 
     def reconnected(self) -> None:
-        if not self._absent:
+        if not self.absent:
             return self.listing.doubt()
-        self._absent = False
+        self.absent = False
         self.listing.forget()
-        self.hub.announce(*(name for name in eras.LISTS if self.keeper.current and self.keeper.current.offers(name)))
+        lists = eras.LISTS if self._main else ["tools"]
+        self.hub.announce(*(name for name in lists if self.keeper.current and self.keeper.current.offers(name)))
 
     def notified(self, message: Json, origin: Origin | None) -> None:
         if message["method"] == "notifications/tools/list_changed":
             self.listing.forget()
-        self.hub.host.notify(message, origin)
+        if self._main or not message["method"].startswith(("notifications/resources/", "notifications/prompts/")):
+            self.hub.host.notify(message, origin)
 
     async def asked(self, message: Json, origin: Origin | None) -> Json:
         return await self.hub.host.ask(message["method"], message.get("params"), origin)

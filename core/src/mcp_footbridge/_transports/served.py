@@ -1,0 +1,85 @@
+"""An upstream that speaks no MCP. A plugin answers in its place, and reaches it with the bridge's own HTTP."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable
+
+import httpx
+
+from .._eras import LEGACY
+from .._errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
+from .._json import Json, encode, table
+from .._version import VERSION
+from .http import Http, origin_of
+from .link import Link, Pending, Terms
+
+
+class Web:
+    """HTTP for one request: with the upstream's credentials, cookies, proxy, CA and limits."""
+
+    def __init__(self, http: Http, limit: int, pending: Pending) -> None:
+        self._http, self._limit, self._pending = http, limit, pending
+        self.url = http.url
+        """The upstream's own. Its query may hold a key."""
+
+    async def header_names(self) -> set[str]:
+        """Of the headers that plugins add, in lower case. They win over those given to `send`."""
+        return set(await self._http.plugin_headers())
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        """The response, read whole, whatever its status. Raises `UpstreamError` if there is none.
+
+        Redirects are followed within the origin. A request to another origin bears no credential or cookie.
+        """
+        own = origin_of(request.url) == self._http.origin
+        http = self._http if own else self._http.stranger(request.url)
+        try:
+            taken = {"host", "content-length", "transfer-encoding", *await http.plugin_headers()}
+            headers = {name: value for name, value in request.headers.items() if name not in taken}
+            response = await http.open(request.method, request.url, headers, request.read(), self._pending)
+            try:
+                body = b"" if request.method == "HEAD" else await http.read(response, self._limit, self._pending)
+            finally:
+                await response.aclose()
+        finally:
+            if not own:
+                await http.close()
+        fields = [field for field in response.headers.multi_items() if field[0] != "content-encoding"]  # it is decoded
+        return httpx.Response(
+            response.status_code, headers=httpx.Headers(fields, "utf-8"), content=body, request=response.request
+        )
+
+
+class ServedLink(Link):
+    def __init__(self, terms: Terms, http: Http, serve: Callable[..., Awaitable[Json | None]], kind: str) -> None:
+        super().__init__(terms)
+        self._http, self._serve, self._kind = http, serve, kind
+
+    def begin(self, version: str) -> None:
+        """There is nobody to tell."""
+
+    def listen(self) -> None:
+        """Such an upstream says nothing unasked."""
+
+    async def transmit(self, data: bytes, pending: Pending | None) -> None:
+        if pending is None:
+            return
+        try:
+            result = await self._served(pending, table(json.loads(data), "params"))
+        except BridgeError as error:
+            error.may_have_run |= pending.sent and not isinstance(error, UpstreamError)
+            raise
+        unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
+        # As bytes, so that it is masked and measured like any server's answer.
+        self.receive(encode({"id": pending.id, **(unknown if result is None else {"result": result})}), pending)
+
+    async def _served(self, pending: Pending, params: Json) -> Json | None:
+        web = Web(self._http, self.terms.max_bytes, pending)
+        if pending.method == "initialize":
+            await self._serve(method="tools/list", params={}, web=web)  # it is not there until that works
+            about = {"name": self._kind, "version": VERSION}
+            return {"protocolVersion": LEGACY[0], "capabilities": {"tools": {}}, "serverInfo": about}
+        if pending.method == "ping":
+            return {}
+        return await self._serve(method=pending.method, params=params, web=web)
