@@ -1,0 +1,5 @@
+from mcp_footbridge import Plugin
+
+
+class OpenApi(Plugin):
+    pass
