@@ -43,7 +43,7 @@ async def test_a_crash_costs_one_call_and_leaves_nothing_behind(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "end", [None, *(pytest.param(name, marks=posix_only) for name in ("SIGTERM", "SIGINT", "SIGHUP"))]
+    "end", [None, *(pytest.param(name, marks=posix_only) for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"))]
 )
 async def test_nothing_outlives_the_bridge(tmp_path, end):
     async with spawn(*SERVER, cwd=tmp_path) as host:

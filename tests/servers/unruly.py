@@ -43,6 +43,8 @@ for line in sys.stdin.buffer:
         "tools/call": {"content": [{"type": "text", "text": "x" * params.get("arguments", {}).get("times", 1)}]},
     }
     if method in results:  # it takes no notice of any other
+        print(json.dumps({"id": message["id"], "level": "info"}))
+        print("" if method == "tools/call" else "Working... ", end="")
         print(json.dumps({"result": results[method], "jsonrpc": "2.0", "id": message["id"]}), flush=True)
 
 linger()  # nor of the end of its input

@@ -46,8 +46,8 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop, 0))
     else:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-            loop.add_signal_handler(number, stop, 0)
+        for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "VTALRM", "XCPU"):  # each would be fatal
+            loop.add_signal_handler(signal.Signals[f"SIG{name}"], stop, 0)
     pipes.open(config.core.max_message_bytes, conversation.receive, lambda: stop(GRACE_SECONDS))
     gc.freeze()  # what was imported stays, so collections need not look at it
     gc.enable()

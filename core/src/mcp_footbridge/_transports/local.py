@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import re
 import shutil
 import sys
 from collections import deque
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import cast
 
 from .._errors import UpstreamError
-from .._json import Oversized
+from .._json import Oversized, envelope
 from .._lines import Lines
 from .._plugin import Address
 from .family import Family
@@ -23,6 +24,10 @@ log = logging.getLogger("mcp_footbridge.server")
 LONGEST_LOG_LINE = 64 * 1024
 LAST_OUTPUT_SECONDS = 0.1
 EXIT_SECONDS, TERMINATE_SECONDS = 0.5, 0.3
+_MESSAGE = re.compile(rb"(\xef\xbb\xbf)?[\s[]*\{")
+_REPLY = re.compile(rb'\{\s*"(jsonrpc|id|result|error)"')
+"""It may follow noise that lacks its newline, such as a progress bar."""
+_QUOTING = re.compile(rb"[:=<>] ?$")
 
 
 class LocalLink(Link, asyncio.SubprocessProtocol):
@@ -96,12 +101,25 @@ class LocalLink(Link, asyncio.SubprocessProtocol):
             self._line(fd, line)
 
     def _line(self, fd: int, line: bytes) -> None:
-        if not line.strip() or (fd == 1 and self.receive(line)):
+        if fd == 1:
+            line = self._noise_in(line)
+        if not line.strip():
             return
         text = "(a line that is too long)" if isinstance(line, Oversized) else line.decode("utf-8", "replace")
         text = self.terms.secrets.reports.text(text).rstrip()
         self._last_words.append(text)
         log.info("%s%s", "(skipped on stdout) " if fd == 1 else "", text[:LONGEST_LOG_LINE])
+
+    def _noise_in(self, line: bytes) -> bytes:
+        """Takes the message in a line, and returns the rest. A server's log may be JSON too, with an id or a method."""
+        if b'"jsonrpc"' not in line and not isinstance(line, Oversized):
+            return line
+        if _MESSAGE.match(line):
+            return b"" if self.receive(line) else line
+        if (start := _REPLY.search(line, 0, LONGEST_LOG_LINE)) and not _QUOTING.search(noise := line[: start.start()]):
+            reply = line[start.start() :]
+            return noise if "method" not in envelope(reply) and self.receive(reply) else line
+        return line
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd in self._lines:
