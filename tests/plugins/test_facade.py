@@ -65,6 +65,12 @@ async def test_input_is_checked(bridge, upstream, arguments, words):
         ("{{ input.note | default(none) }}", None),
         ("{{ b64decode('сеть' | b64encode) }}", "сеть"),
         ("{{ input.order.keys() | list }}", ["items"]),
+        ("{{ input.digits.replace('0', '') }}", "7"),
+        ("{{ [input.note is none, input.note == none, input.note is not none] }}", [True, True, False]),
+        ("item{{ 's' if input.size > 5 }}", "item"),
+        ("{% if input.size %}{% set word = 'a' %}{% else %}{% set word = 'b' %}{% endif %}{{ word }}", "a"),
+        ("{{ true }} {{ none }} {{ 'is ' ~ [false] }}", "true null is [false]"),
+        ("{{ b64decode(b64encode({'a': true})) }}", '{"a": true}'),
     ],
 )
 async def test_templates(bridge, upstream, template, sent):
@@ -78,12 +84,52 @@ async def test_templates(bridge, upstream, template, sent):
 
 @pytest.mark.parametrize(
     "template",
-    ["a{{ input.none }}", "{{ input.none }}", "{{ input.items }}", "{{ input.__class__ }}", "{{ input.pop('a') }}"],
+    [
+        *("a{{ input.none }}", "{{ input.none }}", "{{ input.items }}", "{{ input.none is not none }}"),
+        *("{{ 1 if input.word.title }}", "{{ 1 if [input.a].count }}", "{{ input.__class__ }}", "{{ input.pop('a') }}"),
+    ],
 )
 async def test_what_is_undefined_or_unsafe_is_an_error(bridge, upstream, template):
     async with bridge({"input": ANYTHING, "steps": [{"tool": "write", "arguments": {"text": template}}]}) as host:
-        assert "cannot be worked out" in await refused(host.call("act", a=1))
+        assert "cannot be worked out" in await refused(host.call("act", a=1, word="text"))
     assert not upstream.calls
+
+
+@pytest.mark.parametrize("field", [{"$ref": "#/$defs/Box"}, {"anyOf": [{"$ref": "#/$defs/Box"}, {"type": "null"}]}])
+async def test_input_behind_a_reference_is_closed_and_filled(bridge, field):
+    schema = {"properties": {"box": field}, "$defs": {"Box": {"properties": {"size": {"default": 2}, "note": {}}}}}
+    async with bridge({"input": schema, "output": "{{ input.box.size }} {{ input.box.note or '-' }}"}) as host:
+        assert "colour" in await refused(host.call("act", box={"colour": "red"}))
+        assert await said(host.call("act", box={})) == "2 -"
+
+
+async def test_data_in_an_answer_keeps_its_spaces(bridge):
+    async with bridge({"input": ANYTHING, "output": " {{ input.code }}\n"}) as host:
+        assert await said(host.call("act", code="  pass\n")) == "  pass\n"
+
+
+async def test_a_hidden_tool_cannot_be_called_while_the_list_is_empty_or_changing(bridge, upstream):
+    def outdated(exchange):
+        upstream.notify("notifications/tools/list_changed")
+        asyncio.get_running_loop().call_later(0.05, exchange.reply, {"tools": everything})
+
+    everything, upstream.tools = upstream.tools, []
+    async with bridge({"output": "x"}) as host:
+        assert "Unknown tool" in await refused(host.call("write"))
+        upstream.tools = everything[:1]
+        upstream.script("tools/list", outdated, times=2)
+        assert list(await host.tools()) == ["act"]
+        assert "Unknown tool" in await refused(host.call("write"))
+    assert not upstream.calls
+
+
+@pytest.mark.parametrize("guard", [{"confirm": ["take"]}, {"rules": {"take": {"nothing": {"no_flags": True}}}}])
+async def test_an_action_whose_later_step_the_guard_must_refuse_does_not_begin(bridge, upstream, guard, caplog):
+    async with bridge({"steps": [{"tool": "write"}, {"tool": "take"}]}, plugins={"guard": Guard}, guard=guard) as host:
+        host.capabilities = {}
+        await host.handshake()
+        assert "Nothing was done" in await refused(host.call("act"))
+    assert not upstream.calls and "act is refused. take is" in caplog.text
 
 
 async def test_each_run_has_an_id_that_its_steps_share(bridge, upstream):
@@ -180,6 +226,9 @@ async def test_old_names_and_old_actions_point_to_the_new(bridge):
         ({"steps": [{"id": "a", "value": 1}, {"id": "a", "value": 1}]}, "nor used before"),
         ({"steps": [{"tool": "write", "value": 1}]}, "either tool or value"),
         ({"steps": [{"tool": "write", "expcet": "1"}]}, "act.steps.1.expcet: no such key"),
+        ({"steps": [{"tool": "write", "arguments": "id=3"}]}, "arguments must be a table"),
+        ({"steps": [{"tool": "write", "accept": [200]}]}, "accept.1: .* 400"),
+        ({"output": "x", "deprecated": "act"}, "not itself"),
         ({"output": "x", "deprecated": "nothing"}, "nothing, which is no action"),
     ],
 )

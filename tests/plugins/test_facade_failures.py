@@ -82,7 +82,9 @@ async def test_the_finished_items_of_a_failed_for_each_are_undone(bridge, upstre
     assert undone(upstream) == [2, 1, "second", "first"]
 
 
-@pytest.mark.parametrize("loss", [lambda x: x.drop(), lambda x: x.respond(504)])
+@pytest.mark.parametrize(
+    "loss", [lambda x: x.drop(), lambda x: x.respond(504), lambda x: x.fail(-32001, "Request timed out")]
+)
 async def test_nothing_is_undone_or_repeated_after_a_write_in_doubt(bridge, upstream, loss):
     upstream.script("api_last", loss)
     async with bridge(LAST) as host:
@@ -90,6 +92,42 @@ async def test_nothing_is_undone_or_repeated_after_a_write_in_doubt(bridge, upst
     assert [name for name, _ in upstream.calls] == ["api_create", "api_create", "api_last"]
     assert "still in effect: first, second." in answer and "May or may not have taken effect: last." in answer
     assert "127.0.0.1" not in answer
+
+
+async def test_a_write_that_crashed_is_to_be_checked(bridge, upstream):
+    upstream.script("api_last", lambda x: x.fail(-32603, "no route to db:5432, [::1]:80 or pay.corp.example.com"))
+    async with bridge(LAST) as host:
+        answer = await refused(host.call("act"))
+    assert "no route to [address], [address] or [address]" in answer
+    assert "Undone: first, second." in answer and "may have changed something: last" in answer
+
+
+async def test_a_cancelled_write_that_was_turned_away_is_not_sent_again(bridge, upstream):
+    def busy(exchange):
+        host.notify("notifications/cancelled", {"requestId": "doomed"})
+        exchange.respond(429)
+
+    upstream.script("api_last", busy, times=1)
+    async with bridge(LAST) as host:
+        host.send("tools/call", {"name": "act"}, "doomed")
+        await eventually(lambda: "first" in undone(upstream))
+    assert [name for name, _ in upstream.calls].count("api_last") == 1
+
+
+async def test_cancellation_ends_the_question_that_a_write_waits_for(bridge, upstream):
+    async def ask(exchange):
+        exchange.open_stream()
+        exchange.event({"id": "q", "method": "elicitation/create", "params": {"message": "Sure?"}})
+        assert "error" in await upstream.answers.get()
+        exchange.reply(text("no answer", isError=True))
+
+    upstream.script("api_last", ask)
+    async with bridge(LAST) as host:
+        host.answers.clear()
+        host.send("tools/call", {"name": "act"}, "doomed")
+        await eventually(lambda: host.requests)
+        host.notify("notifications/cancelled", {"requestId": "doomed"})
+        await eventually(lambda: undone(upstream) == ["second", "first"])
 
 
 async def test_a_lost_read_leaves_no_doubt(bridge, upstream):
@@ -147,10 +185,11 @@ async def test_cancellation_lets_a_running_write_finish_and_then_undoes(bridge, 
     assert undone(upstream) == ["third", "second", "first"][read_only:] and "api_last" not in dict(upstream.calls)
 
 
-async def test_on_exit_what_stands_is_logged(bridge, upstream):
+@pytest.mark.parametrize("protocol", [LEGACY, MODERN])
+async def test_on_exit_what_stands_is_logged(bridge, upstream, protocol):
     upstream.script("api_last", lambda x: None)
     env = {"MCP_BRIDGE_FACADE_ACTIONS": json.dumps({"act": {"steps": [write("first"), LAST]}})}
-    async with spawn(upstream.url, env=env) as host:
+    async with spawn(upstream.url, env=env, protocol=protocol) as host:
         await host.handshake()
         reply = host.send("tools/call", {"name": "act"})
         await eventually(lambda: "api_last" in dict(upstream.calls))

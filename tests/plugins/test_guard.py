@@ -244,6 +244,14 @@ async def test_the_schema_binds_without_any_rule_and_follows_the_upstream(upstre
         await said(host.call("t", n=6))
 
 
+async def test_a_sloppy_keyword_is_skipped_and_the_rest_still_binds(bridge):
+    schema = holding(v={"type": "string", "pattern": r"^[\w-.]+\Z", "required": True}) | {"required": None}
+    async with bridge(schema, {"v": {"no_flags": True}}) as host:
+        await said(host.call("t", v="a"))
+        assert "string" in await refused(host.call("t", v=1))
+        await refused(host.call("t", v="-a"))
+
+
 async def test_a_reference_is_never_fetched(upstream, bridge, caplog):
     async with FakeUpstream() as other, bridge(holding(v={"$ref": other.url}), {"v": {"no_flags": True}}) as host:
         assert "cannot be checked" in await refused(host.call("t", v="a"))

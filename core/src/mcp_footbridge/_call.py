@@ -54,13 +54,18 @@ class Call:
         twin.id, twin.notes, twin._above = self.id, self.notes, self._above
         return twin
 
+    @property
+    def can_ask(self) -> bool:
+        """Whether the host can put a question to the person."""
+        modes = self._origin.capabilities.get("elicitation")
+        return isinstance(modes, dict) and ("form" in modes or "url" not in modes)
+
     async def ask(self, message: str, schema: Json | None = None) -> Json | None:
         """Ask the person, and wait. Returns the fields of `schema` as filled in, or None if they did not accept.
 
         Without a schema the question is a plain confirmation. Raises `Refusal` where the host cannot ask.
         """
-        modes = self._origin.capabilities.get("elicitation")
-        if not isinstance(modes, dict) or ("url" in modes and "form" not in modes):
+        if not self.can_ask:
             raise Refusal("This call needs an answer from the user, and the host cannot ask: it has no elicitation.")
         question = {"message": message, "requestedSchema": schema or {"type": "object", "properties": {}}}
         answer = await self._origin.ask("elicitation/create", question)
@@ -71,13 +76,16 @@ class Call:
 class Event:
     """A moment in the life of a call, or of a step that a plugin made.
 
+    - `plan`: a step with this name may follow, as a call of its own. This one has no arguments, and no other event.
     - `start`: it enters the layers.
     - `send`: every policy has let it pass, and it goes to its upstream. `tool` is its definition, if it is listed.
     - `retry`: it is about to be sent again, after `error`.
     - `end`: it has a `result`, or an `error`, which is `asyncio.CancelledError` for a cancelled call.
+
+    Later releases may add kinds.
     """
 
-    kind: Literal["start", "send", "retry", "end"]
+    kind: Literal["plan", "start", "send", "retry", "end"]
     call: Call
     tool: Json | None = field(default=None, kw_only=True)
     result: Json | None = field(default=None, kw_only=True)

@@ -27,6 +27,8 @@ class Catalogue:
     """The other members of the `tools/list` result."""
     partial: bool = False
     """Whether an upstream is late, so that no layer has judged its tools."""
+    composed: frozenset[str] = frozenset()
+    """The tools that plugins of the stage compose have added."""
 
 
 def is_tool(value: Any) -> bool:

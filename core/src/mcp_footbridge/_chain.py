@@ -73,10 +73,10 @@ def _withheld(error: BridgeError) -> PluginFailure:
 
 
 class Tier:
-    """One plugin's place in the chain."""
+    """One plugin's place in the chain. Those that compose stand side by side: none sees or hides another's tools."""
 
-    def __init__(self, hub: Hub, beneath: Beneath) -> None:
-        self._hub, self._beneath = hub, beneath
+    def __init__(self, hub: Hub, beneath: Beneath, *, composes: bool) -> None:
+        self._hub, self._beneath, self.composes = hub, beneath, composes
         self.hooks: Mapping[str, Hook] = {}
         self._listed: tuple[Catalogue, asyncio.Task[Catalogue]] | None = None
         self._tasks: dict[str, Call] = {}
@@ -100,12 +100,16 @@ class Tier:
 
     async def _list(self, below: Catalogue) -> Catalogue:
         hook = self.hooks["on_list"]
-        given = json.loads(dumps(list(below.tools.values())))
+        beside = below.composed if self.composes else frozenset()
+        given = json.loads(dumps([tool for name, tool in below.tools.items() if name not in beside]))
         tools = await hook(tools=given)
         tools = given if tools is None else tools
         if not all(map(is_tool, tools)):
             raise hook.failure("it listed something that is no tool with a name")
-        return Catalogue(by_name(tools), below.rest, below.partial)
+        own = by_name(tools)
+        composed = beside | (own.keys() - below.tools.keys()) if self.composes else beside
+        own.update({name: tool for name, tool in below.tools.items() if name in beside and name not in own})
+        return Catalogue(own, below.rest, below.partial, frozenset(composed))
 
     async def call(self, call: Call) -> Json:
         onward = call

@@ -50,7 +50,7 @@ def on_result(call: Call, result: Json) -> Json | None:
 
 @_spec
 def on_event(event: Event) -> None:
-    """A call or step starts, is sent, is sent again or ends. Raising `Refusal` before the end stops it."""
+    """A call or step is planned, starts, is sent, is sent again or ends. `Refusal` before the end stops it."""
 
 
 @_spec

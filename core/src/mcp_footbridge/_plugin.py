@@ -49,8 +49,11 @@ class Layer(Protocol):
     async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
         """The result of a call through the layers beneath, with `meta` as its `_meta`. Raises `BridgeError`."""
 
-    async def wait_for(self, tools: Collection[str]) -> None:
-        """Wait for the upstreams of these tools, as long as their plugins keep trying. Raises `BridgeError`."""
+    async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
+        """Before a series of calls that should not end half-way. Raises `BridgeError` if one is bound to fail.
+
+        It waits for the tools' upstreams as long as their plugins keep trying, and sends the event `plan` for each.
+        """
 
     @property
     def complete(self) -> bool:
@@ -107,6 +110,10 @@ class Plugin:
     def named_tools(self) -> Mapping[str, Source]:
         """The names and globs of tools in this plugin's settings, so that one that can match nothing is noticed."""
         return {}
+
+    def status(self) -> str | None:
+        """A line for `mcp-footbridge check`, which asks once the upstream has been tried."""
+        return None
 
     def unhook(self, *names: str) -> None:
         """In `__init__`: switch off the hooks that these settings have no use for."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ._call import Call
+from ._call import Call, Event
 from ._chain import Beneath, Ground, Tier, run
 from ._errors import SettingsError
 from ._hooks import Hook, hooks_of
@@ -38,8 +38,8 @@ class Stack:
         """Outermost first."""
         self.plugins: dict[Chosen, Plugin] = {}
         for one in reversed(in_order(chosen)):
-            tier = Tier(hub, self.top)
-            beneath = floor if one.kind.stage == "compose" else self.top
+            tier = Tier(hub, self.top, composes=one.kind.stage == "compose")
+            beneath = floor if tier.composes else self.top
             view = View(hub, tier, beneath, ground, [*lower, *self.plugins.values()])
             try:
                 plugin = one.kind(one.settings, view, log.getChild(one.name))
@@ -54,7 +54,7 @@ class Stack:
             if tier.hooks.keys() & {"on_list", "on_call", "on_result"}:
                 self.tiers.append(tier)
                 self.top = tier
-            if one.kind.stage != "compose":  # those stand side by side: none hides tools from another
+            if not tier.composes:
                 floor = self.top
 
 
@@ -89,8 +89,10 @@ class View:
     async def tools(self) -> Mapping[str, Json]:
         return (await self._beneath.catalogue()).tools
 
-    async def wait_for(self, tools: Collection[str]) -> None:
+    async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
         await self._ground.wait_for(tools)
+        for name in sorted(tools):
+            await self._hub.emit(Event("plan", Call({"name": name}, parent=parent)))
 
     async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
         params = {"name": name, "arguments": arguments, **({"_meta": meta} if meta else {})}

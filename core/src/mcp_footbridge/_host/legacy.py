@@ -20,14 +20,14 @@ class LegacyRequest(Origin):
         self._host = host
 
     async def ask(self, method: str, params: Any) -> Json:
-        return await self._host.ask(method, params)
+        return await self._host.ask(method, params, self)
 
 
 class LegacyHost:
     def __init__(self, bridge: Bridge, outbox: Outbox) -> None:
         self._bridge, self._outbox = bridge, outbox
         self.capabilities: Json = {}
-        self._questions: dict[int, asyncio.Future[Json]] = {}
+        self._questions: dict[int, tuple[asyncio.Future[Json], Origin | None]] = {}
         self._ids = itertools.count(1)
         self._held: list[Json] | None = None
 
@@ -35,12 +35,23 @@ class LegacyHost:
         """The result, and the reply's unknown members."""
         if method != "initialize":
             origin = LegacyRequest(self, extras)
-            return await self._bridge.request(method, params, origin), origin.reply_extras
+            try:
+                return await self._bridge.request(method, params, origin), origin.reply_extras
+            except asyncio.CancelledError:
+                self._withdraw(origin)
+                raise
         if not isinstance(params, dict):
             raise BridgeError("initialize needs its parameters.", code=INVALID_PARAMS)
         self.capabilities = table(params, "capabilities")
         self._held = self._held or []  # the upstream may speak up before the host has its answer
         return await self._bridge.greet(Hello(params)), {}
+
+    def _withdraw(self, origin: Origin) -> None:
+        """Work that outlives a cancelled request must not wait for an answer that will never come."""
+        for id, (future, about) in self._questions.items():
+            if about is origin and not future.done():
+                self.notify(build("notifications/cancelled", {"requestId": id}))
+                future.set_exception(BridgeError("The host has given the request up."))
 
     def greeted(self) -> None:
         held, self._held = self._held or [], None
@@ -56,11 +67,11 @@ class LegacyHost:
     async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json:
         if self._held is not None:  # the server may be holding its greeting back until it has the answer
             asyncio.get_running_loop().call_later(1, self.greeted)
-        id = next(self._ids)
-        self._questions[id] = asyncio.get_running_loop().create_future()
+        id, future = next(self._ids), asyncio.get_running_loop().create_future()
+        self._questions[id] = future, origin
         self.notify(build(method, params, id=id))
         try:
-            return await self._questions[id]
+            return dict(await future)
         except asyncio.CancelledError as error:
             reason = {"reason": error.args[0]} if error.args and isinstance(error.args[0], str) else {}
             self.notify(build("notifications/cancelled", {"requestId": id, **reason}))
@@ -70,5 +81,5 @@ class LegacyHost:
 
     def question(self, id: Any) -> asyncio.Future[Json] | None:
         """The open question with this id."""
-        future = self._questions.get(id) if type(id) is int else None
+        future = self._questions[id][0] if type(id) is int and id in self._questions else None
         return None if future is None or future.done() else future

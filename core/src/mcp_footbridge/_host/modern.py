@@ -81,6 +81,8 @@ class ModernHost:
                 }
             return run.task.result()
         except asyncio.CancelledError as error:
+            if self._bridge.hub.stopping:  # the request is cancelled too, and a plugin may have last words
+                return await run.task
             run.task.cancel(*error.args[:1])
             raise
         except BridgeError as error:

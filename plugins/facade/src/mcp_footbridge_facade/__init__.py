@@ -2,7 +2,7 @@
 
 import logging
 
-from mcp_footbridge import Call, Event, Json, Layer, Plugin, SettingsError, hook
+from mcp_footbridge import Call, Command, Event, Json, Layer, Plugin, SettingsError, hook
 
 from .settings import FacadeSettings
 
@@ -10,6 +10,7 @@ from .settings import FacadeSettings
 class Facade(Plugin):
     stage = "compose"
     settings: FacadeSettings
+    commands = {"facade": Command("try an action, and show each step", f"{__name__}.trial:main")}
 
     def __init__(self, settings: FacadeSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
@@ -23,8 +24,8 @@ class Facade(Plugin):
         self._front = Front(settings, layer, log)
 
     @hook
-    async def on_list(self, tools: list[Json]) -> list[Json]:
-        shown, problems = await self._front.listed(tools)
+    def on_list(self, tools: list[Json]) -> list[Json]:
+        shown, problems = self._front.listed(tools)
         self.report(*problems)
         return shown
 
@@ -35,8 +36,11 @@ class Facade(Plugin):
 
     @hook
     def on_event(self, event: Event) -> None:
-        if event.kind == "send" and event.call.parent and (run := event.call.parent.notes.get("facade.run")):
-            run.sent()
+        if event.call.parent and (run := event.call.parent.notes.get("facade.run")):
+            if event.kind == "send":
+                run.sent()
+            elif event.kind == "retry":
+                run.retrying()
 
     @hook
     def on_stop(self) -> None:

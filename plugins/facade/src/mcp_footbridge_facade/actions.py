@@ -15,7 +15,7 @@ TOOL_NAME = re.compile(r"[\w.-]{1,128}")
 _RESERVED = {"input", "vars", "run", "item", "error", "true", "false", "none", "True", "False", "None", *GLOBALS}
 
 
-def _offer(name: str, known: Iterable[str]) -> str:
+def offer(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(known), 1)
     return f" Did you mean {close[0]}?" if close else ""
 
@@ -39,18 +39,24 @@ class _Compiler:
         except TemplateError as error:
             raise SettingsError(f"{self.where}: {key} is a bad template: {error}.") from None
         known = {"input", "vars", "run", *own, *self.done, *GLOBALS, *(self._variables.keys() - self.all_steps)}
-        for name in sorted(template.names - known):
+        for name in sorted(template.names - template.assigned - known):
             why = (
                 "a step that has not run by then."
                 if name in self.all_steps
-                else f"which is unknown.{_offer(name, known)}"
+                else f"which is unknown.{offer(name, known)}"
             )
             raise SettingsError(f"{self.where}: {key} refers to {name}, {why}")
         for name, member in sorted(template.members):
             if name in self._members and member not in self._members[name]:
-                offer = _offer(member, self._members[name])
-                raise SettingsError(f"{self.where}: {key} refers to {name}.{member}, which is not declared.{offer}")
+                hint = offer(member, self._members[name])
+                raise SettingsError(f"{self.where}: {key} refers to {name}.{member}, which is not declared.{hint}")
         self.used |= template.names
+        return template
+
+    def table(self, key: str, source: Any, *own: str) -> Template:
+        template = self.compile(key, source, *own)
+        if isinstance(source, str) and not template.is_lone:
+            raise SettingsError(f"{self.where}: {key} must be a table, or one {{{{ … }}}} that gives a table.")
         return template
 
     def optional(self, key: str, source: Any, *own: str, expression: bool = False) -> Template | None:
@@ -72,14 +78,15 @@ class Step:
         compiler.used = set()
         self.for_each = compiler.optional("for_each", settings.for_each, expression=True)
         self.when = compiler.optional("when", settings.when, *item, expression=True)
-        self.body = compiler.compile(
-            *(("arguments", settings.arguments) if self.tool else ("value", settings.value)), *item
-        )
+        if self.tool:
+            self.body = compiler.table("arguments", settings.arguments, *item)
+        else:
+            self.body = compiler.compile("value", settings.value, *item)
         self.expect = compiler.optional("expect", settings.expect, id, *item, expression=True)
         self.otherwise = compiler.optional("otherwise", settings.otherwise, id, "error", *item)
         self.undo = settings.undo and (
             settings.undo.tool.strip(),
-            compiler.compile("undo", settings.undo.arguments, id, *item),
+            compiler.table("undo", settings.undo.arguments, id, *item),
         )
         self.needs = compiler.used & compiler.done
 

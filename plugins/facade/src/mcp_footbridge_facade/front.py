@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 
-from mcp_footbridge import Call, Json, Layer, Refusal, SettingsError, matches, unmatched
+from mcp_footbridge import BridgeError, Call, Json, Layer, Refusal, SettingsError, matches, unmatched
 
 from .actions import TOOL_NAME, Action
 from .ledger import Failure, account
@@ -39,6 +40,8 @@ class Front:
                 )
         for action in self._actions:
             successor = (action.settings.deprecated or "").strip()
+            if self.by_name.get(successor) is action:
+                raise SettingsError(f"The action {action.name}: deprecated must name its successor, not itself.")
             if (
                 TOOL_NAME.fullmatch(successor)
                 and successor not in self.by_name
@@ -46,16 +49,16 @@ class Front:
             ):
                 raise SettingsError(f"The action {action.name}: deprecated names {successor}, which is no action.")
 
-    async def listed(self, tools: list[Json]) -> tuple[list[Json], list[str]]:
-        """The tools to show, and what does not fit the upstream. Tools that other plugins composed stay."""
-        below = await self._layer.tools()
+    def listed(self, tools: list[Json]) -> tuple[list[Json], list[str]]:
+        """The tools to show, and what does not fit the upstream."""
+        below = {tool["name"]: tool for tool in tools}
         problems = unmatched(dict.fromkeys(self._settings.expose, self._settings.source("expose")), below)
         for action in self._actions if below else ():
             problems += [
                 f"The action {action.name} is refused: it needs {tool}, which is missing or denied."
                 for tool in sorted(action.tools - below.keys())
             ]
-        kept = [tool for tool in tools if tool["name"] not in below or matches(tool["name"], self._settings.expose)]
+        kept = [tool for tool in tools if matches(tool["name"], self._settings.expose)]
         own = [definition for action in self._actions for definition in action.definitions(below)]
         return [*own, *(tool for tool in kept if tool["name"] not in self.by_name)], problems
 
@@ -64,13 +67,7 @@ class Front:
         if call.name != action.name or action.settings.deprecated:
             call.notes["deprecated_name"] = call.name
         scope = {**self._settings.vars, "vars": self._settings.vars, "input": action.input.check(call.arguments)}
-        tools = await self._layer.tools()
-        if missing := action.tools - tools.keys():
-            self._log.warning("%s is refused: it needs %s.", action.name, ", ".join(sorted(missing)))
-            raise Refusal(
-                f"{action.name} is not available now: something that it needs is missing, down or not allowed. "
-                "Nothing was done. Tell the user."
-            )
+        tools = await self._ready(action, call)
         run = call.notes["facade.run"] = Run(action, call, scope, self._layer, tools, self._log)
         if action.confirm and not call.notes.get("facade.dry_run"):
             try:
@@ -80,6 +77,22 @@ class Front:
             if await call.ask(question.strip()) is None:
                 raise Refusal("The user did not agree, so nothing was done. Ask them before you try again.")
         return await self._see_through(run, call)
+
+    async def _ready(self, action: Action, call: Call) -> Mapping[str, Json]:
+        """The catalogue, once no step is bound to fail. The cause may name tools and addresses, so it is logged."""
+        try:
+            await self._layer.prepare(action.tools, parent=call)
+            tools = await self._layer.tools()
+            if not (missing := action.tools - tools.keys()):
+                return tools
+            cause = f"It needs {', '.join(sorted(missing))}."
+        except BridgeError as error:
+            cause = error.message
+        self._log.warning("%s is refused. %s", action.name, cause)
+        raise Refusal(
+            f"{action.name} is not available now: something that it needs is missing, down or not allowed. "
+            "Nothing was done. Tell the user that the bridge's log has the cause."
+        )
 
     async def _see_through(self, run: Run, call: Call) -> Json:
         """The run has a task of its own, so that it can clean up after a call that was cancelled."""

@@ -7,14 +7,19 @@ from typing import Any, Literal
 
 LONGEST_QUOTE = 600
 _ADDRESS = re.compile(
-    r"\b[a-z][a-z0-9+]{1,15}://[^\s\"'<>]*[^\s\"'<>.,;:)]|\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)(?::\d+)?\b|\b[\w-]+(?:\.[\w-]+)+:\d{2,5}\b"
+    r"\b[a-z][a-z0-9+]{1,15}://[^\s\"'<>]*[^\s\"'<>.,;:)]"
+    r"|\b(\d{1,3}(\.\d{1,3}){3}|localhost)(:\d+)?\b"
+    r"|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*\](:\d+)?"
+    r"|(?<![\w.-])([\w-]+(\.[\w-]+)+:\d{2,5}|[a-z][\w-]*:\d{4,5})\b"
+    r"|(?<![\w.@-])([\w-]+\.)+(internal|local|lan|corp|svc|com|net|org|io|cloud)\b(?!\.\w)"
 )
 
-State = Literal["waiting", "sent", "stands", "unmet", "undone", "undo in doubt"]
+State = Literal["waiting", "sent", "stands", "unmet", "crashed", "undone", "undo in doubt"]
 _TOLD: dict[State, str] = {
     "undone": "Undone: {}.",
     "stands": "Done, and still in effect: {}.",
     "unmet": "Ran without the expected result, and was not undone: {}. Check what it changed.",
+    "crashed": "Failed inside the system, and may have changed something: {}. Check that.",
     "sent": "May or may not have taken effect: {}. Check that before you try again.",
     "undo in doubt": "Done, and may or may not have been undone: {}. Check that.",
 }

@@ -10,11 +10,11 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from mcp_footbridge import BridgeError, Call, Json, Layer, Refusal
+from mcp_footbridge import Call, Json, Layer, Refusal
 
 from .actions import Action, Step
+from .calls import Accepted, Miss, use
 from .ledger import Failure, Write, account, scrubbed
-from .results import text_of, value_of
 from .templates import Absent, Scope, Template, TemplateError, as_json
 
 READS_AT_ONCE = 16
@@ -41,6 +41,10 @@ class Run:
         """A step's call has passed every policy. No read runs beside a write, so if a write waits, it is that one."""
         if self.writes and self.writes[-1].state == "waiting":
             self.writes[-1].state = "sent"
+
+    def retrying(self) -> None:
+        if self.cancelled and self._forward and not self._forward.done():
+            raise Refusal("The action was cancelled.")
 
     def cancel(self) -> None:
         """A write that is on its way may finish, as nobody would know its outcome otherwise."""
@@ -70,7 +74,9 @@ class Run:
             raise Failure(told, in_doubt=failure.in_doubt, refused=failure.refused and not self.writes) from None
         try:
             answer = self.action.output(self.scope)
-            return answer.strip() if isinstance(answer, str) else as_json(answer)
+            if not isinstance(answer, str):
+                return as_json(answer)
+            return answer.strip("\n") if "{%" in str(self.action.settings.output) else answer
         except Exception as error:
             raise Failure(
                 f"Every step succeeded, so do not repeat the action. "
@@ -131,41 +137,41 @@ class Run:
         self.writes += [write] if writes else []
         try:
             value = await self._use_tool(step, body, scope, write, writes) if step.tool else body
+            write.state = "unmet"
+        except Accepted:  # so it changed nothing, and there is nothing to undo
+            value, write.state = None, "waiting"
         except Failure as failure:
             self._watch({**seen, "error": str(failure), "ms": (time.perf_counter() - began) * 1000})
             raise
         value = None if isinstance(value, Absent) else value
         self._watch({**seen, "result": value, "ms": (time.perf_counter() - began) * 1000})
-        write.state, scope = "unmet", {**scope, step.id: value}
+        scope = {**scope, step.id: value}
         if step.expect and not self._render(step, step.expect, scope, told_by=step.otherwise):
             raise Failure(self._otherwise(step, scope, f"The step {label} did not give the expected result."))
-        write.state, write.undo = "stands", (step.undo[0], partial(step.undo[1], scope)) if step.undo else None
+        if write.state == "unmet":
+            write.state, write.undo = "stands", (step.undo[0], partial(step.undo[1], scope)) if step.undo else None
+        elif writes:
+            self.writes.remove(write)
         return value
 
     async def _use_tool(self, step: Step, arguments: Any, scope: Scope, write: Write, writes: bool) -> Any:
         tool = step.tool or ""
         if not isinstance(arguments, dict):
             raise Failure(f"The arguments of the step {step.id} are not a table.")
-        value, refused = None, False
         try:
             async with self._reading:
-                result = await self._layer.call(tool, arguments, parent=self._call)
-            value, words = value_of(result), text_of(result)
-            if not result.get("isError"):
-                return value
-        except BridgeError as error:
-            words, refused = error.message, isinstance(error, Refusal)
-            if error.in_doubt:
-                self._log.warning("%s, step %s: %s got no clear answer. %s", self.action.name, write.label, tool, error)
+                return await use(self._layer, self._call, tool, arguments, step.settings.accept, step.settings.pages)
+        except Miss as miss:
+            self._log.warning("%s, step %s: %s failed: %r", self.action.name, write.label, tool, str(miss)[:1000])
+            if miss.effect == "unknown":
                 write.state = "sent"
                 raise Failure(f"The step {write.label} got no clear answer.", in_doubt=writes) from None
-        write.state = "waiting"  # it changed nothing
-        self._log.warning("%s, step %s: %s failed: %r", self.action.name, write.label, tool, words[:1000])
-        said = scrubbed(words, tool, self._tools)
-        told = f"The step {write.label} {'was refused' if refused else 'failed'}: {said}"
-        raise Failure(
-            told if refused else self._otherwise(step, {**scope, step.id: value, "error": said}, told), refused=refused
-        )
+            write.state = "crashed" if miss.effect == "crashed" else "waiting"
+            said = scrubbed(str(miss), tool, self._tools)
+            if miss.effect == "refused":
+                raise Failure(f"The step {write.label} was refused: {said}", refused=True) from None
+            scope = {**scope, step.id: miss.value, "error": said}
+            raise Failure(self._otherwise(step, scope, f"The step {write.label} failed: {said}")) from None
 
     def _otherwise(self, step: Step, scope: Scope, fallback: str) -> str:
         with contextlib.suppress(TemplateError):  # it may name a field that only a proper result has
@@ -189,16 +195,14 @@ class Run:
             seen: Json = {"step": f"undo {write.label}", "tool": tool}
             try:
                 seen["arguments"] = dict(arguments())
-                result = await self._layer.call(tool, seen["arguments"], parent=self._call)
-                if result.get("isError"):
-                    raise BridgeError(text_of(result))
-                write.state, seen["result"] = "undone", value_of(result)
-            except (BridgeError, TemplateError, TypeError, ValueError) as error:
+                seen["result"] = await use(self._layer, self._call, tool, seen["arguments"], [])
+                write.state = "undone"
+            except (Miss, TemplateError, TypeError, ValueError) as error:
                 self._log.warning(
                     "%s: %s could not undo %s: %r", self.action.name, tool, write.label, str(error)[:1000]
                 )
                 seen["error"] = str(error)
-                if isinstance(error, BridgeError) and error.in_doubt:
+                if isinstance(error, Miss) and error.effect == "unknown":
                     return
                 write.state = "stands"
             finally:

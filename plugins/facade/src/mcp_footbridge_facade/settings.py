@@ -1,5 +1,7 @@
 """The facade as the user writes it."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from mcp_footbridge import Settings
@@ -27,6 +29,10 @@ class StepSettings(_Table):
     """An expression for a list. The step runs for each `item`, and its result is a list."""
     max_items: int = Field(100, ge=1)
     """The longest list for for_each. A longer one fails the action before any item runs."""
+    accept: list[Annotated[int, Field(ge=400, le=599)]] = []
+    """HTTP statuses of a REST API that are no failure. The result is then none."""
+    pages: int | None = Field(None, ge=1, le=1000)
+    """The most pages of a REST API's answer to fetch and join. The result's `more` tells whether any were left."""
     expect: str | None = None
     """An expression that must hold of the result."""
     otherwise: str | None = None

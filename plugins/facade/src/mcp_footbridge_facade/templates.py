@@ -4,9 +4,10 @@ import base64
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import StrictUndefined, TemplateRuntimeError, TemplateSyntaxError, Undefined, meta, nodes
 from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -22,6 +23,15 @@ class Absent(Undefined):
 
     __slots__ = ()
     __str__ = StrictUndefined.__str__
+    __hash__ = Undefined.__hash__
+
+    def __eq__(self, other: Any) -> bool:
+        return other is None or isinstance(other, Absent)
+
+
+class _Nothing(Absent):
+    __slots__ = ()
+    __str__ = Undefined.__str__
 
 
 class Given(dict[str, Any]):
@@ -46,33 +56,45 @@ class _Environment(ImmutableSandboxedEnvironment):
                 return obj[key]
             if isinstance(obj, Given) and key in obj.declared:
                 return Absent(f"the input {key} was not given")
-            if hasattr(dict, key) and not key.startswith("_"):
-                return _Method(obj, key)
-        return otherwise(obj, key)
+        value = otherwise(obj, key)
+        is_method = isinstance(obj, dict | list | str | int | float) and callable(value)
+        return _Method(obj, key, value) if is_method and not isinstance(value, Undefined) else value
 
 
 class _Method(StrictUndefined):
     """A missing key that is also a method's name: it can be called, and is undefined in every other use."""
 
-    __slots__ = ("_owner",)
+    __slots__ = ("_method",)
 
-    def __init__(self, owner: dict[str, Any], name: str) -> None:
+    def __init__(self, owner: Any, name: str, method: Callable[..., Any]) -> None:
         super().__init__(obj=owner, name=name)
-        self._owner = owner
+        self._method = method
 
     unsafe_callable = alters_data = False
     jinja_pass_arg = None
 
-    def __call__(self, *arguments: Any) -> Any:
-        if self._undefined_name not in ("get", "items", "keys", "values"):
-            self._fail_with_undefined_error()
-        return getattr(self._owner, str(self._undefined_name))(*arguments)
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._method(*arguments, **named)
+
+
+def _strictly(test: Any) -> Callable[..., Any]:
+    """Jinja lets what is undefined pass a test such as `is not none`."""
+
+    @wraps(test)
+    def strict(value: Any, *arguments: Any) -> Any:
+        if isinstance(value, StrictUndefined):
+            value._fail_with_undefined_error()
+        return test(None if isinstance(value, Absent) else value, *arguments)
+
+    return strict
 
 
 def plain(value: Any) -> Any:
     """A template's value as JSON, without the absent inputs in it."""
     if isinstance(value, Absent):
         return value
+    if type(value) is Undefined:  # from an `if` without `else`
+        return _Nothing()
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     if value is None or isinstance(value, bool | int) or (isinstance(value, float) and math.isfinite(value)):
@@ -92,12 +114,13 @@ def as_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(plain(value), ensure_ascii=False, indent=indent)
 
 
-def _in_text(value: Any) -> Any:
-    return as_json(value) if isinstance(value := plain(value), dict | list) else value
+def _text(value: Any) -> str:
+    """As JSON spells it, and not as Python does."""
+    return str(value) if isinstance(value := plain(value), str | Absent) else as_json(value)
 
 
-def _b64encode(text: str) -> str:
-    return base64.b64encode(str(text).encode()).decode()
+def _b64encode(value: Any) -> str:
+    return base64.b64encode(_text(value).encode()).decode()
 
 
 def _b64decode(text: str) -> str:
@@ -105,10 +128,15 @@ def _b64decode(text: str) -> str:
 
 
 _JINJA = _Environment(
-    undefined=StrictUndefined, finalize=_in_text, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    undefined=StrictUndefined,
+    finalize=_text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
 )
 _JINJA.globals.update(b64encode=_b64encode, b64decode=_b64decode)
-_JINJA.filters.update(b64encode=_b64encode, b64decode=_b64decode, tojson=as_json)
+_JINJA.filters.update(b64encode=_b64encode, b64decode=_b64decode, tojson=as_json, string=_text)
+_JINJA.tests.update({name: _strictly(test) for name, test in _JINJA.tests.items() if "defined" not in name})
 GLOBALS = frozenset(_JINJA.globals)
 
 
@@ -124,18 +152,21 @@ class Template:
 
     def __init__(self, source: Any) -> None:
         self.names: set[str] = set()
+        self.assigned: set[str] = set()
         self.members: set[tuple[str, str]] = set()
         """Each `name.member` that is not called."""
         try:
             self._render = self._compile(source)
+            self.is_lone = isinstance(source, str) and _lone(_JINJA.parse(source)) is not None
         except TemplateSyntaxError as error:
             raise TemplateError(f"{error.message} (line {error.lineno})") from None
+        except TemplateRuntimeError as error:  # in a constant, which Jinja works out at once
+            raise TemplateError(str(error)) from None
 
     @classmethod
     def expression(cls, source: str) -> "Template":
-        template = source.strip() if source.lstrip().startswith("{{") else "{{ " + source + " }}"
-        compiled = cls(template)
-        if _lone(_JINJA.parse(template)) is None:  # any text would be true
+        compiled = cls(source.strip() if source.lstrip().startswith("{{") else "{{ " + source + " }}")
+        if not compiled.is_lone:  # any text would be true
             raise TemplateError("it must be one expression")
         return compiled
 
@@ -155,6 +186,8 @@ class Template:
         if not isinstance(source, str) or "{" not in source:
             return lambda scope: source
         self._inspect(tree := _JINJA.parse(source))
+        for joined in list(tree.find_all(nodes.Concat)):
+            joined.nodes = [nodes.Filter(part, "string", [], [], None, None, lineno=1) for part in joined.nodes]
         if expression := _lone(tree):
             assignment = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)
             return TemplateExpression(_JINJA.from_string(nodes.Template([assignment], lineno=1)), False)
@@ -168,6 +201,7 @@ class Template:
         if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends))):
             raise TemplateError("a template cannot load another")
         self.names |= (names := meta.find_undeclared_variables(tree))
+        self.assigned |= {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
         called = {id(call.node) for call in tree.find_all(nodes.Call)}
         for member in tree.find_all(nodes.Getattr):
             if isinstance(member.node, nodes.Name) and member.node.name in names and id(member) not in called:

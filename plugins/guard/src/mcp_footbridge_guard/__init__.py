@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from mcp_footbridge import Call, Json, Layer, Plugin, Refusal, Settings, Source, hook, matches, unmatched
+from mcp_footbridge import Call, Event, Json, Layer, Plugin, Refusal, Settings, Source, hook, matches, unmatched
 
 from .guarded import Binding, Guarded
 from .paths import is_absolute
@@ -78,6 +78,15 @@ class Guard(Plugin):
                 raise Refusal("The user did not allow this call, so nothing was sent. Ask them before you try again.")
             self._guard(tool).check(call.arguments)  # a link may have changed while the person thought
         return call.replace(arguments=arguments) if arguments or call.arguments else call
+
+    @hook
+    async def on_event(self, event: Event) -> None:
+        name = event.call.name
+        if event.kind == "plan" and (tool := (await self.layer.tools()).get(name)):
+            if fault := self._guard(tool).fault:
+                raise Refusal(f"{name} is refused: {fault}.")
+            if matches(name, self.settings.confirm) and not event.call.can_ask:
+                raise Refusal(f"{name} is in [guard] confirm, and the host cannot ask: it has no elicitation.")
 
     def _misfits(self) -> Iterator[str]:
         bindings = [binding for guarded in self._guarded.values() for binding in guarded.bindings]

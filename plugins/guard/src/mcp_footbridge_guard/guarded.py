@@ -62,7 +62,7 @@ class Guarded:
         self.fault: str | None = None
         """Why no call can be checked."""
         try:
-            self._validator = Schema(self.schema)
+            self._validator = Schema(self.schema, lenient=True)
         except ValueError as error:
             self.fault = f"its input schema cannot be checked ({error})"
         for binding in self.bindings:
