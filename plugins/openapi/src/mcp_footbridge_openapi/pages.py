@@ -1,0 +1,55 @@
+"""Follows `Link: rel="next"`. A caller gets a token, never the URL: that may hold a key, and a host could forge one."""
+
+import hashlib
+import json
+import re
+import secrets
+
+import httpx
+
+from mcp_footbridge import Json, Refusal
+
+from .urls import is_under, with_query_of
+
+MOST_TOKENS = 1000
+
+# httpx's own reader misses rel="next last", and cuts a URL at a semicolon.
+_LINK = re.compile(r'<([^<>]*)>((?:"(?:[^"\\]|\\.)*+"|[^",<])*+)')
+_ATTRIBUTE = re.compile(r';\s*([^\s=;]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s;]*))')
+
+
+def next_link(response: httpx.Response) -> str | None:
+    for target, attributes in _LINK.findall(response.headers.get("link", "")):
+        relations = (quoted + bare for name, quoted, bare in _ATTRIBUTE.findall(attributes) if name.lower() == "rel")
+        if "next" in next(relations, "").lower().replace("'", "").split():
+            return str(target).strip()
+    return None
+
+
+def _fingerprint(tool: str, arguments: Json) -> bytes:
+    return hashlib.sha256(json.dumps([tool, arguments], sort_keys=True).encode()).digest()
+
+
+class Pages:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[bytes, httpx.URL]] = {}
+
+    def token(self, tool: str, arguments: Json, link: str, asked: httpx.URL, base: httpx.URL) -> str | None:
+        """For a link in the answer to `asked`, if it may be followed."""
+        try:
+            url = with_query_of(base, asked.join(link).copy_with(fragment=None))
+        except (httpx.InvalidURL, ValueError):
+            return None
+        if not is_under(url, base) or url == asked:
+            return None
+        self._known[token := secrets.token_urlsafe(16)] = _fingerprint(tool, arguments), url
+        if len(self._known) > MOST_TOKENS:
+            del self._known[next(iter(self._known))]
+        return token
+
+    def url(self, tool: str, arguments: Json, token: object) -> httpx.URL:
+        """A token stays good once used, since the request may have to be sent again."""
+        known = self._known.get(token) if isinstance(token, str) else None
+        if known is None or known[0] != _fingerprint(tool, arguments):
+            raise Refusal("The token for the next page has expired, or is another call's. Start from the first page.")
+        return known[1]

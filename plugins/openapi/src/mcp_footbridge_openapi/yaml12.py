@@ -1,0 +1,77 @@
+"""YAML as OpenAPI means it: version 1.2, with text for keys.
+
+PyYAML's own loaders read `no` and dates as 1.1 does, refuse an anchor that is defined again, multiply `<<` keys and
+overflow the C stack on deep nesting. So only its parser is used. An alias shares its value, and is never expanded.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from .document import listed, table
+
+DEEPEST = 500
+
+_WORDS = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+}
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99}|(?=\.[0-9]))(?P<fraction>(\.[0-9]*)?([eE][-+]?[0-9]+)?)")
+
+
+@dataclass
+class _Open:
+    """A mapping or a sequence whose end is yet to come."""
+
+    value: Any
+    key: str | None = None
+
+    def add(self, value: Any, spelling: str = "") -> None:
+        if isinstance(self.value, list):
+            self.value.append(value)
+        elif self.key is None:
+            self.key = spelling
+        elif self.key == "<<":
+            for merged in listed(value) or [value]:
+                self.value.update(table(merged) | self.value)
+            self.key = None
+        else:
+            self.value[self.key], self.key = value, None
+
+
+def _scalar(event: yaml.ScalarEvent) -> Any:
+    if event.style or event.tag == "tag:yaml.org,2002:str":
+        return event.value
+    if number := _NUMBER.fullmatch(event.value):
+        return float(event.value) if number["fraction"] else int(event.value)
+    return _WORDS.get(event.value, event.value)
+
+
+def load(data: bytes) -> Any:
+    """The first document in the data. Raises `ValueError`."""
+    stack = [_Open([])]
+    anchors: dict[str | None, tuple[Any, str]] = {}
+    try:
+        for event in yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.ScalarEvent):
+                anchors[event.anchor] = _scalar(event), event.value
+                stack[-1].add(*anchors[event.anchor])
+            elif isinstance(event, yaml.CollectionStartEvent):
+                stack.append(_Open({} if isinstance(event, yaml.MappingStartEvent) else []))
+                anchors[event.anchor] = stack[-1].value, ""
+                if len(stack) > DEEPEST:
+                    raise ValueError(f"it is nested more than {DEEPEST} levels deep")
+            elif isinstance(event, yaml.CollectionEndEvent):
+                ended = stack.pop()
+                stack[-1].add(ended.value)
+            elif isinstance(event, yaml.AliasEvent):
+                if event.anchor not in anchors:
+                    raise ValueError(f"its alias *{event.anchor} has no anchor")
+                stack[-1].add(*anchors[event.anchor])
+    except yaml.YAMLError as error:
+        said = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise ValueError(f"it is neither JSON nor YAML ({said[:300]})") from None
+    return next(iter(stack[0].value), None)
