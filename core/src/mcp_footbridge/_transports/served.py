@@ -37,6 +37,8 @@ class Web:
         try:
             taken = {"host", "content-length", "transfer-encoding", *await http.plugin_headers()}
             headers = {name: value for name, value in request.headers.items() if name not in taken}
+            if request.method in ("POST", "PUT", "PATCH") and not request.read():
+                headers["content-length"] = "0"  # pyqwest leaves it out, and some servers then answer 411
             response = await http.open(request.method, request.url, headers, request.read(), self._pending)
             try:
                 body = b"" if request.method == "HEAD" else await http.read(response, self._limit, self._pending)
