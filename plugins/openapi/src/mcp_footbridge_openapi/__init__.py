@@ -52,9 +52,6 @@ class OpenApi(Plugin):
         for flaw in api.flaws[MOST_FLAWS:]:
             self.log.debug("%s", flaw)
         if not {"facade", "allowlist"} & set(self.layer.running):
-            size = len(json.dumps(api.tools, separators=(",", ":")))
-            self.log.warning(
-                "%s puts %s before the model. Hide them behind a [facade], or narrow them with an [allowlist].",
-                source,
-                f"{len(api.tools):,} tools, of {size:,} bytes,",
-            )
+            size = f"{len(api.tools):,} in all, in {len(json.dumps(api.tools, separators=(',', ':'))):,} bytes"
+            remedy = "Hide them behind a [facade], or narrow them with an [allowlist]."
+            self.log.warning("%s shows the model every operation as a tool: %s. %s", source, size, remedy)

@@ -41,7 +41,7 @@ class Body:
         if kind in _WILDCARDS or "/" not in kind:
             media = JSON
         elif kind in (FORM, MULTIPART):
-            media = kind
+            media, schema = kind, {"allOf": [schema], "type": "object"}
         elif not is_json(kind):
             media = "application/octet-stream" if "*" in kind else media
             schema, description = {"type": "string"}, f"Sent as it is, as {media}. {description}"

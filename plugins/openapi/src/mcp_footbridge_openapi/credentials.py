@@ -10,16 +10,15 @@ _ANYWHERE = re.compile(
     r"|x?(api|app|bearer|private|user|id|session|refresh|security)?token"
     r"|.*(apikey|(api|access|auth)token|(api|app|client)secret|subscriptionkey)"
 )
-_IN_HEADERS = re.compile(r".*(token|secret|password|authorization|auth|(auth|access|secret)key)")
+_IN_HEADERS = re.compile(r".*(token|secret|password|authorization|auth|(app|auth|access|secret)key)")
 _BOOKMARK = re.compile(r"pag(e|ing|inat)|next|continu|cursor|sync|idempoten")
 
 
 class Credentials:
     def __init__(self, document: Document, headers: Iterable[str], query: Iterable[str]) -> None:
         """`headers` and `query` name what the settings add to each request."""
-        schemes = document.root.get("securityDefinitions") or table(document.root.get("components")).get(
-            "securitySchemes"
-        )
+        root = document.root
+        schemes = root.get("securityDefinitions") or table(root.get("components")).get("securitySchemes")
         declared = [(one.get("in"), one.get("name")) for one in map(document.resolve, table(schemes).values())]
         given = [*(("header", name) for name in headers), *(("query", name) for name in query)]
         self._known = {(text(place), text(name).lower()) for place, name in [*declared, *given]}

@@ -7,6 +7,7 @@ from typing import Any
 from mcp_footbridge import Json, Schema
 
 from .document import listed, shortened, text
+from .styles import as_text
 
 LONGEST_DESCRIPTION = 500
 LONGEST_EXAMPLE = 80
@@ -25,7 +26,7 @@ _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "m
 _BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 _FLAGS = ("uniqueItems", "deprecated", "readOnly")
 # What other dialects have and ECMAScript's Unicode mode lacks: /slashes/, (?i), [:alpha:], a++, \A and \_.
-_FOREIGN = re.compile(r"^/.*/[a-z]*$|\(\?[^:=!<]|\[:\^?[a-z]+:\]|[+*?}]\+|\\[^bBdDfnrsStuvwWxpP^$.*+?()[\]{}|/-]")
+_FOREIGN = re.compile(r"^/.*/[a-z]*$|\(\?[^:=!<]|\[:\^?[a-z]+:\]|[+*?}]\+|\\[^bBdDfnrsStuvwWxpP^$.*+?()[\]{}|/]")
 
 
 @lru_cache(maxsize=1024)
@@ -34,7 +35,8 @@ def is_pattern(pattern: str) -> bool:
         Schema({"pattern": pattern})
     except ValueError:
         return False
-    return not _FOREIGN.search(re.sub(r"\\[\\+*?(}[]", "x", pattern))
+    plain = re.sub(r"\\[\\+*?(}[\]]", "x", pattern)
+    return not _FOREIGN.search(re.sub(r"\[.*?\]", lambda found: found[0].replace("\\-", "x"), plain))
 
 
 def _is_number(value: Any) -> bool:
@@ -63,6 +65,8 @@ def _values(node: Json) -> Json:
     types = [one for one in dict.fromkeys(named) if one in _TYPES] if set(named) <= {*_TYPES, ""} else []
     found: Json = {}
     if _are_scalars(options := node.get("enum")) and "array" not in types:
+        if types == ["string"]:  # the quotes were forgotten
+            options = [option if option is None else as_text(option) for option in listed(options)]
         found["enum"] = list({repr(option): option for option in listed(options)}.values())
         if not any(type(option) in _TYPES[kind] for option in found["enum"] for kind in types):
             types = []  # or no value would do

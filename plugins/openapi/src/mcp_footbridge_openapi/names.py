@@ -40,6 +40,6 @@ def plain_argument(name: str) -> str:
 
 
 def argument_name(place: str, name: str, taken: Collection[str]) -> str:
-    placed = plain_argument(f"{place}_{name}")
-    choices = [plain_argument(name), placed]
-    return next((one for one in choices if one and one not in taken), _marked(placed, name, LONGEST_ARGUMENT))
+    plain = plain_argument(name)
+    placed = plain_argument(f"{place}_{plain}")
+    return next((one for one in (plain, placed) if one and one not in taken), _marked(placed, name, LONGEST_ARGUMENT))

@@ -56,7 +56,7 @@ class Operation:
         self.query = [pair for pair in query.split("&") if pair and "{" not in pair]
         found = self._parameters([pair.partition("=")[0] for pair in query.split("&") if "={" in pair])
         self.withheld = [one for one in found if credentials.include(one.place, one.name, one.description)]
-        usable = [one for one in found if not any(one is other for other in self.withheld)]
+        usable = [one for one in found if one not in self.withheld]
         self.body = self._body(usable)
         self.parameters: dict[str, Parameter] = {}
         """By the argument's name."""

@@ -37,7 +37,7 @@ def style_of(node: Json, default: str) -> Style:
     return Style(name, node["explode"] if isinstance(node.get("explode"), bool) else name == "form")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parameter:
     place: str
     name: str

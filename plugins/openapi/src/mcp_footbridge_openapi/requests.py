@@ -1,7 +1,6 @@
 """Turns a call's arguments into an HTTP request, or refuses them in words that let a model correct them."""
 
 import re
-from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -94,7 +93,7 @@ def _check_keys(keys: list[str], argument: str, declared: dict[str, str], creden
             raise Refusal(f"Give {others[key.lower()]} as an argument of its own, and not within {argument}.")
 
 
-def _headers(operation: Operation, given: dict[str, Any]) -> dict[str, str]:
+def _headers(operation: Operation, given: Json) -> dict[str, str]:
     headers = {"accept": operation.accept}
     for name, one in operation.parameters.items():
         if one.place == "header" and name in given:

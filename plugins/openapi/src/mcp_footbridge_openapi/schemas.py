@@ -12,8 +12,8 @@ from mcp_footbridge import Json
 from .document import Document, listed, table, text
 from .keywords import is_pattern, keywords
 
-BUDGET = 30_000
-"""Roughly the characters that one operation's schemas may take."""
+BUDGET, ALLOWANCE = 30_000, 500
+"""Roughly the characters that one operation's schemas may take, and those that each argument adds."""
 DEEPEST = 10
 LONGEST_TRAIL = 40
 
@@ -36,7 +36,7 @@ def convert(document: Document, schemas: Mapping[str, Any], *, uploads: bool) ->
     """
 
     def to_depth(depth: int) -> dict[str, Json] | None:
-        walk = _Walk(document)
+        walk = _Walk(document, BUDGET + ALLOWANCE * len(schemas))
         try:
             return {name: walk.schema(one, depth, uploads and name == "body") for name, one in schemas.items()}
         except _TooLarge:
@@ -53,8 +53,8 @@ def convert(document: Document, schemas: Mapping[str, Any], *, uploads: bool) ->
 
 
 class _Walk:
-    def __init__(self, document: Document) -> None:
-        self._document, self._left = document, BUDGET
+    def __init__(self, document: Document, budget: int) -> None:
+        self._document, self._left = document, budget
         self._trail: list[int] = []
 
     def schema(self, given: Any, depth: int, uploads: bool) -> Json:

@@ -1,0 +1,149 @@
+"""From an HTTP response to a result: content, errors, second attempts and pages."""
+
+import pytest
+from test_openapi import one, origin, param, rest
+
+from mcp_footbridge.testing import text_of
+from mcp_footbridge_openapi import pages, results
+from support import TOKEN, refused, said
+
+META = "mcp-footbridge/http"
+
+
+async def answered(status, body=b"", headers=None, verb="get"):
+    async with rest(one(verb=verb), "/v1?key=${KEY}") as (host, api):
+        api.script(verb.upper(), lambda exchange: exchange.respond(status, body, headers), times=1)
+        result = await host.call("api__op")
+        assert len(api.exchanges) == 1
+        return result
+
+
+def turn(host, token, tool="api__op", **arguments):
+    return host.request("tools/call", {"name": tool, "arguments": arguments, "_meta": {META: {"next": token}}})
+
+
+@pytest.mark.parametrize(
+    ("media", "body", "text"),
+    [
+        ("application/json", b'\xef\xbb\xbf{"a": 1.10}', '{"a": 1.10}'),
+        ("text/plain; charset=ISO-8859-1", b"caf\xe9", "café"),
+        ("text/plain; charset=utf-16", "é".encode("utf-16"), "é"),
+        ("text/plain; charset=hex", b"a\xff", "a\ufffd"),
+        ("application/octet-stream", b"# Notes\n", "# Notes\n"),
+        ("text/plain; charset=utf-16", TOKEN.encode("utf-16"), "[masked]"),
+    ],
+)
+async def test_text_is_decoded(media, body, text):
+    result = await answered(200, body, {"Content-Type": media})
+    assert result == {"content": [{"type": "text", "text": text}], "_meta": {META: {"status": 200}}}
+
+
+async def test_binary_is_an_image_a_blob_or_a_note(monkeypatch):
+    image, blob = [await answered(200, b"\0\xff", {"Content-Type": kind}) for kind in ("image/png", "application/zip")]
+    assert image["content"] == [{"type": "image", "mimeType": "image/png", "data": "AP8="}]
+    assert blob["content"][0]["resource"] == {"uri": "openapi:op", "mimeType": "application/zip", "blob": "AP8="}
+    monkeypatch.setattr(results, "LARGEST_BINARY", 1)
+    assert "2 bytes of image/png" in text_of(await answered(200, b"\0\xff", {"Content-Type": "image/png"}))
+
+
+@pytest.mark.parametrize(("verb", "status"), [("delete", 204), ("head", 200), ("get", 304), ("post", 303)])
+async def test_an_empty_answer_has_no_content(verb, status):
+    result = await answered(status, headers={"Location": "/x"} if status == 303 else {}, verb=verb)
+    assert result == {"content": [], "_meta": {META: {"status": status, "empty": True}}}
+
+
+@pytest.mark.parametrize("status", [302, 400, 401, 404, 422, 500, 501, 502, 503, 504])
+async def test_no_words_of_an_api_make_a_write_run_twice(status):
+    result = await answered(status, {"message": "Session not found"}, verb="post")
+    assert result["isError"] and result["_meta"] == {META: {"status": status}}
+    assert f'HTTP {status}: {{"message": "Session not found"}}' in text_of(result)
+    assert ("may have run" in text_of(result)) == (status in (302, 502, 503, 504))
+
+
+@pytest.mark.parametrize("status", [401, 404, 500])
+async def test_nor_do_they_delay_a_read(status):
+    assert (await answered(status, b"Session not found"))["isError"]
+
+
+async def test_an_error_page_is_brief_and_holds_no_part_of_a_secret():
+    page = f"<style>p {{}}</style><p>{'x' * (results.LONGEST_MESSAGE - 12)} {TOKEN} {'y' * 9000}</p>"
+    words = text_of(await answered(403, page.encode(), {"Content-Type": "text/html"}))
+    assert words.startswith("The API answered HTTP 403: xxx") and len(words) < 2100 and TOKEN[:6] not in words
+
+
+@pytest.mark.parametrize(
+    ("verb", "failure", "safe", "attempts"),
+    [
+        ("get", None, [], 2),
+        ("head", None, [], 2),
+        ("get", 503, [], 2),
+        ("post", 429, [], 2),
+        ("put", None, ["op"], 2),
+        ("put", None, [], 1),
+        ("delete", None, [], 1),
+    ],
+)
+async def test_only_what_is_harmless_is_sent_again(verb, failure, safe, attempts):
+    async with rest(one(verb=verb), reinit={"safe_tools": safe}) as (host, api):
+        api.script(verb.upper(), lambda exchange: exchange.respond(failure) if failure else exchange.drop(), times=1)
+        if attempts == 1:
+            assert "may have run" in await refused(host.call("api__op"))
+        else:
+            await said(host.call("api__op"))
+        assert len(api.exchanges) == attempts
+
+
+async def test_a_spent_budget_still_tells_the_status():
+    async with rest(one(), reinit={"budget": 0}) as (host, api):
+        api.script("GET", lambda exchange: exchange.respond(429))
+        assert (await host.call("api__op"))["_meta"] == {META: {"status": 429, "empty": True}}
+
+
+@pytest.mark.parametrize(
+    ("link", "path"),
+    [
+        ('<ORIGIN/v1/things?page=2>; rel="next"', "/v1/things?key=KEY&page=2"),
+        ("<?page=2&key=stale>; REL=Next", "/v1/things?key=KEY&page=2"),
+        (
+            '</v1/a>; title="x, rel=next"; rel="prev", </v1/b%2Fc;d?e=1,2#f>; rel="last next"',
+            "/v1/b%2Fc;d?key=KEY&e=1,2",
+        ),
+    ],
+)
+async def test_a_token_fetches_the_next_page(link, path):
+    async with rest(one(param("q"), param("tag", "header")), "/v1?key=${KEY}") as (host, api):
+        headers = {"Link": link.replace("ORIGIN", origin(api))}
+        api.script("GET", lambda exchange: exchange.respond(200, [1], headers), times=1)
+        about = (await host.call("api__op", q=1, tag="a"))["_meta"][META]
+        assert about["more"] is True and "/" not in about["next"]
+        api.script("GET", lambda exchange: exchange.drop(), times=1)
+        assert (await turn(host, about["next"], tag="a", q=1))["_meta"] == {META: {"status": 200}}
+        assert (api.exchanges[-1].path, api.exchanges[-1].headers["tag"]) == (path.replace("KEY", TOKEN), "a")
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["/v10/a", "/v1/../a", "/v1/%2e%2E/a", "/v1/..%2Fa", "/v1/%252e%252e/a", "/v1/..;/a", "/v1/..\\a", "http://[", ""],
+)
+async def test_a_link_that_leaves_the_base_or_stays_put_gets_no_token(target):
+    result = await answered(200, [1], {"Link": f'<{target}>; rel="next"'})
+    assert result["_meta"] == {META: {"status": 200, "more": True}}
+
+
+async def test_nor_does_one_to_another_origin_or_after_a_write(upstream):
+    for verb, target in (("get", f"{origin(upstream)}/v1/things"), ("post", "?page=2")):
+        result = await answered(200, [1], {"Link": f'<{target}>; rel="next"'}, verb)
+        assert result["_meta"] == {META: {"status": 200, "more": True}}
+
+
+async def test_a_token_is_bound_to_its_call_and_expires(monkeypatch):
+    monkeypatch.setattr(pages, "MOST_TOKENS", 1)
+    document = one(param("q"))
+    document["paths"]["/things"]["delete"] = {"operationId": "remove", "parameters": [param("q")]}
+    async with rest(document) as (host, api):
+        api.script("GET", lambda exchange: exchange.respond(200, [1], {"Link": "<?page=2>; rel=next"}))
+        old, new = [(await host.call("api__op", q=1))["_meta"][META]["next"] for _ in range(2)]
+        wrong = [turn(host, old, q=1), turn(host, new, q=2), turn(host, new, "api__remove", q=1)]
+        for call in [*wrong, turn(host, f"{origin(api)}/v1/things", q=1), turn(host, [new], q=1)]:
+            assert "Start from the first page" in await refused(call)
+        assert len(api.exchanges) == 2
