@@ -4,17 +4,42 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Literal
 
 from ._bridge import Bridge
 from ._call import Call, Origin
 from ._eras import BRIDGE_INFO, LEGACY, Hello
-from ._errors import METHOD_NOT_FOUND, BridgeError, SettingsError
+from ._errors import METHOD_NOT_FOUND, BridgeError, SettingsError, UpstreamError
+from ._hookspecs import hook
 from ._json import Json, table
 from ._plugin import Plugin
 from ._settings import nearest
+from ._transports.link import Link
+from ._transports.local import LocalLink
+from ._transports.old_sse import OldSseLink
+from ._transports.streamable import StreamableLink
+
+Transport = Literal["Streamable HTTP", "HTTP+SSE", "stdio", "plugin"]
+_TRANSPORTS: dict[type[Link], Transport] = {
+    StreamableLink: "Streamable HTTP",
+    OldSseLink: "HTTP+SSE",
+    LocalLink: "stdio",
+}
+HANDSHAKE_SECONDS = 30
+
+
+def printable(text: str) -> str:
+    """A server's text without the control characters that could take over a terminal."""
+    return "".join(
+        one if one.isprintable() or one in "\n\t" else ascii(one)[1:-1] for one in text.replace("\r\n", "\n")
+    )
 
 
 def arguments_from(pairs: Iterable[str], schema: Json) -> Json:
@@ -26,27 +51,66 @@ def arguments_from(pairs: Iterable[str], schema: Json) -> Json:
             raise SettingsError("Write each argument as key=value.")
         if fields and key not in fields and not schema.get("additionalProperties"):
             raise SettingsError(f"The tool has no parameter {key}.{nearest(key, fields)}")
-        arguments[key] = _typed(key, text, table(fields, key))
+        arguments[key] = _typed(key, text, table(fields, key), schema)
     return arguments
 
 
-def _typed(key: str, text: str, field: Json) -> Any:
-    branches = [field, *(one for one in (*field.get("anyOf", ()), *field.get("oneOf", ())) if isinstance(one, dict))]
-    kinds = {
-        kind
-        for one in branches
-        for kind in ([one["type"]] if isinstance(one.get("type"), str) else one.get("type", ()))
-    }
-    if "string" in kinds or text in field.get("enum", ()):
+def _forms(field: Any, root: Json, depth: int = 4) -> list[Json]:
+    """A field's schema, with those that it refers to or lets one choose from."""
+    if not isinstance(field, dict) or not depth:
+        return []
+    inner = [one for key in ("anyOf", "oneOf", "allOf") if isinstance(field.get(key), list) for one in field[key]]
+    if str(field.get("$ref")).startswith("#/"):
+        inner.append(reduce(table, field["$ref"].split("/")[1:], root))
+    return [field, *(form for one in inner for form in _forms(one, root, depth - 1))]
+
+
+def _typed(key: str, text: str, field: Json, root: Json) -> Any:
+    forms = _forms(field, root)
+
+    def all_of(keyword: str) -> list[Any]:
+        found = [form[keyword] for form in forms if keyword in form]
+        return [item for one in found for item in (one if isinstance(one, list) else [one])]
+
+    kinds = set(map(str, all_of("type"))) - {"null"}
+    if "string" in kinds or text in all_of("enum") + all_of("const"):
         return text
     if "array" in kinds and not text.lstrip().startswith("["):
-        return [_typed(key, item.strip(), table(field, "items")) for item in text.split(",") if item.strip()]
-    try:
-        return json.loads(text.lower() if kinds == {"boolean"} else text)
-    except ValueError:
+        items = {"anyOf": all_of("items")}
+        return [_typed(key, item.strip(), items, root) for item in text.split(",") if item.strip()]
+    try:  # int refuses NaN and Infinity, which JSON lacks
+        return json.loads(text.lower() if kinds == {"boolean"} else text, parse_constant=int)
+    except (ValueError, RecursionError):
         if kinds:
             raise SettingsError(f"{key} must be {' or '.join(sorted(kinds))}, written as JSON.") from None
         return text
+
+
+class Lookout(Plugin):
+    """Beneath the plugins that ride out an outage in silence, since a person would rather hear of it."""
+
+    stage = "describe"
+    _failures = 0
+    _slow_since = 0.0
+
+    @hook
+    def on_upstream_error(self, error: UpstreamError) -> None:
+        if error.kind == "slow":
+            if not self._slow_since:
+                self._slow_since = error.began
+                self._tell("Waiting for the upstream to answer the handshake.")
+            elif error.began - self._slow_since > HANDSHAKE_SECONDS and not self.layer.is_local(""):
+                raise BridgeError(f"That makes {HANDSHAKE_SECONDS} s. Check the URL, and the server's log.")
+        elif error.kind in ("unreachable", "broken", "timeout") or error.status in (429, 502, 503, 504):
+            if error.method == "initialize":  # another error in its place is one that nobody tries again
+                running = "Check the address, and that the server is running."
+                raise BridgeError("Try again later." if error.status == 429 else running)
+            self._failures += 1
+            if self._failures == (1 if "retry-after" in error.headers else 2):
+                self._tell(f"Waiting for the upstream to come back. {error}")
+
+    def _tell(self, text: str) -> None:
+        (self.log.parent or self.log).warning("%s", printable(text))  # under the upstream's name
 
 
 class _Terminal(Origin):
@@ -64,7 +128,7 @@ class _Terminal(Origin):
             return {}
         if method != "elicitation/create" or not self.capabilities:
             raise BridgeError(f"A command cannot answer {method}.", code=METHOD_NOT_FOUND)
-        print(self._mask(params.get("message")), file=sys.stderr)
+        print(printable(str(self._mask(params.get("message")))), file=sys.stderr)
         if (await _prompt("Go on? [y/N]")).lower() not in ("y", "yes"):
             return {"action": "decline"}
         schema = table(params, "requestedSchema")
@@ -73,8 +137,24 @@ class _Terminal(Origin):
 
 
 async def _prompt(text: str) -> str:
-    print(text, end=" ", file=sys.stderr, flush=True)
-    return (await asyncio.to_thread(sys.stdin.readline)).strip()
+    print(printable(text), end=" ", file=sys.stderr, flush=True)
+    line: Future[str] = Future()
+    line.set_running_or_notify_cancel()
+    # Not the loop's own threads, for which the exit would wait after Ctrl-C.
+    threading.Thread(target=lambda: line.set_result(os.read(0, 65536).decode(errors="replace")), daemon=True).start()
+    return (await asyncio.wrap_future(line)).strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """How an upstream is reached."""
+
+    transport: Transport
+    """With `plugin`, the upstream speaks no MCP, and a plugin answers for it."""
+    protocol: str
+    """The version that the upstream speaks, whatever the bridge translates it to."""
+    session: int | None
+    """A number that changes when the session is renewed. None if the upstream keeps no sessions."""
 
 
 class Client:
@@ -85,8 +165,22 @@ class Client:
         bridge.hub.host = self._terminal = _Terminal(self._mask)
         bridge.hub.attended = True
         self._greeting: Json | None = None
-        self.plugins: Mapping[str, Plugin] = bridge.plugins
+        self._sessions: dict[Link, int] = {}
+        self.plugins: Mapping[str, Plugin] = {
+            name: plugin for name, plugin in bridge.plugins.items() if not isinstance(plugin, Lookout)
+        }
         """The running plugins by table, outermost first."""
+
+    def connections(self) -> dict[str, Connection]:
+        """Of the upstreams that are connected now, by name."""
+        found = {}
+        for one in self._bridge.junctions:
+            if session := one.upstream.keeper.current:
+                link = session.link
+                number = self._sessions.setdefault(link, len(self._sessions) + 1) if link.in_session else None
+                transport = _TRANSPORTS.get(type(link), "plugin")
+                found[one.place.name] = Connection(transport=transport, protocol=session.version, session=number)
+        return found
 
     async def connect(self) -> Json:
         """Shake hands, once. Returns the result of `initialize`."""

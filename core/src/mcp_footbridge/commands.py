@@ -21,18 +21,18 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ._bridge import Bridge
-from ._client import Client, arguments_from
-from ._config import load_config
+from ._client import Client, Connection, Lookout, arguments_from, printable
+from ._config import CoreSettings, load_config
 from ._errors import BridgeError, SettingsError
 from ._log import flush_log, start_logging
 from ._options import OptionParser, flags_of
-from ._places import Chosen
+from ._places import Chosen, ServerSettings
 from ._plugin import UPSTREAM_STAGES, Plugin
 from ._registry import Registry, settings_of
 from ._secrets import Secrets
 from ._settings import Settings, nearest
 
-__all__ = ["Client", "Parser", "Setup", "arguments_from", "print_table", "printable"]
+__all__ = ["Client", "Connection", "Parser", "Setup", "arguments_from", "print_table", "printable"]
 
 _T = TypeVar("_T")
 
@@ -62,9 +62,10 @@ class Setup:
         self._config = load_config(self._registry, flags_of(options))
         self.settings: Mapping[str, Settings] = {
             "": self._config.core,
+            **{place.table(): place.settings for place in self._config.places if place.settings},
             **{table: one.settings for table, one in self._config.tables().items()},
         }
-        """By table: the core's under "", then each running plugin's, outermost first."""
+        """By table: the core's under "", each further server's, then each running plugin's, outermost first."""
         self.upstreams = [place.name for place in self._config.places]
         """Their names. The main upstream's is "", and comes first."""
         level = self._config.core.log_level if self._config.core.source("log_level").kind != "default" else "warning"
@@ -73,6 +74,16 @@ class Setup:
     @staticmethod
     def installed() -> dict[str, type[Plugin]]:
         return dict(Registry())
+
+    @staticmethod
+    def declared() -> dict[str, type[Settings]]:
+        """The classes of the settings: the core's under "", a further server's under "upstreams", and each plugin's."""
+        plugins = {name: settings_of(kind) for name, kind in Registry().items()}
+        return {"": CoreSettings, "upstreams": ServerSettings, **plugins}
+
+    def add_secret(self, value: str) -> None:
+        """Mask `value` in `mask` and on stderr."""
+        self._secrets.keep_from_reports(value)
 
     def mask(self, value: _T) -> _T:
         """Secrets are known once a bridge has been opened."""
@@ -84,6 +95,7 @@ class Setup:
     ) -> AsyncIterator[Client]:
         """Start a bridge, with `more` plugins beside the user's. It connects when it is first asked for anything.
 
+        An upstream that is down then is not waited for.
         With the name of an `upstream`, it has that one alone, under its plain names and with only its own plugins.
         """
         config = self._config
@@ -94,11 +106,12 @@ class Setup:
                     f"There is no {f'upstream {upstream}' if upstream else 'main upstream'}.{nearest(upstream, names)}"
                 )
             config = replace(config, plugins=[], places=found)
-        added = [Chosen(name, kind, settings_of(kind)()) for name, kind in (more or {}).items()]
+        added = [Chosen(name, kind, settings_of(kind)()) for name, kind in {**(more or {}), "~": Lookout}.items()]
         below = [one for one in added if one.kind.stage in UPSTREAM_STAGES]
         places = [replace(place, plugins=[*place.plugins, *below]) for place in config.places]
         above = [*config.plugins, *(one for one in added if one not in below)]
         bridge = Bridge(replace(config, plugins=above, places=places), self._secrets)
+        bridge.hub.running = [one.name for one in self._config.plugins]  # as the user has it, whatever is opened
         client = Client(bridge)
         await bridge.start()
         try:
@@ -121,19 +134,12 @@ class Setup:
         try:
             return int(asyncio.run(work()))
         except SettingsError as error:
-            raise SettingsError(self.mask(str(error))) from None
+            raise SettingsError(printable(self.mask(str(error)))) from None
         except BridgeError as error:
-            print(f"mcp-footbridge: {error}", file=sys.stderr)
+            print(f"mcp-footbridge: {printable(self.mask(str(error)))}", file=sys.stderr)
             return 1
         finally:
             flush_log()
-
-
-def printable(text: str) -> str:
-    """A server's text without the control characters that could take over a terminal."""
-    return "".join(
-        one if one.isprintable() or one in "\n\t" else ascii(one)[1:-1] for one in text.replace("\r\n", "\n")
-    )
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

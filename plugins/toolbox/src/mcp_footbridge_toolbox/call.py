@@ -1,0 +1,131 @@
+"""`mcp-footbridge call`: one call through all plugins, as the model would make it."""
+
+import argparse
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+from mcp_footbridge import BridgeError, Json, Plugin, SettingsError, hook
+from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
+
+from .redact import careful_setup
+from .terminal import STDERR, command, did_you_mean, note, one_line, print_json, table
+
+_CUT = (
+    "That is the first page, as the model gets it. Its cursor ends with this command. "
+    "With --whole, the tool is called again and all of its answer is printed."
+)
+
+
+class Unpaged(Plugin):
+    """Keeps the result as it is beneath the plugins that shape it for the model."""
+
+    stage = "present"
+    result: Json | None = None
+
+    @hook
+    def on_result(self, result: Json) -> None:
+        self.result = json.loads(json.dumps(result))
+
+
+def _is_cut(result: Json, whole: Json) -> bool:
+    return 'cursor="' in "".join(list(_texts(result))[-1:]) and result.get("content") != whole.get("content")
+
+
+def _texts(result: Json) -> Iterator[str]:
+    content = result.get("content")
+    blocks = [one for one in content if isinstance(one, dict)] if isinstance(content, list) else []
+    for block in blocks:
+        inner = table(block, "resource") or block
+        if isinstance(inner.get("text"), str):
+            yield inner["text"]
+        else:
+            data = inner.get("data", inner.get("blob"))
+            length = f"{len(data.rstrip('=')) * 3 // 4:,} bytes" if isinstance(data, str) else None
+            facts = (block.get("type"), inner.get("uri"), inner.get("mimeType"), length)
+            yield f"[{', '.join(str(fact) for fact in facts if fact)}]"
+    if "structuredContent" in result and not any(block.get("type") == "text" for block in blocks):
+        yield json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)
+
+
+@contextlib.contextmanager
+def _progress(name: str, mask: Callable[[Json], Json]) -> Iterator[Callable[[Json], None]]:
+    """A bar at a terminal, from the first report on. Elsewhere, a line for each."""
+    bar: tqdm[Any] | None = None
+
+    def show(report: Json) -> None:
+        nonlocal bar
+        report = mask(report)
+        done, total = (one if isinstance(one := report.get(key), int | float) else 0 for key in ("progress", "total"))
+        message = one_line(report.get("message") or "")
+        if not STDERR.isatty():
+            return note(f"{name}: {done:g}{f' of {total:g}' if total else ''} {message}")
+        if bar is None:
+            bar = tqdm(desc=name, file=STDERR, leave=False, dynamic_ncols=True)
+        bar.n, bar.total = max(0, done), max(total, done) if total > 0 else None
+        count = "{percentage:3.0f}%|{bar}|" if bar.total else "{n:g}"
+        bar.bar_format = "{desc} " + count + " {elapsed}{postfix}"
+        bar.set_postfix_str(message)
+
+    try:
+        yield show
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+async def _arguments(client: Client, name: str, pairs: list[str]) -> Json:
+    tools = await client.tools()
+    if name not in tools:
+        if name in await client.tools(raw=True):
+            raise SettingsError(f"The settings hide {name} from the model, so it cannot be called.")
+        raise SettingsError(f"There is no tool {name}.{did_you_mean(name, tools) or ' See mcp-footbridge tools.'}")
+    schema = table(tools[name], "inputSchema")
+    arguments = arguments_from(pairs, schema)
+    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    if missing := [f"{key}=..." for key in map(str, required) if key not in arguments]:
+        raise SettingsError(f"{name} needs {' '.join(missing)} as well. See mcp-footbridge tools {name}.")
+    return arguments
+
+
+async def _call(setup: Setup, options: argparse.Namespace) -> int:
+    async with setup.open({"~unpaged": Unpaged}) as client:
+        try:
+            arguments = await _arguments(client, options.tool, options.pairs)
+            with _progress(options.tool, setup.mask) as progress:
+                result = await client.call(options.tool, arguments, progress=progress)
+        except BridgeError as error:
+            if not options.json:
+                raise
+            print_json({"error": setup.mask(error.to_json())})
+            return 1
+        whole = next(one.result for one in client.plugins.values() if isinstance(one, Unpaged)) or result
+        result = setup.mask(whole if options.whole else result)
+        failed = result.get("isError") is True
+        if options.json:
+            print_json(result)
+        else:
+            for text in _texts(result):
+                print(printable(text).removesuffix("\n"), file=STDERR if failed else None)
+        if not options.whole and _is_cut(result, setup.mask(whole)):
+            note(_CUT)
+        return int(failed)
+
+
+@command
+def main(arguments: list[str]) -> int:
+    description = (
+        "Call one tool through all plugins, and print its answer. Exits 1 if the call fails.\n"
+        "A value is text where the tool takes text, a,b,c for a list, and otherwise JSON."
+    )
+    parser = Parser("call", description, example="call search query='blue whale' limit=3 --config bridge.toml")
+    parser.add_argument("tool", metavar="TOOL", help="its name, as the model sees it")
+    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help="its arguments")
+    parser.add_argument("--whole", action="store_true", help="print a long answer whole, not its first page")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options = parser.parse(arguments)
+    setup = careful_setup(options)
+    return setup.run_alone(lambda: _call(setup, options))

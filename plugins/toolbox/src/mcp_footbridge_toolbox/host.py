@@ -1,0 +1,169 @@
+"""`mcp-footbridge host`: the entry that makes a host start the bridge, in that host's own format."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import tomli_w
+import yaml
+
+from mcp_footbridge import Json, SettingsError
+from mcp_footbridge.commands import Parser
+
+from .entry import Entry, entry_for
+from .redact import REFERENCE
+from .terminal import command, did_you_mean, note, print_json
+
+START_SECONDS = 30
+"""Above the 20 s for which the bridge waits for a server that is down."""
+_AMBIENT = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_FILE|XDG_(CONFIG|DATA|STATE)_HOME")
+
+
+def _filled_in(entry: Entry, prefix: str) -> Json:
+    """For a host that fills in references itself, and wants `prefix` before the name."""
+
+    def rewritten(text: str) -> str:
+        return REFERENCE.sub(lambda found: f"${{{prefix}{found[1]}}}", text)
+
+    env = entry.env | {name: f"${{{name}}}" for name in entry.passed}
+    server = {"type": "stdio", "command": entry.command[0], "args": list(map(rewritten, entry.command[1:]))}
+    return {entry.name: server | ({"env": {name: rewritten(text) for name, text in env.items()}} if env else {})}
+
+
+def _as_json(value: Json) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
+def _claude_code(entry: Entry) -> str:
+    return _as_json({"mcpServers": _filled_in(entry, "")})
+
+
+def _cursor(entry: Entry) -> str:
+    return _as_json({"mcpServers": _filled_in(entry, "env:")})
+
+
+def _vscode(entry: Entry) -> str:
+    inputs = [
+        {
+            "type": "promptString",
+            "id": f"{entry.name}-{name}",
+            "description": f"{name} for {entry.name}",
+            "password": True,
+        }
+        for name in entry.referred()
+    ]
+    # An input is asked for once by its id, so two servers' tokens must not share one.
+    servers = _filled_in(entry, f"input:{entry.name}-")
+    return _as_json({"servers": servers} | ({"inputs": inputs} if inputs else {}))
+
+
+def _codex(entry: Entry) -> str:
+    if entry.made.keys() & set(REFERENCE.findall(" ".join(entry.command))):
+        raise SettingsError(
+            "The server's arguments hold a secret, and Codex cannot refer to one there. "
+            "Hand it to the server in [secrets_env.env], or put upstream_command in a settings file."
+        )
+    # Codex hands on next to nothing unasked, not even the proxy.
+    passed = [*entry.passed, *sorted(name for name in os.environ if _AMBIENT.fullmatch(name))]
+    server = {"command": entry.command[0], "args": entry.command[1:], "startup_timeout_sec": START_SECONDS}
+    server |= {key: value for key, value in (("env_vars", passed), ("env", entry.env)) if value}
+    return tomli_w.dumps({"mcp_servers": {entry.name: server}})
+
+
+class _Script(str):
+    """JavaScript, which DSH evaluates when it loads the file."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    """Quoted unless it is a plain word: DSH reads YAML 1.2, which takes more for numbers than PyYAML does."""
+    style = None if re.fullmatch(r"[A-Za-z][\w-]*", text) else '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+_Dumper.add_representer(_Script, lambda dumper, code: dumper.represent_scalar("tag:yaml.org,2002:js", str(code)))
+
+
+def _script(text: str) -> str:
+    parts = REFERENCE.split(text)
+    terms = [f"process.env.{part}" if index % 2 else json.dumps(part) for index, part in enumerate(parts) if part]
+    return _Script(" + ".join(terms)) if len(parts) > 1 else text
+
+
+def _dsh(entry: Entry) -> str:
+    env = entry.env | {name: _script(f"${{{name}}}") for name in entry.passed}
+    config = {"serverName": entry.name, "transport": "stdio", "command": entry.command[0]}
+    started = {"args": list(map(_script, entry.command[1:]))} | ({"env": env} if env else {})
+    plugin = {"id": f"mcp-{entry.name}", "name": "@deepseek-ai/dsh-mcp-client", "config": config | started}
+    return yaml.dump([{"insert": [plugin]}], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+
+
+@dataclass(frozen=True)
+class Host:
+    title: str
+    write: Callable[[Entry], str]
+    file: str
+    remark: str
+    fills_in: bool = True
+    """Whether it fills in the references in variables before the bridge sees them."""
+
+
+HOSTS = {
+    "claude-code": Host("Claude Code", _claude_code, ".mcp.json", "in the project's root folder"),
+    "cursor": Host("Cursor", _cursor, "~/.cursor/mcp.json", "or into .cursor/mcp.json for one project"),
+    "vscode": Host("VS Code", _vscode, ".vscode/mcp.json", 'or into the file of "MCP: Open User Configuration"'),
+    "codex": Host("Codex", _codex, "~/.codex/config.toml", "at its end", fills_in=False),
+    "dsh": Host("DSH", _dsh, "~/.dsh/cordis.patch.yml", "and give that file mode 0600", fills_in=False),
+}
+
+
+def _advice(host: Host, entry: Entry) -> Iterator[str]:
+    yield f"Merge this into {host.file}, {host.remark}."
+    if names := ", ".join(entry.referred()):
+        asks = host.write is _vscode
+        yield f"VS Code asks once for {names}." if asks else f"Set {names} in the environment that starts {host.title}."
+    for variable, called in entry.made.items():
+        yield f"{variable} takes the place of the secret that you wrote out ({called})."
+    if host.fills_in and set(REFERENCE.findall(" ".join(entry.env.values()))) - entry.made.keys():
+        yield (
+            f"{host.title} fills in the references itself, so the bridge masks only what looks like a credential. "
+            "It masks every reference in a settings file."
+        )
+    if "archive-v0" in entry.command[0]:
+        yield "The command lies in uv's cache, which may be cleared. Use uv tool install, and run this again."
+
+
+@command
+def main(arguments: list[str]) -> int:
+    description = (
+        "Print the entry that makes a host start the bridge with these settings, and say where it goes.\n"
+        "Secrets are referred to, never printed. No file is changed, and no server is asked."
+    )
+    parser = Parser("host", description, example="host claude-code --config bridge.toml")
+    parser.add_argument("host", metavar="HOST", help=", ".join(HOSTS))
+    parser.add_argument("--name", help="what the host calls the server, by default after the file or the URL")
+    parser.add_argument("--json", action="store_true", help="print the entry, its file and its variables as JSON")
+    options = parser.parse(arguments)
+    if (host := HOSTS.get(options.host)) is None:
+        raise SettingsError(f"The host must be one of {', '.join(HOSTS)}.{did_you_mean(options.host, HOSTS)}")
+    if options.name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,32}", options.name):
+        parser.error("--name may have up to 32 letters, digits, - and _")
+    entry = entry_for(options)
+    text = host.write(entry)
+    if options.json:
+        print_json({"file": host.file, "entry": text, "variables": entry.referred()})
+        return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # as the hosts read their files
+    print(text, end="")
+    note("\n" + "\n".join(_advice(host, entry)))
+    return 0

@@ -1,0 +1,106 @@
+"""`mcp-footbridge schema`: the settings file as a JSON Schema, for an editor to complete and check."""
+
+import ast
+import inspect
+import textwrap
+from itertools import pairwise
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+
+from mcp_footbridge import Json, Plugin
+from mcp_footbridge.commands import Parser, Setup
+
+from .terminal import command, print_json
+
+_UPSTREAM_NAME = "^[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*$"
+
+
+def _docstrings(model: type) -> dict[str, str]:
+    """Those below its attributes. pydantic could collect them, but would read every source file at each start."""
+    found = {}
+    for owner in (one for one in reversed(model.__mro__) if not one.__module__.startswith("pydantic")):
+        try:
+            source = ast.parse(textwrap.dedent(inspect.getsource(owner)))
+        except (OSError, TypeError, SyntaxError):
+            continue  # installed without its source
+        for pair in pairwise(getattr(source.body[0], "body", ())):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = " ".join(text.split())
+    return found
+
+
+class _ForToml(GenerateJsonSchema):
+    """TOML has no null."""
+
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        described, texts = super().model_schema(schema), _docstrings(schema["cls"])
+        described.pop("title", None)
+        for key, field in described.get("properties", {}).items():
+            if key in texts:
+                field.setdefault("description", texts[key])
+            if field.get("default", "") is None:
+                del field["default"]
+        return described
+
+
+def _purpose(kind: type[Plugin]) -> str:
+    text = kind.__doc__ or getattr(inspect.getmodule(kind), "__doc__", None) or ""
+    return " ".join(text.partition("\n\n")[0].split())
+
+
+def _closed(properties: Json, **more: Any) -> Json:
+    return {"type": "object", "properties": properties, "additionalProperties": False, **more}
+
+
+def settings_schema() -> Json:
+    plugins, declared = Setup.installed(), Setup.declared()
+    models = [(model, "validation") for model in dict.fromkeys(declared.values())]
+    references, shared = models_json_schema(models, ref_template="#/definitions/{model}", schema_generator=_ForToml)  # type: ignore[arg-type]
+    own = {name: references[model, "validation"]["$ref"].rpartition("/")[2] for name, model in declared.items()}
+    tables = {name: shared["$defs"][definition] for name, definition in own.items()}
+
+    # No key of a plugin's is required, since a variable can give it.
+    layers = {
+        name: _closed(tables[name]["properties"], description=_purpose(kind))
+        for name, kind in plugins.items()
+        if kind.stage != "serve"
+    }
+    each_upstreams = {name: layers[name] for name in layers if plugins[name].stage in ("connect", "describe")}
+    kinds = {key: {key: field} for key, field in tables["upstreams"]["properties"].items()}
+    kinds |= {name: tables[name]["properties"] for name in plugins if name not in layers}
+    upstream = [
+        _closed({**keys, **each_upstreams}, required=sorted({name, *tables.get(name, {}).get("required", ())}))
+        for name, keys in kinds.items()
+    ]
+
+    core = tables[""]["properties"]
+    core["plugins"]["items"]["enum"] = list(plugins)
+    core["upstreams"] |= {"propertyNames": {"pattern": _UPSTREAM_NAME}, "additionalProperties": {"anyOf": upstream}}
+    version = {"description": "The version of this file's format.", "enum": [1]}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",  # the latest that all editors read
+        "title": "The settings of mcp-footbridge",
+        **_closed({"version": version, **core, **layers}),
+        "definitions": {name: one for name, one in shared["$defs"].items() if name not in own.values()},
+    }
+
+
+@command
+def main(arguments: list[str]) -> int:
+    description = (
+        "Print a JSON Schema of the settings file, for the installed plugins.\n"
+        "An editor completes a TOML file that begins with: #:schema ./bridge.schema.json"
+    )
+    parser = Parser("schema", description, example="schema > bridge.schema.json")
+    parser.add_argument("--json", action="store_true", help="print JSON, as it does anyway")
+    parser.parse(arguments)
+    print_json(settings_schema())
+    return 0

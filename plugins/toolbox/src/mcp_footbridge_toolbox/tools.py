@@ -1,0 +1,148 @@
+"""`mcp-footbridge tools`: the catalogue as the model gets it, and what it costs."""
+
+import argparse
+import glob
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mcp_footbridge import BridgeError, Json, is_read_only, matches
+from mcp_footbridge.commands import Client, Parser, Setup, print_table
+
+from .cost import in_words, size, tokens
+from .redact import careful_setup
+from .terminal import clipped, command, did_you_mean, note, one_line, print_json, table, width, wrapped
+
+_HINTS = {"destructiveHint": "destructive", "idempotentHint": "idempotent", "openWorldHint": "open-world"}
+_LIMITS = ("default", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern", "format")
+_DEEPEST = 3
+
+
+def _hints(tool: Json) -> str:
+    given = table(tool, "annotations")
+    words = [word for key, word in _HINTS.items() if given.get(key) is True]
+    if is_read_only(tool):  # for which the other two say nothing
+        return ", ".join(["read-only", *(word for word in words if word == "open-world")])
+    return ", ".join(["writes"] * (given.get("readOnlyHint") is False and "destructive" not in words) + words) or "-"
+
+
+def _cost(tools: list[Json]) -> Json:
+    return {"tools": len(tools), "bytes": size(tools), "tokens": tokens(size(tools))}
+
+
+def _print_list(tools: list[Json]) -> None:
+    head = ["tool", "tokens", "annotations"]
+    rows: list[list[Any]] = [[one_line(tool["name"]), tokens(size([tool])), _hints(tool)] for tool in tools]
+    room = width() - sum(max(len(str(cell)) for cell in column) + 2 for column in zip(head, *rows, strict=True))
+    if room >= 20:
+        head.append("description")
+        for row, tool in zip(rows, tools, strict=True):
+            row.append(clipped(one_line(tool.get("description") or ""), room))
+    print_table(head, rows)
+
+
+def _print_allowlist(tools: list[Json]) -> None:
+    def quoted(name: str) -> str:
+        text = json.dumps(glob.escape(name), ensure_ascii=False)
+        return re.sub("[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", text) + ","
+
+    names = [quoted(tool["name"]) for tool in tools]
+    print("[allowlist]\nallow = [")
+    for name, tool in zip(names, tools, strict=True):
+        remark = f"{tokens(size([tool])):,} tokens, {_hints(tool)}".removesuffix(", -")
+        print(f"  {name:<{max(map(len, names))}}  # {remark}")
+    print("]")
+
+
+def _kind(field: Any) -> str:
+    if not isinstance(field, dict):
+        return "any"
+    if isinstance(options := field.get("enum", [field["const"]] if "const" in field else None), list):
+        return " | ".join(json.dumps(option, ensure_ascii=False) for option in options)
+    if isinstance(branches := field.get("anyOf", field.get("oneOf")), list):
+        return " | ".join(map(_kind, branches))
+    kind = field.get("type") or str(field.get("$ref", "any")).rpartition("/")[2]
+    if kind == "array":
+        return f"array of {_kind(field.get('items'))}"
+    return " | ".join(map(str, kind)) if isinstance(kind, list) else str(kind)
+
+
+def _parameters(schema: Json, root: Json, depth: int = 1) -> Iterator[str]:
+    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    for name in (fields := table(schema, "properties")):
+        field = _resolved(table(fields, name), root)
+        limits = [f"{key} {json.dumps(field[key], ensure_ascii=False)}" for key in _LIMITS if key in field]
+        facts = ", ".join([_kind(field), *["required"] * (name in required), *limits])
+        yield wrapped(one_line(f"{name}: {facts}"), "  " * depth, 2 * depth + 4)
+        if field.get("description"):
+            yield wrapped(one_line(field["description"]), "  " * (depth + 2))
+        if depth < _DEEPEST:
+            yield from _parameters(_resolved(table(field, "items"), root) or field, root, depth + 1)
+
+
+def _resolved(field: Json, root: Json) -> Json:
+    target = root if str(field.get("$ref")).startswith("#/") else {}
+    for key in str(field.get("$ref")).split("/")[1:]:
+        target = table(target, key)
+    return {**target, **field}
+
+
+def _print_details(tools: list[Json]) -> None:
+    for tool in tools:
+        facts = f"{tokens(size([tool])):,} tokens, {_hints(tool)}".removesuffix(", -")
+        print(wrapped(f"{one_line(tool['name'])} ({facts})", indent=2))
+        if tool.get("description"):
+            print(wrapped(str(tool["description"]).strip(), "  "))
+        schema = table(tool, "inputSchema")
+        print("", *(list(_parameters(schema, schema)) or ["  No parameters."]), "", sep="\n")
+
+
+def _chosen(tools: dict[str, Json], offered: dict[str, Json], globs: list[str]) -> list[Json]:
+    for one in globs:
+        if not any(matches(name, [one]) for name in tools):
+            if any(matches(name, [one]) for name in offered):
+                raise BridgeError(f"The settings hide {one} from the model. Add --raw to see it all the same.")
+            raise BridgeError(f"No tool matches {one}.{did_you_mean(one, tools)}")
+    return [tool for name, tool in tools.items() if matches(name, globs or ["*"])]
+
+
+def _summary(shown: list[Json], offered: list[Json]) -> str:
+    if shown == offered:
+        return f"The model sees all that is offered: {in_words(shown)}."
+    share = f", or {size(shown) / size(offered):.0%} of what is offered" if offered else ""
+    return f"The model sees {in_words(shown)}{share}.\nUpstream there are {in_words(offered)}."
+
+
+async def _show(setup: Setup, client: Client, options: argparse.Namespace) -> int:
+    shown, offered = setup.mask(await client.tools()), setup.mask(await client.tools(raw=True))
+    tools = _chosen(offered if options.raw else shown, offered, options.globs)
+    if options.json:
+        rows = [
+            {"name": one["name"], "bytes": size([one]), "tokens": tokens(size([one])), "tool": one} for one in tools
+        ]
+        print_json({"tools": rows, "model": _cost([*shown.values()]), "upstream": _cost([*offered.values()])})
+    elif options.globs:
+        _print_details(tools)
+    elif options.raw:
+        _print_allowlist(tools)
+        note(f"{in_words(tools)}. Paste this into the settings file, and keep the lines that the model needs.")
+    else:
+        _print_list(tools)
+        print("\n" + wrapped(_summary(tools, [*offered.values()])))
+    missing = [name or "the main upstream" for name in setup.upstreams if name not in client.connections()]
+    if missing:
+        raise BridgeError(f"The list lacks the tools of {', '.join(missing)}. Run mcp-footbridge check to see why.")
+    return 0
+
+
+@command
+def main(arguments: list[str]) -> int:
+    description = "List the tools that the model will see, and what each costs in its context."
+    parser = Parser("tools", description, example="tools https://example.com/mcp 'search_*'")
+    parser.add_argument("globs", nargs="*", metavar="GLOB", help="show these tools in full, with their parameters")
+    parser.add_argument("--raw", action="store_true", help="the upstream's own tools, ready to paste as an allowlist")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse(arguments)
+    setup = careful_setup(options)
+    return setup.run(lambda client: _show(setup, client, options))

@@ -1,0 +1,315 @@
+"""tools, call and check, as real processes. The other files of commands borrow `run`."""
+
+import asyncio
+import json
+import os
+import signal
+import ssl
+import sys
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+import trustme
+
+from mcp_footbridge import SettingsError
+from mcp_footbridge.commands import arguments_from
+from mcp_footbridge.testing import FakeUpstream
+from support import MODERN, TOKEN, eventually, free_port, install_plugin, node_server, posix_only, text
+
+PIPE = asyncio.subprocess.PIPE
+
+
+async def start(*arguments, env=None, **options):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("MCP_BRIDGE_")}
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "mcp_footbridge", *map(str, arguments)),
+        env={**clean, "COLUMNS": "500", "PYTHONIOENCODING": "utf-8", **(env or {})},
+        **{"stdin": asyncio.subprocess.DEVNULL, "stdout": PIPE, "stderr": PIPE, **options},
+    )
+
+
+async def finish(process):
+    out, err = (data.decode() if data else "" for data in await asyncio.wait_for(process.communicate(), 120))
+    assert "Traceback" not in err, err
+    return SimpleNamespace(status=process.returncode, out=out.replace("\r\n", "\n"), err=err, all=out + err)
+
+
+async def run(*arguments, **options):
+    return await finish(await start(*arguments, **options))
+
+
+def written(folder, settings):
+    (path := folder / "bridge.toml").write_text(settings, encoding="utf-8")
+    return "--config", path
+
+
+def failures(done):
+    return {one["subject"]: one for one in json.loads(done.out)["findings"] if one["status"] == "failed"}
+
+
+@pytest.mark.parametrize("name", ["tools", "call", "check", "ttl", "host", "schema"])
+async def test_the_help_has_an_example(name):
+    done = await run(name, "--help")
+    assert done.status == 0 and f"example:\n  mcp-footbridge {name} " in done.out and "--json" in done.out
+
+
+async def test_tools_sets_what_the_model_sees_against_the_upstream(upstream):
+    env = {"MCP_BRIDGE_ALLOWED_TOOLS": "echo"}
+    plain, as_json = await asyncio.gather(*(run("tools", upstream.url, *more, env=env) for more in ([], ["--json"])))
+    data = json.loads(as_json.out)
+    assert [row["name"] for row in data["tools"]] == ["echo"]
+    assert data["tools"][0]["bytes"] == data["model"]["bytes"] < data["upstream"]["bytes"]
+    assert plain.out.splitlines()[1].split() == ["echo", str(data["model"]["tokens"]), "read-only"]
+    assert "sees 1 tool," in plain.out and "there are 2 tools" in plain.out
+
+
+async def test_raw_names_work_as_an_allowlist_whatever_they_hold(upstream, tmp_path):
+    for name in ("w*", 'sa"y\\', "é😀", "[x]"):
+        upstream.add_tool(name)
+    pasted = (await run("tools", "--raw", upstream.url, env={"MCP_BRIDGE_ALLOWED_TOOLS": "echo"})).out
+    assert len(tomllib.loads(pasted)["allowlist"]["allow"]) == 6
+    kept = "".join(line for line in pasted.splitlines(keepends=True) if '"write"' not in line)
+    listed = json.loads((await run("tools", "--json", upstream.url, *written(tmp_path, kept))).out)["tools"]
+    assert [row["name"] for row in listed] == ["echo", "w*", 'sa"y\\', "é😀", "[x]"]
+
+
+async def test_a_glob_shows_parameters(upstream):
+    fields = {
+        "level": {"$ref": "#/$defs/Level"},
+        "count": {"type": "integer", "maximum": 9, "description": "How many."},
+    }
+    schema = {"properties": fields, "required": ["count"], "$defs": {"Level": {"enum": ["low", "high"]}}}
+    upstream.add_tool("search", inputSchema=schema)
+    found, missing = await asyncio.gather(run("tools", upstream.url, "s*"), run("tools", upstream.url, "serch"))
+    assert 'level: "low" | "high"\n  count: integer, required, maximum 9\n      How many.' in found.out
+    assert "echo" not in found.out
+    assert missing.status == 1 and "Did you mean search?" in missing.err
+
+
+async def test_odd_tools_neither_steer_nor_overflow_a_narrow_ascii_terminal(upstream):
+    upstream.add_tool("é", description="\x1b[2J" + "long " * 50, annotations=7, inputSchema={"properties": {"a": 1}})
+    upstream.script("write", lambda exchange: exchange.fail(-32000, "no\x1b[2J"))
+    env = {"COLUMNS": "60", "PYTHONIOENCODING": "ascii"}
+    commands = (["tools"], ["tools", "*"], ["call", "echo", "text=\x1b[2Jé"], ["call", "write"])
+    listed, *others = await asyncio.gather(*(run(*one, upstream.url, env=env) for one in commands))
+    assert max(len(line.replace("\\xe9", "é")) for line in listed.out.splitlines()) <= 60
+    assert all("\\x1b[2J" in done.all and "\x1b" not in done.all for done in (listed, *others))
+
+
+@pytest.mark.parametrize("command", [["tools"], ["call", "echo"], ["check"], ["ttl"], ["lint"]])
+async def test_an_upstream_that_is_down_is_not_waited_for(upstream, command):
+    upstream.script("POST", lambda exchange: exchange.respond(503))
+    done = await run(*command, upstream.url)
+    assert done.status == 1 and "HTTP 503" in done.all and "server is running" in done.all
+    assert len(upstream.exchanges) == 1
+
+
+async def test_a_slow_handshake_and_an_outage_in_mid_call_are_told_of(upstream):
+    told = asyncio.Event()
+
+    async def slow(exchange):
+        await told.wait()
+        await upstream.serve(exchange)
+
+    upstream.script("POST", slow, times=1)
+    upstream.script("echo", lambda exchange: exchange.respond(503), times=2)
+    process = await start("call", "echo", "text=there", upstream.url)
+    assert b"Waiting for the upstream to answer" in await process.stderr.readline()
+    told.set()
+    done = await finish(process)
+    assert (done.status, done.out) == (0, "there\n") and "Waiting for the upstream to come back" in done.err
+
+
+async def test_one_of_several_upstreams_is_down(upstream, tmp_path):
+    gone = f'[upstreams.up]\nurl = "{upstream.url}"\n[upstreams.gone]\nurl = "http://127.0.0.1:{free_port()}/"'
+    config = written(tmp_path, gone)
+    listed, checked, called = await asyncio.gather(
+        run("tools", *config), run("check", "--json", *config), run("call", "up__echo", "text=hi", *config)
+    )
+    assert listed.status == 1 and "up__echo" in listed.out and "lacks the tools of gone" in listed.err
+    assert checked.status == 1 and failures(checked)["connection"]["part"] == "Upstream gone"
+    assert (called.status, called.out) == (0, "hi\n")
+
+
+@posix_only
+async def test_a_reader_that_has_gone_is_no_error_to_print(upstream):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = await asyncio.gather(*(run(*one, stdout=writer) for one in (["schema"], ["check", upstream.url])))
+    os.close(writer)
+    assert [(one.status, one.err) for one in done] == [(141, "")] * 2
+
+
+@pytest.mark.parametrize(
+    ("field", "typed", "value"),
+    [
+        ({"type": "string"}, "007", "007"),
+        ({"type": "integer"}, "7", 7),
+        ({"type": "boolean"}, "True", True),
+        ({"type": "object"}, '{"a": 1}', {"a": 1}),
+        ({"type": "array", "items": {"type": "number"}}, "1, 2.5", [1, 2.5]),
+        ({"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]}, "1,2", ["1", "2"]),
+        ({"$ref": "#/$defs/Digit"}, "1", "1"),
+        ({"$ref": "#/properties/x", "anyOf": 3}, "a=b", "a=b"),
+    ],
+)
+def test_a_value_is_typed_by_its_schema(field, typed, value):
+    schema = {"properties": {"x": field}, "$defs": {"Digit": {"enum": ["1", "2"]}}}
+    assert arguments_from([f"x={typed}"], schema) == {"x": value}
+
+
+@pytest.mark.parametrize(("pair", "why"), [("count", "key=value"), ("cuont=1", "mean count"), ("count=NaN", "number")])
+def test_a_bad_argument_is_explained(pair, why):
+    with pytest.raises(SettingsError, match=why):
+        arguments_from([pair], {"properties": {"count": {"type": "number"}}})
+
+
+@pytest.mark.parametrize(
+    ("words", "why"), [(["ecko"], "Did you mean echo?"), (["write"], "hide write"), (["find"], "needs query=...")]
+)
+async def test_a_call_that_cannot_be_meant_is_not_sent(upstream, words, why):
+    upstream.add_tool("find", inputSchema={"type": "object", "required": ["query"]})
+    done = await run("call", *words, upstream.url, env={"MCP_BRIDGE_DENIED_TOOLS": "write"})
+    assert done.status == 2 and why in done.err and not upstream.calls
+
+
+async def test_a_call_fails_in_either_of_the_protocols_ways(upstream):
+    upstream.add_tool("fail", text("It broke.", isError=True))
+    upstream.script("write", lambda exchange: exchange.fail(-32000, "No."))
+    commands = (["fail"], ["fail", "--json"], ["write", "--json"])
+    plain, result, error = await asyncio.gather(*(run("call", *one, upstream.url) for one in commands))
+    assert plain.status == result.status == error.status == 1
+    assert (plain.out, plain.err.strip()) == ("", "It broke.") and json.loads(result.out)["isError"]
+    assert json.loads(error.out) == {"error": {"code": -32000, "message": "No."}}
+
+
+async def test_a_long_answer_comes_as_its_first_page_or_whole(upstream):
+    upstream.add_tool("long", long := "word " * 500)
+    env = {"MCP_BRIDGE_TRUNCATE_MAX_CHARS": "400"}
+    commands = (["long"], ["long", "--whole"], ["echo", 'text=cursor="x"'])
+    page, whole, short = await asyncio.gather(*(run("call", *one, upstream.url, env=env) for one in commands))
+    assert len(page.out) < 410 and "--whole" in page.err
+    assert (whole.out, whole.err, short.err) == (long + "\n", "", "")
+
+
+@posix_only
+@pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"n\n", 1), (None, 130)])
+async def test_a_question_goes_to_the_terminal(upstream, answer, status):
+    ours, theirs = os.openpty()
+    process = await start("call", "write", upstream.url, env={"MCP_BRIDGE_GUARD_CONFIRM": "write"}, stdin=theirs)
+    await process.stderr.readuntil(b"[y/N]")
+    os.write(ours, answer) if answer else process.send_signal(signal.SIGINT)
+    assert (await finish(process)).status == status and len(upstream.calls) == (status == 0)
+    os.close(ours), os.close(theirs)
+    await eventually(lambda: not upstream.sessions)
+
+
+async def test_check_tells_where_each_setting_came_from(upstream, tmp_path):
+    config = written(tmp_path, '[allowlist]\nallow = ["echo"]\n[truncate]\nmax_chars = 500')
+    arguments, env = ("check", upstream.url, *config), {"MCP_BRIDGE_TRUNCATE_MAX_CHARS": "900"}
+    plain, as_json = await asyncio.gather(run(*arguments, env=env), run(*arguments, "--json", env=env))
+    data = json.loads(as_json.out)
+    rows = {row["name"]: (row["value"], row["from"]) for row in data["settings"]}
+    assert rows["upstream_url"] == (upstream.url, "the command line")
+    assert rows["allowlist.allow"] == (["echo"], str(config[1]))
+    assert rows["truncate.max_chars"] == (900, "MCP_BRIDGE_TRUNCATE_MAX_CHARS")
+    assert rows["reinit.budget"] == (20, "the default")
+    assert data["ok"] and data["plugins"]["main"][:2] == ["truncate", "allowlist"]
+    assert (plain.status, plain.err) == (0, "") and "truncate > allowlist" in plain.out and "All is well" in plain.out
+    assert not upstream.calls and not upstream.sessions
+
+
+async def test_check_holds_the_policies_against_the_catalogue(upstream, tmp_path):
+    settings = """
+        allowlist.allow = ["ecko", "write"]
+        guard.rules.nothing.path.no_flags = true
+        facade.actions.act = { description = "Act.", steps = [{ tool = "absent" }] }
+    """
+    done = await run("check", "--json", upstream.url, *written(tmp_path, settings))
+    found = failures(done)
+    assert (done.status, done.err) == (1, "") and found.keys() == {"allowlist", "guard", "facade"}
+    assert "nearest is 'echo'" in found["allowlist"]["message"] and all(one["remedy"] for one in found.values())
+
+
+async def test_a_settings_error_is_a_finding():
+    done = await run("check", "--json", env={"MCP_BRIDGE_ALOWED_TOOLS": "x"})
+    assert done.status == 2 and "Did you mean MCP_BRIDGE_ALLOWED_TOOLS?" in failures(done)["settings"]["message"]
+
+
+async def test_check_tells_an_untrusted_certificate_from_a_refused_credential(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    env = {"MCP_BRIDGE_UPSTREAM_HEADERS": json.dumps({"Authorization": f"Bearer {TOKEN}"})}
+    async with FakeUpstream(tls=context) as upstream:
+        upstream.script("POST", lambda exchange: exchange.respond(401))
+        untrusted = await run("check", "--json", upstream.url)
+        refused = await run(
+            "check", "--json", upstream.url, env={**env, "MCP_BRIDGE_CA_FILE": str(tmp_path / "ca.pem")}
+        )
+    assert "ca_file" in failures(untrusted)["TLS"]["message"]
+    assert list(failures(refused)) == ["sign-in"] and "the certificate is trusted" in refused.out
+
+
+async def test_check_names_the_upstreams_own_protocol_and_shows_a_plugins_status(tmp_path):
+    source = "from mcp_footbridge import Plugin\nclass Test(Plugin):\n always = True\n def status(self): return 'merry'"
+    async with FakeUpstream(protocol=MODERN) as upstream:
+        done = await run("check", upstream.url, env=install_plugin(tmp_path, "mood", source))
+    assert done.status == 0 and f"{MODERN}, without sessions" in done.out and done.out.count("merry") == 1
+
+
+@pytest.mark.parametrize("trouble", [None, "refusal", "start"])
+async def test_no_command_shows_a_secret(upstream, trouble):
+    secrets = ["pa55word", "Key0123456789abcdefg", "querysecret", TOKEN, "referredto"]
+    upstream.add_tool("leak", " ".join(secrets), description=" ".join(secrets))
+    if trouble == "refusal":
+        upstream.script("POST", lambda exchange: exchange.respond(400, " ".join(secrets).encode()))
+    env = {
+        "MCP_BRIDGE_UPSTREAM_URL": upstream.url.replace("//", "//me:{}@".format(*secrets))
+        + "/{1}?q={2}".format(*secrets),
+        "MCP_BRIDGE_UPSTREAM_HEADERS": json.dumps({"Authorization": f"Bearer {TOKEN}", "X-Tenant": "${TENANT}"}),
+        "TENANT": "referredto",
+        **({"MCP_BRIDGE_SECRETS_ENV_ARGUMENTS": '{"echo": {"a": "${UNSET}"}}'} if trouble == "start" else {}),
+    }
+    commands = (["check"], ["check", "--json"], ["tools", "--json"], ["call", "leak"], ["ttl", "--limit", "0.1"])
+    for done in await asyncio.gather(*(run(*one, env=env) for one in commands)):
+        assert done.status == {None: 0, "refusal": 1, "start": 2}[trouble], done.all
+        assert not [secret for secret in secrets if secret in done.all]
+
+
+async def test_a_secret_argument_that_a_dying_server_quotes_is_masked():
+    server = ["--", sys.executable, "-c", "import sys; input(); sys.exit(str(sys.argv))", "--api-key", "opensesame"]
+    for done in await asyncio.gather(*(run(name, *server) for name in ("check", "tools"))):
+        assert done.status == 1 and "'--api-key', '[masked]'" in done.all and "opensesame" not in done.all
+
+
+async def test_server_everything():
+    server = ["--", *node_server("server-everything")]
+    commands = (
+        ["tools", "get-sum"],
+        ["call", "get-sum", "a=2", "b=0.5"],
+        ["call", "trigger-long-running-operation", "duration=0.4", "steps=2"],
+        ["call", "get-tiny-image"],
+        ["check"],
+    )
+    done = listed, added, slow, image, checked = await asyncio.gather(*(run(*one, *server) for one in commands))
+    assert [one.status for one in done] == [0] * 5
+    assert "a: number, required" in listed.out and "is 2.5" in added.out and "1 of 2" in slow.err
+    assert "[image, image/png, " in image.out and "everything" in checked.out
+
+
+async def test_server_filesystem(tmp_path):
+    server = ["--", *node_server("server-filesystem"), tmp_path]
+    assert (await run("call", "write_file", f"path={tmp_path / 'a.txt'}", "content=42", *server)).status == 0
+    commands = (
+        ["call", "read_multiple_files", f"paths={tmp_path / 'a.txt'}"],
+        ["call", "read_text_file", f"path={tmp_path / 'b.txt'}"],
+        ["tools", "--raw"],
+        ["check"],
+        ["ttl"],
+    )
+    done = read, _, raw, _, ttl = await asyncio.gather(*(run(*one, *server) for one in commands))
+    assert [one.status for one in done] == [0, 1, 0, 0, 0]
+    assert "42" in read.out and "move_file" in tomllib.loads(raw.out)["allowlist"]["allow"]
+    assert "nothing to measure" in ttl.out
