@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 import json
 import os
+import shlex
 import sys
+import tempfile
+from pathlib import Path
 
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.shared.exceptions import MCPError
@@ -45,8 +48,18 @@ def calls(tools):
     )
 
 
-async def main():
-    bridge = StdioServerParameters(command=sys.executable, args=["-m", "mcp_footbridge", sys.argv[-1]])
+def oauth_settings(folder):
+    settings = {"folder": folder, **{key: CONTEXT[key] for key in ("client_id", "client_secret") if key in CONTEXT}}
+    if "client-credentials" in SCENARIO:
+        settings["grant"] = "client_credentials"
+    if "cimd" in SCENARIO:
+        settings["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"  # never fetched
+    browser = shlex.join([sys.executable, str(Path(__file__).parents[1] / "servers" / "browser.py"), "%s"])
+    return {"BROWSER": browser, **{f"MCP_BRIDGE_OAUTH_{key.upper()}": value for key, value in settings.items()}}
+
+
+async def main(env):
+    bridge = StdioServerParameters(command=sys.executable, args=["-m", "mcp_footbridge", sys.argv[-1]], env=env)
     callbacks = {"elicitation_callback": accept, "list_roots_callback": no_roots, "sampling_callback": no_sampling}
     async with Client(stdio_client(bridge), mode=sys.argv[1], **callbacks) as host:
         if SCENARIO == "initialize":
@@ -62,4 +75,5 @@ async def main():
                 await host.get_prompt(prompt.name)
 
 
-asyncio.run(main())
+with tempfile.TemporaryDirectory() as folder:
+    asyncio.run(main(oauth_settings(folder)))

@@ -14,6 +14,10 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 # The suite's servers would listen on every address.
 ENV = {**os.environ, "NODE_OPTIONS": f"-r {HERE.parent / 'servers' / 'loopback.cjs'}"}
+UNSUPPORTED = {
+    f"auth/{name}"
+    for name in ("client-credentials-jwt", "dpop", "dpop-nonce", "enterprise-managed-authorization", "wif-jwt-bearer")
+}
 
 
 def suite(*arguments):
@@ -26,8 +30,8 @@ def suite(*arguments):
 def scenarios():
     listed = suite("list").stdout.partition("Client scenarios")[2].partition("\n\n")[0]
     for name, versions in re.findall(r"- (\S+) \[(.*)\]", listed):
-        if name.startswith(sys.argv[1] if sys.argv[1:] else "") and not name.startswith("auth/"):
-            yield from ((name, version) for version in versions.split(",") if version != "extension")
+        if name.startswith(sys.argv[1] if sys.argv[1:] else "") and name not in UNSUPPORTED:
+            yield from ((name, version) for version in versions.split(",") if version != "extension" or "auth/" in name)
 
 
 failed = passed = 0
@@ -35,7 +39,8 @@ for name, version in scenarios():
     # That scenario wants a modern first message, and for a legacy host the bridge tries the handshake first.
     for mode in ("auto",) if name == "request-metadata" else ("legacy", "auto"):
         command = f"{sys.executable} {HERE / 'driver.py'} {mode}"
-        done = suite("client", "--command", command, "--scenario", name, "--spec-version", version)
+        dated = () if version == "extension" else ("--spec-version", version)
+        done = suite("client", "--command", command, "--scenario", name, *dated)
         summary = re.findall(r"Passed: .*", done.stdout + done.stderr)
         print("FAIL" if done.returncode else "ok  ", name, version, f"host={mode}", *summary[-1:], flush=True)
         if done.returncode:

@@ -170,6 +170,7 @@ class UpstreamError(BridgeError):
     def stand_in(self) -> Json | None:
         """For the host's handshake alone: a result to answer it with all the same, since hosts give a server up.
 
-        The upstream's lists are then empty until a `retry` or a call succeeds, which sends `list_changed`.
+        The upstream's lists are then empty until a `retry` or a call succeeds, which sends `list_changed`. From then
+        on, a `retry` passes the hooks of all other plugins, also those above.
         """
         return self._attempt.stand_in()

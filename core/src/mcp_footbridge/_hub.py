@@ -29,7 +29,6 @@ class Hub:
         self.listeners: list[Hook] = []
         self.stopping = False
         self.attended = False
-        """Whether a person runs a command, who would rather hear of a failure than wait."""
 
     async def emit(self, event: Event) -> None:
         for listener in self.listeners:

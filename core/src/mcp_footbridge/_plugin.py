@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args
 
 from ._call import Call
@@ -27,6 +28,8 @@ class Address:
     """For a local server, in place of the URL."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What a local server gets beside a minimal environment."""
+    ca_file: Path | None = None
+    """Certificates to trust beside the system's."""
     source: Source
     """Where the user gave it."""
 
@@ -67,6 +70,10 @@ class Layer(Protocol):
     def stopping(self) -> bool:
         """Whether the bridge is exiting, which is the other reason for a call to be cancelled."""
 
+    @property
+    def attended(self) -> bool:
+        """Whether a person runs a command, who would rather hear of a failure than wait."""
+
     def is_local(self, tool: str) -> bool:
         """Whether a tool's server is a child of the bridge, and so sees the same files."""
 
@@ -78,6 +85,9 @@ class Layer(Protocol):
 
     def add_secret(self, value: str) -> bool:
         """Mask `value` from now on. Returns False if it is too short to mask in answers without damaging them."""
+
+    def drop_secret(self, value: str) -> None:
+        """Stop masking one that is no longer valid, as each costs a little time in every message."""
 
     def mask(self, value: _T) -> _T:
         """A text or a JSON value with the secrets masked, for what a plugin writes anywhere but the log."""

@@ -167,8 +167,11 @@ class Secrets:
         if self.answers.text(value) == value and self.add(value):
             self._passing.append(value)
             if len(self._passing) > 4:
-                self.answers.forget(oldest := self._passing.pop(0))
-                self.reports.forget(oldest)
+                self.drop(self._passing.pop(0))
+
+    def drop(self, value: str) -> None:
+        self.answers.forget(value.strip())
+        self.reports.forget(value.strip())
 
     def keep_from_reports(self, value: str) -> None:
         if len(value) >= SHORTEST_IN_LOGS:

@@ -73,6 +73,10 @@ class View:
         return self._hub.stopping
 
     @property
+    def attended(self) -> bool:
+        return self._hub.attended
+
+    @property
     def complete(self) -> bool:
         return self._ground.complete
 
@@ -104,6 +108,9 @@ class View:
 
     def add_secret(self, value: str) -> bool:
         return self._hub.secrets.add(value)
+
+    def drop_secret(self, value: str) -> None:
+        self._hub.secrets.drop(value)
 
     def mask(self, value: _T) -> _T:
         return self._hub.secrets.reports.value(value)

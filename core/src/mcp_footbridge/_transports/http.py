@@ -6,7 +6,6 @@ import base64
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import cast
 from urllib.parse import unquote_plus
 
@@ -53,17 +52,11 @@ def _parse(address: Address) -> httpx.URL:
 
 
 class Http:
-    def __init__(
-        self,
-        address: Address,
-        ca_file: Path | None,
-        secrets: Secrets,
-        headers: Callable[[], Awaitable[dict[str, str]]],
-    ) -> None:
+    def __init__(self, address: Address, secrets: Secrets, headers: Callable[[], Awaitable[dict[str, str]]]) -> None:
         url = _parse(address)
         self.url = url.copy_with(userinfo=b"")
         self.origin = origin_of(url)
-        self._address, self._ca_file, self._secrets, self.plugin_headers = address, ca_file, secrets, headers
+        self._address, self._secrets, self.plugin_headers = address, secrets, headers
         self._cookies = httpx.Cookies()
         self._has_cookies = False
         self._last_fields: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()
@@ -75,7 +68,7 @@ class Http:
             secrets.keep_from_reports(url.password or url.username)
             secrets.keep_from_reports(self._headers["authorization"].removeprefix("Basic "))
         self._hide_keys(url)
-        self._pool = Pool(self.url, ca_file)
+        self._pool = Pool(self.url, address.ca_file)
 
     def _hide_keys(self, url: httpx.URL) -> None:
         """Error pages quote the URL that was asked for."""
@@ -93,7 +86,7 @@ class Http:
         async def nothing() -> dict[str, str]:
             return {}
 
-        return Http(replace(self._address, url=str(url)), self._ca_file, self._secrets, nothing)
+        return Http(replace(self._address, url=str(url)), self._secrets, nothing)
 
     async def close(self) -> None:
         await self._pool.aclose()

@@ -19,6 +19,7 @@ PING_SECONDS = 5
 class Sender(Protocol):
     hub: Hub
     keeper: Keeper
+    error_hooks: list[Hook]
 
     async def attempt(self, errand: Errand) -> Json: ...
 
@@ -42,6 +43,7 @@ async def send(sender: Sender, hooks: list[Hook], errand: Errand) -> Json:
 
 
 async def _recover(hook: Hook, errand: Errand, error: UpstreamError) -> Json:
+    errand.handler = hook
     try:
         result: Json | None = await hook(error=error)
     except BridgeError as other:
@@ -65,7 +67,11 @@ class _Attempt:
     async def retry(self) -> Json:
         if call := self.errand.call:
             await self._sender.hub.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
-        return await send(self._sender, self._hooks, self.errand)
+        handler = self.errand.handler
+        try:
+            return await send(self._sender, self._hooks, self.errand)
+        finally:
+            self.errand.handler = handler
 
     async def ping(self) -> UpstreamError | None:
         if self._session is None:
@@ -85,4 +91,6 @@ class _Attempt:
     def stand_in(self) -> Json | None:
         if self.method != "initialize" or self.errand.insists or self._sender.hub.attended:
             return None
+        # The plugin now tries on its own, so no layer above would hear of a failure that it could mend.
+        self._hooks = [hook for hook in self._sender.error_hooks if hook is not self.errand.handler]
         return self._sender.stand_in()

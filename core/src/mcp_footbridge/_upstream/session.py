@@ -11,6 +11,7 @@ from .._call import Call, Origin
 from .._catalogue import Catalogue
 from .._eras import MODERN, UNSUPPORTED_VERSION, Hello, is_as_severe, without_tasks
 from .._errors import UpstreamError
+from .._hooks import Hook
 from .._json import Json, build, table
 from .._transports.link import Link
 
@@ -30,6 +31,8 @@ class Errand:
     may_have_run: bool = False
     insists: bool = False
     """Whether it is the bridge's own handshake or ping, which only the server itself can answer."""
+    handler: Hook | None = None
+    """The hook that is dealing with its failure."""
     read_only_in: Catalogue | None = None
     """The catalogue by which the policies took the tool for read-only."""
 

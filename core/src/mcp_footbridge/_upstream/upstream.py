@@ -7,6 +7,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .. import _eras as eras
@@ -40,21 +41,22 @@ class Upstream:
         self.hub, self._settings, self._main = hub, settings, main
         self.listing = Listing(hub, self._fetch_tools)
         self._header_hooks: list[Hook] = []
-        self._error_hooks: list[Hook] = []
+        self.error_hooks: list[Hook] = []
         self._in_order = asyncio.Lock()
         self.absent = self._stood_in = False
 
     async def start(self, address: Address, hooks: Mapping[str, list[Hook]]) -> None:
+        address = replace(address, ca_file=self._settings.ca_file)
         for hook in reversed(hooks["on_address"]):
             address = await hook(address=address) or address
-        self._header_hooks, self._error_hooks = hooks["on_headers"][::-1], hooks["on_upstream_error"]
+        self._header_hooks, self.error_hooks = hooks["on_headers"][::-1], hooks["on_upstream_error"]
         settings, secrets = self._settings, self.hub.secrets
         terms = Terms(self, secrets, settings.max_message_bytes, settings.request_timeout)
         dialer: Dialer
         if address.command:
             dialer = LocalDialer(terms, address)
         else:
-            http = Http(address, settings.ca_file, secrets, self._headers)
+            http = Http(address, secrets, self._headers)
             server = hooks["on_request"]
             dialer = ServedDialer(terms, http, server[0]) if server else HttpDialer(terms, http)
         self.keeper = Keeper(dialer, secrets, self.reconnected)
@@ -81,12 +83,12 @@ class Upstream:
     async def reach(self) -> None:
         """Wait for a session as the host's handshake would, but fail where that gets a stand-in."""
         if not self.keeper.current:
-            await recovery.send(self, self._error_hooks, Errand("initialize", insists=True))
+            await recovery.send(self, self.error_hooks, Errand("initialize", insists=True))
 
     async def probe(self) -> None:
         """Wait until the server answers. Any answer will do."""
         try:
-            await recovery.send(self, self._error_hooks, Errand("ping", insists=True))
+            await recovery.send(self, self.error_hooks, Errand("ping", insists=True))
         except UpstreamError as error:
             if error.in_handshake or (error.kind != "answered" and (error.status or 500) >= 500):
                 raise
@@ -111,7 +113,7 @@ class Upstream:
         known = self.listing.known if call and self._is_read_only(call) else None
         while rounds.needs_input(
             result := await recovery.send(
-                self, self._error_hooks, Errand(method, params, origin, call, read_only_in=known)
+                self, self.error_hooks, Errand(method, params, origin, call, read_only_in=known)
             )
         ):
             params = await rounds.next_round(self.hub, params, result, origin, number := number + 1)

@@ -84,10 +84,8 @@ class Step:
             self.body = compiler.compile("value", settings.value, *item)
         self.expect = compiler.optional("expect", settings.expect, id, *item, expression=True)
         self.otherwise = compiler.optional("otherwise", settings.otherwise, id, "error", *item)
-        self.undo = settings.undo and (
-            settings.undo.tool.strip(),
-            compiler.table("undo", settings.undo.arguments, id, *item),
-        )
+        undo = settings.undo
+        self.undo = (undo.tool.strip(), compiler.table("undo", undo.arguments, id, *item)) if undo else None
         self.needs = compiler.used & compiler.done
 
     def writes(self, tools: Mapping[str, Json]) -> bool:

@@ -16,6 +16,7 @@ _SESSION_WORDS = re.compile(
 _KNOWN_PHRASES = re.compile(
     r"(^|[:\"]\s*)(Session not found|Unknown Mcp-Session-Id|No valid session ID provided|Server not initialized)"
 )
+_TOKEN_WORDS = re.compile(r"token|jwt", re.IGNORECASE)
 _READS = {
     "completion/complete",
     "logging/setLevel",
@@ -65,6 +66,8 @@ def _judge_refusal(error: UpstreamError) -> Verdict:
         return Verdict.NEVER if error.code == _METHOD_NOT_FOUND else Verdict.ASK_PING
     if "www-authenticate" in error.headers and not (error.status == 401 and "not found" in error.body.lower()):
         return Verdict.NEVER  # about the credential, even where that is called a session
+    if error.status in (401, 403) and _TOKEN_WORDS.search(error.body[:500]) and "session" not in error.body.lower():
+        return Verdict.NEVER
     known = error.status in (400, 401) and _KNOWN_PHRASES.search(error.body[:500])
     if known or (error.in_session and error.status == 404):
         return Verdict.SESSION_REFUSED
