@@ -25,6 +25,14 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      - if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: gitea
+          create-args: --channel conda-forge gitea
+          init-shell: none
+      - if: runner.os == 'Linux'
+        run: sudo ln -s "$MAMBA_ROOT_PREFIX/envs/gitea/bin/gitea" /usr/local/bin/gitea
       - run: python run.py lint
       - run: python run.py demo
       - run: python run.py test
