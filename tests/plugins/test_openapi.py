@@ -175,12 +175,14 @@ async def test_every_parameter_is_reachable_under_a_plain_name():
         ({"q": 1, "note": "a\r\nX-Admin: 1"}, "note is sent as a header"),
         ({"q": 1, "note": "é"}, "note is sent as a header"),
         ({"q": "x" * 70_000}, "too long"),
+        ({"q": {"undeclared": 1}}, "q cannot be an object"),
         ({"q": 1, "all": {"Q": 2}}, "Give q as an argument of its own"),
         ({"q": 1, "all": {"access_token": "x"}}, "Leave 'access_token' out"),
     ],
 )
 async def test_bad_arguments_are_refused_with_the_remedy(arguments, words):
-    document = one(param("q", required=True), param("all"), param("note", "header"), param("Host", "header"))
+    headers = [param("note", "header"), param("Host", "header")]
+    document = one(param("q", required=True, schema=STRING), param("all"), *headers)
     assert words in await refusal(document, **arguments)
 
 

@@ -64,6 +64,8 @@ class Operation:
         for one in sorted(arguments, key=lambda one: (plain_argument(one.name) != one.name, PLACES.index(one.place))):
             self.parameters[argument_name(one.place, one.name, {"body", *self.parameters})] = one
         self.arguments: dict[str, Parameter | Body] = {**self.parameters, **({"body": self.body} if self.body else {})}
+        uploads = self.body is not None and self.body.media == MULTIPART
+        self.schemas = convert(document, {name: one.schema for name, one in self.arguments.items()}, uploads=uploads)
         self.accept = self._accept()
 
     def _parameters(self, in_query: list[str]) -> list[Parameter]:
@@ -105,15 +107,13 @@ class Operation:
         return JSON if JSON in usable else next(iter(usable), "*/*")
 
     def as_tool(self, name: str) -> Json:
-        schemas = {key: one.schema for key, one in self.arguments.items()}
-        uploads = self.body is not None and self.body.media == MULTIPART
         required = [key for key, one in self.arguments.items() if one.required]
         return {
             "name": name,
             "description": self._description(),
             "inputSchema": {
                 "type": "object",
-                "properties": convert(self._document, schemas, uploads=uploads),
+                "properties": self.schemas,
                 **({"required": required} if required else {}),
                 "additionalProperties": False,
             },

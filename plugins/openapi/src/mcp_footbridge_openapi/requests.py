@@ -76,8 +76,12 @@ def _query(operation: Operation, given: Json, credentials: Credentials) -> list[
     pairs: list[tuple[str, str]] = []
     for key, name in declared.items():
         if name in given:
-            pairs += (own := operation.parameters[name].style.pairs(key, given[name], percent))
-            _check_keys([other for other, _ in own if other != key], name, declared, credentials)
+            style = operation.parameters[name].style
+            pairs += (own := style.pairs(key, given[name], percent))
+            if style.name != "deepObject" and (keys := [other for other, _ in own if other != key]):
+                if "object" not in operation.schemas[name].get("type", "object"):
+                    raise Refusal(f"{name} cannot be an object.")
+                _check_keys(keys, name, declared, credentials)
     sent = {key for key, _ in pairs}
     fixed = [quote(pair, _LITERAL) for pair in operation.query if pair.partition("=")[0] not in sent]
     return [*fixed, *(f"{percent(key)}={value}" for key, value in pairs)]
