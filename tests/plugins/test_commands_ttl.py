@@ -44,7 +44,7 @@ async def test_it_tells_whether_the_bridge_recovers(upstream, status, plugins, v
     expire_when_idle(upstream)
     upstream.refuse_session = lambda exchange: exchange.respond(status, b"Who are you?")
     done = await run("ttl", upstream.url, "--limit", "30", "--plugins", plugins)
-    assert verdict in done.out and f"HTTP {status}: Who are you?" in done.out and done.status == (status != 410)
+    assert verdict in done.out and f"HTTP {status}:\n  Who are you?" in done.out and done.status == (status != 410)
 
 
 async def test_a_server_that_fails_is_not_taken_for_the_end_of_a_session(upstream):

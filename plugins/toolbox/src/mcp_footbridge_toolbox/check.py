@@ -52,7 +52,7 @@ class Report:
             wrapped(" > ".join(names) or "none", f"  {name}: " if len(layers) > 1 else "  ")
             for name, names in layers.items()
         ]
-        self._print("Plugins, in the order in which a call passes them", lines)
+        self._print("Plugins, outermost first", lines)
 
     def findings(self, title: str, found: list[Json]) -> None:
         self._data["findings"] += [{"part": title, **one} for one in found]
@@ -75,8 +75,10 @@ def _setting(row: Json) -> str:
 def _finding(finding: Json, column: int) -> Iterator[str]:
     label, colour = _LABELS[finding["status"]]
     head = f"  {label:<4}  {finding['subject']:<{column}}  "
-    indent = len(head) if width() >= 60 else 8
-    text = wrapped(finding["message"], head, indent)
+    if width() - (indent := len(head)) >= 40:
+        text = wrapped(finding["message"], head)
+    else:
+        text = head.rstrip() + "\n" + wrapped(finding["message"], " " * (indent := 8))
     if sys.stdout.isatty() and os.name != "nt" and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         text = text.replace(label, f"\x1b[{colour}m{label}\x1b[0m", 1)
     yield text

@@ -82,8 +82,10 @@ def _failing(witness: Witness, error: BridgeError) -> Iterator[Finding]:
     if status in (401, 403):
         yield Finding("ok", "connection", f"{witness.place} answers")
         yield _tls(httpx.URL(witness.address.url))
-        give = "Give a valid one in [secrets_env.headers], or sign in if the server uses OAuth."
-        yield Finding("failed", "sign-in", said, "" if "mcp-footbridge login" in said else give)
+        give = "Give valid ones in [secrets_env.headers], or sign in if the server uses OAuth."
+        yield Finding(
+            "failed", "sign-in", said, give if said.endswith("credentials.") else ""
+        )  # else a plugin has advised
     elif said.startswith("The certificate of"):
         yield Finding("failed", "TLS", said)
     else:

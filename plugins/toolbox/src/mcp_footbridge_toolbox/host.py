@@ -138,6 +138,9 @@ def _advice(host: Host, entry: Entry) -> Iterator[str]:
             f"{host.title} fills in the references itself, so the bridge masks only what looks like a credential. "
             "It masks every reference in a settings file."
         )
+    for word in entry.command:
+        if not os.path.isabs(word) and os.path.exists(word):
+            yield f"If {word} is a path, write ./{word}, since the host starts the bridge in another folder."
     if "archive-v0" in entry.command[0]:
         yield "The command lies in uv's cache, which may be cleared. Use uv tool install, and run this again."
 

@@ -36,7 +36,9 @@ def command(main: Main) -> Main:
 
 
 def width() -> int:
-    return max(30, shutil.get_terminal_size((120, 24)).columns)
+    """What goes through a pipe, as to a pager, most often ends up in the terminal of stderr."""
+    beside = os.get_terminal_size(STDERR.fileno()).columns if STDERR.isatty() else 0
+    return max(30, shutil.get_terminal_size((beside or 120, 24)).columns)
 
 
 def one_line(text: Any) -> str:

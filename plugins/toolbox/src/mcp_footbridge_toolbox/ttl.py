@@ -46,7 +46,8 @@ def _data(bounds: Bounds, has_reinit: bool) -> Json:
         "sessions": True,
         "kept_seconds": round(bounds.kept, 2),
         "lost_seconds": bounds.lost and round(bounds.lost, 2),
-        "answer": error and {"status": error.status, "body": error.body or str(error), "error": error.rpc},
+        "answer": error
+        and {"status": error.status, "body": error.body if error.status else str(error), "error": error.rpc},
         "reinit_knows": bounds.renewed if bounds.lost and has_reinit else None,
     }
 
@@ -58,10 +59,10 @@ def _sentences(data: Json) -> Iterator[str]:
         yield "A longer --limit may find the end. Some servers keep a session for as long as its stream is open."
         return
     span = f"between {_in_words(kept)} and" if kept else "less than"
-    yield f"The upstream ends an idle session after {span} {_in_words(lost)}."
+    yield f"The upstream keeps an idle session for {span} {_in_words(lost)}."
     if answer:
-        status = f"HTTP {answer['status']}: " if answer["status"] else ""
-        yield f"Its answer is then {status}{clipped(one_line(answer['body']), 1000)}"
+        yield f"Then it answers HTTP {answer['status']}:" if answer["status"] else "Then this happens:"
+        yield "  " + (clipped(one_line(answer["body"]), 1000) or "(no body)")
     yield {
         True: "reinit knows that answer: it opened a new session, and the request succeeded.",
         False: "reinit does not know that answer, so calls fail from then on. Please report it, with these lines.",
@@ -116,7 +117,7 @@ async def _ttl(setup: Setup, options: argparse.Namespace, upstream: str | None) 
     if options.json:
         print_json(data)
     else:
-        print(wrapped("\n".join(sentences)))
+        print(*(line if line.startswith(" ") else wrapped(line) for line in sentences), sep="\n")  # a quote stays whole
     return INTERRUPTED if interrupted else int(bool(data.get("lost_seconds") and not data["reinit_knows"]))
 
 
