@@ -5,7 +5,7 @@ import asyncio
 import pluggy
 import pytest
 
-from mcp_footbridge import Plugin, Refusal, SettingsError, hook
+from mcp_footbridge import Plugin, Refusal, Settings, SettingsError, hook
 from mcp_footbridge.testing import connect, text_of
 from support import TOKEN, eventually, refused, said, text
 
@@ -29,6 +29,15 @@ async def test_order_comes_from_the_stage_and_then_the_name(upstream):
     stages = {"a": "describe", "c": "guard", "z": "present", "b": "guard", "y": "connect", "x": "compose"}
     async with connect(upstream, {name: tagger(name, stage) for name, stage in stages.items()}) as host:
         assert await said(host.call("echo", text="")) == ">z>x>b>c>y>a<a<y<c<b<x<z"
+
+
+async def test_a_plugin_may_annotate_with_what_is_imported_only_for_type_checking(upstream):
+    class Typed(Plugin):
+        settings: "Settings"
+        helper: "Absent"  # noqa: F821
+
+    async with connect(upstream, {"typed": Typed}) as host:
+        assert await said(host.call("write")) == "written"
 
 
 HIDER = plugin(on_list=lambda self, tools: [tool for tool in tools if tool["name"] != "write"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 
@@ -50,7 +51,9 @@ class Registry(Mapping[str, type[Plugin]]):
 def settings_of(kind: type[Plugin]) -> type[Settings]:
     """The class with which a plugin annotates `settings`."""
     owner = next(base for base in kind.__mro__ if "settings" in inspect.get_annotations(base))
-    declared = inspect.get_annotations(owner, eval_str=True)["settings"]
+    declared = inspect.get_annotations(owner)["settings"]
+    if isinstance(declared, str):  # this one alone: others may name what is imported only for type checking
+        declared = eval(declared, vars(sys.modules[owner.__module__]))
     if not (isinstance(declared, type) and issubclass(declared, Settings)):
         raise TypeError("`settings` must be annotated with a subclass of mcp_footbridge.Settings")
     return declared
