@@ -15,6 +15,8 @@ from servers.authority import Authority
 from mcp_footbridge import SettingsError
 from mcp_footbridge.testing import FakeUpstream, RpcError, connect, spawn
 from mcp_footbridge_oauth import OAuth, browser, usher
+from mcp_footbridge_oauth.settings import OAuthSettings
+from mcp_footbridge_oauth.store import Store
 from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_secrets_env import SecretsEnv
 from support import LEGACY, MODERN, SERVERS, TOKEN, eventually, free_port, posix_only, refused, said
@@ -97,8 +99,13 @@ async def test_a_file_of_version_1_is_refreshed_without_discovery(bridge, upstre
         (file,) = tmp_path.glob("*.json")
     authority.refresh["kept"], authority.clients["old"] = ["read"], None
     tokens = {
-        "access_token": "gone", "refresh_token": "kept", "issued_at": 1, "expires_at": 2, "resource": upstream.url,
-        "scopes": ["read"], "requested_scopes": ["read"],
+        "access_token": "gone",
+        "refresh_token": "kept",
+        "issued_at": 1,
+        "expires_at": 2,
+        "resource": upstream.url,
+        "scopes": ["read"],
+        "requested_scopes": ["read"],
         "authorization_server": {"issuer": authority.url, "token_endpoint": f"{authority.url}/token"},
         "client": {"issuer": authority.url, "client_id": "old", "token_endpoint_auth_method": "none"},
     }
@@ -206,6 +213,18 @@ async def test_a_registered_client(bridge, authority, tmp_path):
         await said(host.call("write"))
     assert (authority.tabs[0]["redirect_uri"], len(authority.clients)) == (uri, 1)
     assert authority.clients["known"] not in next(tmp_path.glob("*.json")).read_text()
+
+
+async def test_other_parameters_make_another_sign_in(bridge, authority):
+    for audience in ("a", "b", "a"):
+        async with bridge(parameters={"audience": audience}, send_resource=False):
+            pass
+    assert [(tab["audience"], tab.get("resource")) for tab in authority.tabs] == [("a", None), ("b", None)]
+
+
+def test_a_files_name_stays_the_same_in_every_release(tmp_path):
+    store = Store("https://example.com/mcp", OAuthSettings(folder=tmp_path))
+    assert store.path.name == "fe7edad459c091e1597694d1e6a59b3a.json"
 
 
 async def test_client_credentials(bridge, authority):

@@ -61,7 +61,7 @@ class Authority:
         client, secret = basic[0] or given["client_id"], basic[2] or given.get("client_secret")
         if self.clients[client] != secret:
             return x.respond(401, {"error": "invalid_client", "error_description": f"{secret} is wrong"})
-        assert given["resource"] == self.upstream.url
+        assert given.get("resource") == (self.tabs[-1].get("resource") if self.tabs else self.upstream.url)
         self.grants.append(grant := given["grant_type"])
         if grant == "authorization_code":
             asked = self.codes.pop(given["code"])

@@ -85,7 +85,7 @@ class Flow:
         hide: Callable[[str | None], None],
     ) -> None:
         self._settings, self._secret, self._hide = settings, secret, hide
-        refusal = None
+        refusal, omitted = None, {} if settings.send_resource else {"resource": None}
         if error:
             challenge = error.headers.get("www-authenticate", "").encode()
             refusal = httpx2.Response(error.status or 401, headers={b"www-authenticate": challenge})
@@ -101,7 +101,8 @@ class Flow:
                     issuer=settings.issuer,
                     resource=settings.resource,
                     scopes=settings.scopes and " ".join(settings.scopes).split(),
-                    authorization_params=settings.parameters,
+                    authorization_params={**settings.parameters, **omitted},
+                    token_params=omitted,
                     token_timeout=TOKEN_SECONDS,
                     assume_pkce_support=settings.assume_pkce,
                     allow_insecure_http=settings.allow_http,

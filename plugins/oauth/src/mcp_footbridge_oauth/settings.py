@@ -25,6 +25,8 @@ class OAuthSettings(Settings):
     """The authorization server, instead of the one that the server names. No other then gets the client's secret."""
     resource: str | None = None
     """The resource indicator, instead of the one that the server names."""
+    send_resource: bool = True
+    """False for an authorization server that rejects resource indicators."""
     redirect_uri: str | None = Field(None, pattern=r"^http://(127\.0\.0\.1|localhost|\[::1\]):\d{1,5}(/[^?#{\s]*)?$")
     """Where the browser returns to: a loopback URL with a port."""
     parameters: dict[str, str] = {}

@@ -49,6 +49,7 @@ class Store:
         # Bridges that sign in as different clients, or for different rights, must not get each other's tokens.
         scopes = settings.scopes and sorted(settings.scopes)
         identity = [url, settings.grant, settings.client_id, settings.issuer, settings.resource, scopes]
+        identity.append(list(map("=".join, sorted(settings.parameters.items()))))
         folder = settings.folder or user_state_path("mcp-footbridge", appauthor=False) / "oauth"
         self.path = folder / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.json"
 
