@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import io
+import os
 import pkgutil
 import re
 import sys
@@ -54,7 +55,13 @@ def _run_command(registry: Registry, pipes: Pipes, name: str, arguments: list[st
     gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # whatever a server names, and whatever the terminal can show
-    return int(pkgutil.resolve_name(commands[name].target)(arguments))
+    try:
+        status = int(pkgutil.resolve_name(commands[name].target)(arguments))
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        return 141
+    return status
 
 
 def run(pipes: Pipes, arguments: list[str]) -> int:

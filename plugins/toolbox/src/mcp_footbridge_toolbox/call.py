@@ -12,7 +12,7 @@ from mcp_footbridge import BridgeError, Json, Plugin, SettingsError, hook
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
 from .redact import careful_setup
-from .terminal import STDERR, command, did_you_mean, note, one_line, print_json, table
+from .terminal import STDERR, did_you_mean, note, one_line, print_json, table
 
 _CUT = (
     "That is the first page, as the model gets it. Its cursor ends with this command. "
@@ -115,7 +115,6 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
         return int(failed)
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = (
         "Call one tool through all plugins, and print its answer. Exits 1 if the call fails.\n"

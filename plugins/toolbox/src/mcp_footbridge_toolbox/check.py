@@ -15,7 +15,7 @@ from . import settings_view
 from .check_upstream import Finding, check_upstream, statuses
 from .cost import in_words
 from .redact import careful_setup
-from .terminal import clipped, command, note, one_line, print_json, width, wrapped
+from .terminal import clipped, note, one_line, print_json, width, wrapped
 
 _LABELS = {"ok": ("ok", 32), "note": ("-", 0), "warning": ("warn", 33), "failed": ("FAIL", 31)}
 _SEE_NAMES = "Correct that setting. mcp-footbridge tools --raw shows what the upstream has."
@@ -170,7 +170,6 @@ async def _check(setup: Setup, report: Report) -> int:
     return int(report.failures > 0)
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = (
         "Show the settings and the plugins, try each upstream, and hold the settings against its tools.\n"

@@ -16,7 +16,7 @@ from mcp_footbridge.commands import Parser
 
 from .entry import Entry, entry_for
 from .redact import REFERENCE
-from .terminal import command, did_you_mean, note, print_json
+from .terminal import did_you_mean, note, print_json
 
 START_SECONDS = 30
 """Above the 20 s for which the bridge waits for a server that is down."""
@@ -145,7 +145,6 @@ def _advice(host: Host, entry: Entry) -> Iterator[str]:
         yield "The command lies in uv's cache, which may be cleared. Use uv tool install, and run this again."
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = (
         "Print the entry that makes a host start the bridge with these settings, and say where it goes.\n"

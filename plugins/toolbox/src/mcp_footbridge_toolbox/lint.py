@@ -11,7 +11,6 @@ from mcp_footbridge.commands import Client, Parser, printable
 from .cost import in_words, size, tokens
 from .lint_rules import RULES
 from .redact import careful_setup
-from .terminal import command
 
 
 def findings(tools: list[Json], ignored: list[str]) -> list[Json]:
@@ -56,7 +55,6 @@ def _show(tools: list[Json], found: list[Json]) -> None:
     print(f"\n{len(found) or 'No'} finding{'s' * (len(found) != 1)}.")
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = "\n  ".join(["Judge the catalogue that the model would see. Exits 1 on findings.\n\nrules:", *RULES])
     parser = Parser("lint", description, example="lint --config bridge.toml --ignore too-many-tools")

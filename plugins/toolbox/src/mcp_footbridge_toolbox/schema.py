@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from mcp_footbridge import Json, Plugin
 from mcp_footbridge.commands import Parser, Setup
 
-from .terminal import command, print_json
+from .terminal import print_json
 
 _UPSTREAM_NAME = "^[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*$"
 
@@ -93,7 +93,6 @@ def settings_schema() -> Json:
     }
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = (
         "Print a JSON Schema of the settings file, for the installed plugins.\n"

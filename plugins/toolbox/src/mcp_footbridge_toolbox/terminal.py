@@ -1,38 +1,18 @@
 """What the commands share in talking to a person. Data goes to stdout, and remarks to stderr."""
 
 import difflib
-import functools
 import json
 import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from mcp_footbridge.commands import printable
 
 STDERR = sys.stderr
 """The real one. The log's stand-in for it writes late, and denies being a terminal. This one masks nothing."""
-BROKEN_PIPE = 141
-
-Main = Callable[[list[str]], int]
-
-
-def command(main: Main) -> Main:
-    """Ends quietly when the reader has seen enough, as with `| head`."""
-
-    @functools.wraps(main)
-    def run(arguments: list[str]) -> int:
-        try:
-            status = main(arguments)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
-            return BROKEN_PIPE
-        return status
-
-    return run
 
 
 def width() -> int:

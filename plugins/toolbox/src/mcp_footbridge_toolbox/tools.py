@@ -12,7 +12,7 @@ from mcp_footbridge.commands import Client, Parser, Setup, print_table
 
 from .cost import in_words, size, tokens
 from .redact import careful_setup
-from .terminal import clipped, command, did_you_mean, note, one_line, print_json, table, width, wrapped
+from .terminal import clipped, did_you_mean, note, one_line, print_json, table, width, wrapped
 
 _HINTS = {"destructiveHint": "destructive", "idempotentHint": "idempotent", "openWorldHint": "open-world"}
 _LIMITS = ("default", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern", "format")
@@ -136,7 +136,6 @@ async def _show(setup: Setup, client: Client, options: argparse.Namespace) -> in
     return 0
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = "List the tools that the model will see, and what each costs in its context."
     parser = Parser("tools", description, example="tools https://example.com/mcp 'search_*'")

@@ -14,7 +14,7 @@ from mcp_footbridge.commands import Connection, Parser, Setup
 
 from .idle import STEPS, Bounds, Measurement
 from .redact import careful_setup
-from .terminal import STDERR, clipped, command, note, one_line, print_json, wrapped
+from .terminal import STDERR, clipped, note, one_line, print_json, wrapped
 
 INTERRUPTED = 130
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -121,7 +121,6 @@ async def _ttl(setup: Setup, options: argparse.Namespace, upstream: str | None) 
     return INTERRUPTED if interrupted else int(bool(data.get("lost_seconds") and not data["reinit_knows"]))
 
 
-@command
 def main(arguments: list[str]) -> int:
     description = (
         "Measure how long the upstream keeps an idle session. No tool is called.\n"
