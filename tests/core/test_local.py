@@ -85,3 +85,10 @@ async def test_a_modern_host_reaches_a_server_that_ignores_or_dies_of_its_probe(
 async def test_a_wrong_command_fails_at_once(command, cause):
     async with spawn("--", *command) as host:
         assert cause in await refused(host.handshake())
+
+
+@pytest.mark.parametrize("words", [["--api-key", TOKEN], [f"--token={TOKEN}"], [f"postgres://app:{TOKEN}@db/shop"]])
+async def test_last_words_are_told_without_a_secret_from_the_arguments(words):
+    async with spawn("--", sys.executable, "-c", "import sys; sys.exit(f'cannot use {sys.argv}')", *words) as host:
+        assert "cannot use" in await refused(host.handshake())
+    assert TOKEN.encode() not in host.stdout + host.stderr

@@ -41,6 +41,7 @@ class LocalLink(Link, asyncio.SubprocessProtocol):
         self._last_words: deque[str] = deque(maxlen=3)
         self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closing = False
+        self._mourned = asyncio.Event()
 
     async def start(self, address: Address) -> None:
         name, *arguments = address.command
@@ -138,7 +139,14 @@ class LocalLink(Link, asyncio.SubprocessProtocol):
                 LAST_OUTPUT_SECONDS, self._mourn
             )  # the pipes may still hold an answer
 
+    async def fate(self) -> str:
+        """How it ended, with its last words."""
+        self._gone()
+        await self._mourned.wait()
+        return str(self.ended)
+
     def _mourn(self) -> None:
+        self._mourned.set()
         if self._closing or self._process is None:
             return
         status = self._process.get_returncode()

@@ -155,12 +155,14 @@ class LocalDialer(Dialer):
         try:
             return await self._negotiate(hello)
         except BaseException as error:
-            if self._link:
-                self._discard(self._link)
-            if isinstance(error, UpstreamError) and error.kind in ("broken", "closed") and not self._worked:
-                # One that has never worked is taken for a wrong command, not for an outage.
-                raise UpstreamError(f"{error} Check the command.", "invalid") from None
-            raise
+            try:
+                died = isinstance(error, UpstreamError) and error.kind in ("broken", "closed")
+                if died and self._link and not self._worked:  # which is taken for a wrong command, not for an outage
+                    raise UpstreamError(f"{await self._link.fate()}. Check the command.", "invalid") from None
+                raise
+            finally:
+                if self._link:
+                    self._discard(self._link)
         finally:
             self._link = None
 

@@ -11,6 +11,7 @@ from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, 
 from .credentials import (
     REFERENCE,
     basic_tokens,
+    command_secrets,
     cookie_secrets,
     header_secrets,
     is_credential,
@@ -58,6 +59,8 @@ class SecretsEnv(Plugin):
             raise SettingsError(f"{self.settings.source('headers')} would do nothing for a local server. Use env.")
         if address.url and self.settings.env:
             raise SettingsError(f"{self.settings.source('env')} would do nothing for a URL. Use headers.")
+        for secret in command_secrets(address.command):  # some servers take a credential in no other way
+            self.layer.add_secret(secret)
         env = {name: self._variable(name, template) for name, template in self.settings.env.items()}
         return replace(address, url=self._url(address), env={**address.env, **env})
 

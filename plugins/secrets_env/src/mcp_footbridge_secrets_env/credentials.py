@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from urllib.parse import unquote, unquote_plus
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -15,6 +17,7 @@ _SECRET_NAME = re.compile(
 _KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
 _USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
+_SECRET_FLAG = re.compile(r"-*[\w-]*((?<!max.)token|api.?key|secret|password)", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(
     r"(lang|language|country|region|locale|currency|zip|postal)[-_]code"
     r"|[-_](file|path|dir|sock|mode|type|method|url|timeout|ttl)$|(max|next|page)[-_]?tokens?$",
@@ -72,3 +75,10 @@ def basic_tokens(url: str) -> list[str]:
         return []
     user, _, password = map(unquote, userinfo[1].partition(":"))
     return [base64.b64encode(f"{user}:{password}".encode()).decode(), *([user] if _KEY_LIKE.search(user) else [])]
+
+
+def command_secrets(words: Sequence[str]) -> list[str]:
+    """Those that a local server's arguments plainly hold: after a flag such as `--token`, or within a URL."""
+    named = [pair for pair in pairwise(words) if pair[0].startswith("-")] + [word.partition("=")[::2] for word in words]
+    in_urls = [secret for word in words if "://" in word for secret in url_credentials(word).values()]
+    return [value for name, value in named if _SECRET_FLAG.fullmatch(name) and not value.startswith("-")] + in_urls
