@@ -7,10 +7,10 @@ import pytest
 import mcp_footbridge
 import mcp_footbridge.commands
 import mcp_footbridge.testing
-from mcp_footbridge._config import CoreSettings
-from mcp_footbridge._hooks import NAMES
-from mcp_footbridge._places import ServerSettings
-from mcp_footbridge._registry import Registry, settings_of
+from mcp_footbridge._config.loader import CoreSettings
+from mcp_footbridge._config.registry import Registry, settings_of
+from mcp_footbridge._config.upstreams import ServerSettings
+from mcp_footbridge._layers.hooks import NAMES
 from mcp_footbridge_facade.settings import ActionSettings, StepSettings
 from mcp_footbridge_guard.rules import Rule
 from support import ROOT

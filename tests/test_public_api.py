@@ -12,12 +12,12 @@ from pydantic import BaseModel
 import mcp_footbridge
 import mcp_footbridge.commands
 import mcp_footbridge.testing
-from mcp_footbridge import _hookspecs
-from mcp_footbridge._config import CoreSettings
-from mcp_footbridge._hooks import NAMES
-from mcp_footbridge._places import ServerSettings
-from mcp_footbridge._plugin import STAGES
-from mcp_footbridge._registry import Registry, settings_of
+from mcp_footbridge._api import hookspecs
+from mcp_footbridge._api.plugin import STAGES
+from mcp_footbridge._config.loader import CoreSettings
+from mcp_footbridge._config.registry import Registry, settings_of
+from mcp_footbridge._config.upstreams import ServerSettings
+from mcp_footbridge._layers.hooks import NAMES
 
 RECORD = Path(__file__).with_name("public_api.txt")
 
@@ -63,7 +63,7 @@ def public_api():
             if getattr(value, "__module__", "").startswith("mcp_footbridge"):
                 yield from members(full, value) if inspect.isclass(value) else signature(full, value)
     for name in NAMES:
-        yield from signature(f"hook {name}", getattr(_hookspecs, name))
+        yield from signature(f"hook {name}", getattr(hookspecs, name))
     yield from (f"stage {stage}" for stage in STAGES)
     yield from (*keys("", CoreSettings), *keys("upstreams.", ServerSettings))
     for name, plugin in Registry().items():

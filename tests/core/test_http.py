@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from mcp_footbridge._transports.events import Position
+from mcp_footbridge._transports.sse import StreamPosition
 from mcp_footbridge.testing import FakeUpstream, connect, spawn
 from support import eventually, refused, rpc_error, said, text
 
@@ -102,12 +102,12 @@ async def test_the_notification_stream_is_opened_again_where_it_ended(upstream, 
 
 
 def test_delays_grow_to_fifteen_seconds_and_fall_back():
-    position = Position()
+    position = StreamPosition()
     delays = [position.next_delay(healthy=False) for _ in range(2000)]
     assert delays == sorted(delays) and delays[0] < 1 and delays[-1] == 15
     assert position.next_delay(healthy=True) < 1
-    assert Position(retry=2).next_delay(healthy=True) == 2
-    assert Position(retry=1e9).next_delay(healthy=True) == 15
+    assert StreamPosition(retry=2).next_delay(healthy=True) == 2
+    assert StreamPosition(retry=1e9).next_delay(healthy=True) == 15
 
 
 async def test_compression(upstream, host):

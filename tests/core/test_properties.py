@@ -9,10 +9,10 @@ from urllib.parse import quote, quote_plus
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mcp_footbridge._json import Oversized
-from mcp_footbridge._lines import Lines
-from mcp_footbridge._secrets import MASK, Secrets
-from mcp_footbridge._transports.events import EventReader, Position
+from mcp_footbridge._protocol.lines import LineSplitter
+from mcp_footbridge._protocol.messages import Oversized
+from mcp_footbridge._support.masking import MASK, Secrets
+from mcp_footbridge._transports.sse import SseParser, StreamPosition
 
 cuts = st.lists(st.integers(0, 400), max_size=30)
 line = st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), max_size=12) | st.sampled_from(
@@ -40,8 +40,8 @@ def test_events_are_read_however_they_are_spelt_and_cut(sent, newline, bom, plac
             "",
         ]
     wire = ("\ufeff" * bom + "".join(one + newline for one in lines) + "id: cut\ndata: unfinished").encode()
-    position = Position()
-    reader = EventReader(limit + 10, position)
+    position = StreamPosition()
+    reader = SseParser(limit + 10, position)
     got = [event for chunk in in_chunks(wire, places) for event in reader.feed(chunk)]
     wanted = [((kind or "message").encode(), "\n".join(data).encode()) for kind, data in sent if data != [""]]
     assert [(kind, None if isinstance(data, Oversized) else data) for kind, data in got] == [
@@ -52,7 +52,7 @@ def test_events_are_read_however_they_are_spelt_and_cut(sent, newline, bom, plac
 
 @given(st.lists(st.binary(max_size=40).map(lambda data: data.replace(b"\n", b""))), cuts, st.integers(1, 40))
 def test_lines_are_whole_or_marked_as_too_long(sent, places, limit):
-    lines = Lines(limit)
+    lines = LineSplitter(limit)
     got = [one for chunk in in_chunks(b"".join(one + b"\n" for one in sent), places) for one in lines.feed(chunk)]
     assert [None if isinstance(one, Oversized) else one for one in got] == [
         one if len(one) <= limit else None for one in sent

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from mcp_footbridge import SettingsError, _router
+from mcp_footbridge import SettingsError
 from mcp_footbridge.testing import FakeUpstream, RpcError, connect, spawn
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_annotate import Annotate
@@ -20,7 +20,8 @@ BOTH = {"actions": {"act": {"steps": [{"tool": "write"}, {"tool": "crm__write"}]
 
 @pytest.fixture
 async def crm(request, monkeypatch):
-    monkeypatch.setattr(_router, "PATIENCE", getattr(request, "param", 20))
+    for module in ("route", "router"):
+        monkeypatch.setattr(f"mcp_footbridge._bridge.{module}.WAIT_SECONDS", getattr(request, "param", 20))
     async with FakeUpstream() as server:
         server.add_tool("echo", lambda text="": f"crm {text}", read_only=True)
         server.add_tool("write", "crm written")

@@ -2,20 +2,23 @@
 
 from pydantic import Field
 
-from ._call import Call, Event
-from ._catalogue import is_read_only, matches, unmatched
-from ._errors import BridgeError, Refusal, SettingsError, UpstreamError
-from ._hookspecs import hook
-from ._json import Json
-from ._plugin import Address, Command, Layer, Plugin
-from ._schema import Schema
-from ._settings import Settings, Source
-from ._transports.served import Web
+from ._api.call import Call, CallRecord, Event
+from ._api.catalogue import is_read_only, matches, unmatched
+from ._api.credentials import is_credential_name, looks_like_key
+from ._api.hookspecs import hook
+from ._api.plugin import Address, Command, Layer, Plugin, Web
+from ._api.results import block_text, result_blocks, result_text, result_value
+from ._api.schema import Schema, resolve_ref, subschemas
+from ._api.settings import Settings, Source
+from ._api.suggestions import did_you_mean
+from ._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
+from ._protocol.messages import Json
 
 __all__ = [
     "Address",
     "BridgeError",
     "Call",
+    "CallRecord",
     "Command",
     "Event",
     "Field",
@@ -29,8 +32,17 @@ __all__ = [
     "Source",
     "UpstreamError",
     "Web",
+    "block_text",
+    "did_you_mean",
     "hook",
+    "is_credential_name",
     "is_read_only",
+    "looks_like_key",
     "matches",
+    "resolve_ref",
+    "result_blocks",
+    "result_text",
+    "result_value",
+    "subschemas",
     "unmatched",
 ]

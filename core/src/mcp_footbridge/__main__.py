@@ -12,7 +12,7 @@ def main() -> int:
         from ._host.stdio import Pipes
 
         pipes = Pipes()  # before any plugin is imported
-        from ._cli import run
+        from ._cli.main import run
 
         return run(pipes, sys.argv[1:])
     except KeyboardInterrupt:

@@ -1,15 +1,4 @@
-"""For a plugin's commands: the same settings as serving takes, and a bridge to talk to in this process.
-
-def main(arguments: list[str]) -> int:
-    setup = Setup(Parser("count", "Count the tools.", example="count --config bridge.toml").parse(arguments))
-    return setup.run(count)
-
-async def count(client: Client) -> int:
-    print(len(await client.tools()))
-    return 0
-"""
-
-from __future__ import annotations
+"""What a plugin's command imports: the same settings as serving takes, and a bridge to talk to in this process."""
 
 import argparse
 import asyncio
@@ -20,17 +9,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ._bridge import Bridge
-from ._client import Client, Connection, Lookout, arguments_from, printable
-from ._config import CoreSettings, load_config
-from ._errors import BridgeError, SettingsError
-from ._log import flush_log, start_logging
-from ._options import OptionParser, flags_of
-from ._places import Chosen, ServerSettings
-from ._plugin import UPSTREAM_STAGES, Plugin
-from ._registry import Registry, settings_of
-from ._secrets import Secrets
-from ._settings import Settings, nearest
+from ._api.plugin import UPSTREAM_STAGES, Plugin
+from ._api.settings import Settings
+from ._api.suggestions import did_you_mean
+from ._bridge.bridge import Bridge
+from ._cli.client import Client, Connection, Lookout, arguments_from, printable
+from ._cli.log import flush_log, start_logging
+from ._cli.options import OptionParser, flags_of
+from ._config.loader import CoreSettings, load_config
+from ._config.registry import Registry, settings_of
+from ._config.upstreams import PluginConfig, ServerSettings
+from ._protocol.errors import BridgeError, SettingsError
+from ._support.masking import Secrets
 
 __all__ = ["Client", "Connection", "Parser", "Setup", "arguments_from", "print_table", "printable"]
 
@@ -62,12 +52,12 @@ class Setup:
         self._config = load_config(self._registry, flags_of(options))
         self.settings: Mapping[str, Settings] = {
             "": self._config.core,
-            **{place.table(): place.settings for place in self._config.places if place.settings},
-            **{table: one.settings for table, one in self._config.tables().items()},
+            **{upstream.table(): upstream.settings for upstream in self._config.upstreams if upstream.settings},
+            **{table: plugin.settings for table, plugin in self._config.tables().items()},
         }
-        """By table: the core's under "", each further server's, then each running plugin's, outermost first."""
-        self.upstreams = [place.name for place in self._config.places]
-        """Their names. The main upstream's is "", and comes first."""
+        """The core's table is under "". Then come each further server's, and each plugin's, outermost first."""
+        self.upstreams = [upstream.name for upstream in self._config.upstreams]
+        """These are their names. The main upstream's is "", and comes first."""
         level = self._config.core.log_level if self._config.core.source("log_level").kind != "default" else "warning"
         start_logging(self._secrets, level)
 
@@ -77,8 +67,8 @@ class Setup:
 
     @staticmethod
     def declared() -> dict[str, type[Settings]]:
-        """The classes of the settings: the core's under "", a further server's under "upstreams", and each plugin's."""
-        plugins = {name: settings_of(kind) for name, kind in Registry().items()}
+        """Return the settings' classes: the core's under "", a server's under "upstreams", and each plugin's."""
+        plugins = {name: settings_of(cls) for name, cls in Registry().items()}
         return {"": CoreSettings, "upstreams": ServerSettings, **plugins}
 
     def add_secret(self, value: str) -> None:
@@ -86,7 +76,7 @@ class Setup:
         self._secrets.keep_from_reports(value)
 
     def mask(self, value: _T) -> _T:
-        """Secrets are known once a bridge has been opened."""
+        """Mask the secrets in a value. Those of the plugins are known once a bridge has been opened."""
         return self._secrets.reports.value(value)
 
     @contextlib.asynccontextmanager
@@ -100,18 +90,17 @@ class Setup:
         """
         config = self._config
         if upstream is not None:
-            if not (found := [replace(place, name="") for place in config.places if place.name == upstream]):
-                names = [name for name in self.upstreams if name]
-                raise SettingsError(
-                    f"There is no {f'upstream {upstream}' if upstream else 'main upstream'}.{nearest(upstream, names)}"
-                )
-            config = replace(config, plugins=[], places=found)
-        added = [Chosen(name, kind, settings_of(kind)()) for name, kind in {**(more or {}), "~": Lookout}.items()]
-        below = [one for one in added if one.kind.stage in UPSTREAM_STAGES]
-        places = [replace(place, plugins=[*place.plugins, *below]) for place in config.places]
-        above = [*config.plugins, *(one for one in added if one not in below)]
-        bridge = Bridge(replace(config, plugins=above, places=places), self._secrets)
-        bridge.hub.running = [one.name for one in self._config.plugins]  # as the user has it, whatever is opened
+            if upstream not in self.upstreams:
+                missing = f"upstream {upstream}" if upstream else "main upstream"
+                offer = did_you_mean(upstream, filter(None, self.upstreams), or_list=True)
+                raise SettingsError(f"There is no {missing}.{offer}")
+            chosen = config.upstreams[self.upstreams.index(upstream)]
+            config = replace(config, plugins=[], upstreams=[replace(chosen, name="")])
+        added = [PluginConfig(name, cls, settings_of(cls)()) for name, cls in {**(more or {}), "~": Lookout}.items()]
+        below = [plugin for plugin in added if plugin.cls.stage in UPSTREAM_STAGES]
+        above = [plugin for plugin in added if plugin not in below]
+        upstreams = [replace(each, plugins=[*each.plugins, *below]) for each in config.upstreams]
+        bridge = Bridge(replace(config, plugins=[*config.plugins, *above], upstreams=upstreams), self._secrets)
         client = Client(bridge)
         await bridge.start()
         try:
@@ -129,7 +118,7 @@ class Setup:
         return self.run_alone(opened)
 
     def run_alone(self, work: Callable[[], Any]) -> int:
-        """As `run`, for work that opens its own bridges."""
+        """Do as `run` does, for work that opens its own bridges."""
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             return int(asyncio.run(work()))
@@ -143,17 +132,15 @@ class Setup:
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Columns, with numbers to the right."""
+    """Print columns, with numbers aligned to the right."""
     rows = list(rows)
     numeric = [bool(rows) and isinstance(rows[0][column], int | float) for column in range(len(head))]
-    lines = [
-        head,
-        *(
-            [f"{cell:,}" if isinstance(cell, int | float) else printable(" ".join(cell.split())) for cell in row]
-            for row in rows
-        ),
-    ]
+    lines = [head, *([_cell_text(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, numeric, strict=True)
         print("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
+
+
+def _cell_text(cell: Any) -> str:
+    return f"{cell:,}" if isinstance(cell, int | float) else printable(" ".join(cell.split()))

@@ -6,52 +6,54 @@ import asyncio
 import contextlib
 from typing import Any
 
-from .. import _eras as eras
-from .._bridge import Bridge
-from .._call import Origin
-from .._errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
-from .._json import Json, build, table
-from .._tasks import Tasks
-from .outbox import Outbox
-from .runs import Parking, Run
+from .._api.call import HostRequest
+from .._bridge.bridge import Bridge
+from .._protocol import eras
+from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
+from .._protocol.messages import Json, build_message, object_at
+from .._support.background import BackgroundTasks
+from .modern_request import ModernRequest, SuspendedRequests
+from .writer import MessageWriter
 
 _RESOURCE_NOT_FOUND = -32002
 _URIS = "resourceSubscriptions"
 
 
 class ModernHost:
-    def __init__(self, bridge: Bridge, outbox: Outbox, tasks: Tasks) -> None:
+    def __init__(self, bridge: Bridge, outbox: MessageWriter, tasks: BackgroundTasks) -> None:
         self._bridge, self._outbox, self._tasks = bridge, outbox, tasks
-        self._hello: eras.Hello | None = None
+        self._hello: eras.ClientHello | None = None
         self._greeting: asyncio.Task[Json] | None = None
-        self._runs: dict[Run, None] = {}  # in the order of their start
-        self._parking = Parking()
+        self._runs: dict[ModernRequest, None] = {}  # in the order of their start
+        self._parking = SuspendedRequests()
         self._listening: dict[object, tuple[Any, Json]] = {}
         self._leaving = asyncio.Event()
 
-    async def serve(self, id: Any, method: str, params: Any, extras: Json) -> tuple[Json, Json]:
+    async def serve(self, id: Any, method: str, params: Any, unknown_members: Json) -> tuple[Json, Json]:
         """The result, and the reply's unknown members."""
-        meta = _checked(table(params, "_meta"))
+        meta = _checked(object_at(params, "_meta"))
         params = eras.without_meta(params, eras.PROTOCOL_VERSION, eras.CAPABILITIES, eras.CLIENT_INFO, eras.LOG_LEVEL)
         greeting = await self._greet(meta)
-        reply_extras: Json = {}
+        reply_members: Json = {}
         if method == "server/discover":
             result = eras.discovery_of(greeting)
         elif method == "subscriptions/listen":
-            result = await self._listen(id, table(params, "notifications"), table(greeting, "capabilities"))
+            result = await self._listen(id, object_at(params, "notifications"), object_at(greeting, "capabilities"))
         else:
-            run = self._run(method, params, meta, extras)
-            result, reply_extras = await self._round(run), run.reply_extras
+            run = self._run(method, params, meta, unknown_members)
+            result, reply_members = await self._round(run), run.reply_members
             if result.get("resultType") == "input_required":
                 return result, {}
-        return eras.result_for_modern_host(method, result, table(greeting, "serverInfo")), reply_extras
+        return eras.result_for_modern_host(method, result, object_at(greeting, "serverInfo")), reply_members
 
     async def _greet(self, meta: Json) -> Json:
         """A legacy server hears of capabilities only once, so new ones need a new handshake."""
         known = self._hello.capabilities if self._hello else {}
         if self._greeting is None or not meta[eras.CAPABILITIES].keys() <= known.keys():
-            self._hello = eras.Hello.of_modern({**known, **meta[eras.CAPABILITIES]}, table(meta, eras.CLIENT_INFO))
-            self._greeting = self._tasks.start(self._bridge.greet(self._hello))
+            self._hello = eras.ClientHello.of_modern(
+                {**known, **meta[eras.CAPABILITIES]}, object_at(meta, eras.CLIENT_INFO)
+            )
+            self._greeting = self._tasks.start(self._bridge.router.greet(self._hello))
         greeting = self._greeting
         try:
             return greeting.result() if greeting.done() else await asyncio.shield(greeting)
@@ -60,18 +62,18 @@ class ModernHost:
                 self._greeting = None
             raise
 
-    def _run(self, method: str, params: Json, meta: Json, extras: Json) -> Run:
+    def _run(self, method: str, params: Json, meta: Json, unknown_members: Json) -> ModernRequest:
         if method in eras.ROUND_TRIP_METHODS and (
             params.get("requestState") is not None or params.get("inputResponses")
         ):
             return self._parking.resume(method, params, meta)
-        run = Run(method, params, meta, extras)
+        run = ModernRequest(method, params, meta, unknown_members)
         run.begin(self._tasks.start(self._bridge.request(method, params, run)))
         self._runs[run] = None
         run.task.add_done_callback(lambda _: self._runs.pop(run))
         return run
 
-    async def _round(self, run: Run) -> Json:
+    async def _round(self, run: ModernRequest) -> Json:
         try:
             if questions := await run.open_questions():
                 return {
@@ -81,7 +83,7 @@ class ModernHost:
                 }
             return run.task.result()
         except asyncio.CancelledError as error:
-            if self._bridge.hub.stopping:  # the request is cancelled too, and a plugin may have last words
+            if self._bridge.shared.stopping:  # the request is cancelled too, and a plugin may have last words
                 return await run.task
             run.task.cancel(*error.args[:1])
             raise
@@ -97,10 +99,10 @@ class ModernHost:
         try:
             for uri in asked[_URIS] if isinstance(asked.get(_URIS), list) else ():
                 with contextlib.suppress(BridgeError):  # the acknowledgement tells what was not granted
-                    await self._bridge.request("resources/subscribe", {"uri": uri}, Origin())
+                    await self._bridge.request("resources/subscribe", {"uri": uri}, HostRequest())
                     uris.append(uri)
                     granted[_URIS] = uris
-            self._tagged(id, build("notifications/subscriptions/acknowledged", {"notifications": granted}))
+            self._tagged(id, build_message("notifications/subscriptions/acknowledged", {"notifications": granted}))
             self._listening[asyncio.current_task()] = id, granted
             await self._leaving.wait()
             return {"_meta": {eras.SUBSCRIPTION: id}}
@@ -108,7 +110,7 @@ class ModernHost:
             self._listening.pop(asyncio.current_task(), None)
             for uri in () if self._leaving.is_set() else uris:
                 if not any(uri in other.get(_URIS, ()) for _, other in self._listening.values()):
-                    self._tasks.start(self._bridge.request("resources/unsubscribe", {"uri": uri}, Origin()))
+                    self._tasks.start(self._bridge.request("resources/unsubscribe", {"uri": uri}, HostRequest()))
 
     def end_subscriptions(self) -> None:
         self._leaving.set()
@@ -117,31 +119,33 @@ class ModernHost:
         params = eras.with_meta(message.get("params"), {eras.SUBSCRIPTION: id})
         self._outbox.send({**message, "jsonrpc": "2.0", "params": params})
 
-    def notify(self, message: Json, origin: Origin | None = None) -> None:
-        method, params = message["method"], table(message, "params")
+    def notify(self, message: Json, host_request: HostRequest | None = None) -> None:
+        method, params = message["method"], object_at(message, "params")
         if method.endswith("/list_changed") or method == "notifications/resources/updated":
             for id, granted in self._listening.values():
                 if _is_granted(method, params, granted):
                     self._tagged(id, message)
             return
-        runs = [run for run in ([origin] if isinstance(origin, Run) else self._runs) if not run.parked]
+        runs = [
+            run for run in ([host_request] if isinstance(host_request, ModernRequest) else self._runs) if not run.parked
+        ]
         if method == "notifications/message":
             if not any(eras.is_as_severe(params.get("level"), run.log_level) for run in runs):
                 return
-        elif method == "notifications/progress" and isinstance(origin, Run):
-            if origin.parked or origin.progress_token is None:
+        elif method == "notifications/progress" and isinstance(host_request, ModernRequest):
+            if host_request.parked or host_request.progress_token is None:
                 return
             message = {
                 **message,
-                "params": {**params, "progressToken": origin.progress_token},
+                "params": {**params, "progressToken": host_request.progress_token},
             }  # each round has its own
         self._outbox.send({**message, "jsonrpc": "2.0"})
 
-    async def ask(self, method: str, params: Any, origin: Origin | None = None) -> Json:
+    async def ask(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
         if method == "ping":
             return {}
         # Over stdio and HTTP+SSE nothing says which request a question belongs to. Any can carry it.
-        carrier = origin or next((run for run in reversed(self._runs) if run.can_ask), None)
+        carrier = host_request or next((run for run in reversed(self._runs) if run.can_ask), None)
         if carrier is None:
             raise BridgeError(f"The host can be asked for {method} only during a call.", code=METHOD_NOT_FOUND)
         return await carrier.ask(method, params)

@@ -16,7 +16,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from .._lines import Lines
+from .._protocol.lines import LineSplitter
 
 if sys.platform == "linux":
     import fcntl
@@ -45,7 +45,7 @@ class Pipes:
     def open(self, limit: int, receive: Callable[[bytes], None], closed: Callable[[], None]) -> None:
         """`receive` gets each line, and `closed` is called when the host has closed either pipe."""
         self._loop, self._receive, self._closed = asyncio.get_running_loop(), receive, closed
-        self._lines = Lines(limit)
+        self._lines = LineSplitter(limit)
         self._writer.start()
         if sys.platform != "win32":  # some hosts hand over their end of a non-blocking pipe
             os.set_blocking(self._input, True)

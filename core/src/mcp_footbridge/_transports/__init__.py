@@ -1,1 +1,1 @@
-"""The ways to a server. Each is a `Link`, and knows nothing of plugins or hosts."""
+"""Owns the ways to carry JSON-RPC to a server. Each is a subclass of `Transport` in `base.py`."""

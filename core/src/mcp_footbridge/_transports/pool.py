@@ -15,7 +15,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 import httpx
 import pyqwest
 
-from .._errors import SettingsError
+from .._protocol.errors import SettingsError
 
 CONNECT_SECONDS = 10
 # Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
@@ -51,7 +51,7 @@ class _Body(httpx.AsyncByteStream):
             await self._response.aclose()
 
 
-class Pool(httpx.AsyncBaseTransport):
+class ConnectionPool(httpx.AsyncBaseTransport):
     """For the origin of `url`."""
 
     def __init__(self, url: httpx.URL, ca_file: Path | None) -> None:

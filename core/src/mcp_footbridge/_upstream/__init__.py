@@ -1,1 +1,1 @@
-"""One server: its sessions, and the requests that go to it."""
+"""Owns one server: its era, its sessions, its list of tools and the requests that go to it."""

@@ -1,77 +1,85 @@
 """Sends a request through the `on_upstream_error` hooks, each of which may send it again through those beneath."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import Protocol
+from typing import Any, Protocol
 
-from .._call import Event
-from .._errors import BridgeError, UpstreamError
-from .._hooks import Hook
-from .._hub import Hub
-from .._json import Json
-from .keeper import Keeper
-from .session import Errand
+from .._api.call import Event
+from .._layers.hooks import Hook
+from .._layers.shared import SharedState
+from .._protocol.errors import BridgeError, UpstreamError
+from .._protocol.messages import Json
+from .session import UpstreamRequest
+from .session_manager import SessionManager
 
 PING_SECONDS = 5
 
 
 class Sender(Protocol):
-    hub: Hub
-    keeper: Keeper
+    """The `Upstream`, as far as this module needs it."""
+
+    shared: SharedState
+    sessions: SessionManager
     error_hooks: list[Hook]
 
-    async def attempt(self, errand: Errand) -> Json: ...
-
-    def masked(self, error: UpstreamError) -> UpstreamError: ...
+    async def attempt(self, request: UpstreamRequest) -> Json: ...
 
     def stand_in(self) -> Json: ...
 
 
-async def send(sender: Sender, hooks: list[Hook], errand: Errand) -> Json:
-    """An error that comes out can be retried through the same hooks."""
+async def send(sender: Sender, hooks: list[Hook], request: UpstreamRequest) -> Json:
+    """Send the request. An error that comes out can be retried through the same hooks."""
     try:
         if not hooks:
-            return await sender.attempt(errand)
+            return await sender.attempt(request)
         try:
-            return await send(sender, hooks[1:], errand)
+            return await send(sender, hooks[1:], request)
         except UpstreamError as error:
-            return await _recover(hooks[0], errand, error)
+            return await _recover(hooks[0], request, error)
     except UpstreamError as error:
-        error._attempt = _Attempt(sender, hooks, errand, error)
+        error._attempt = _Attempt(sender, hooks, request, error)
         raise
 
 
-async def _recover(hook: Hook, errand: Errand, error: UpstreamError) -> Json:
-    errand.handler = hook
+def masked(error: UpstreamError, shared: SharedState) -> UpstreamError:
+    parts: Any = [error.message, error.body, error.rpc, error.data, error.headers]
+    error.message, error.body, error.rpc, error.data, error.headers = shared.secrets.reports.value(parts)
+    error.args = (error.message,)
+    return error
+
+
+async def _recover(hook: Hook, request: UpstreamRequest, error: UpstreamError) -> Json:
+    request.error_hook = hook
     try:
         result: Json | None = await hook(error=error)
     except BridgeError as other:
-        if getattr(getattr(other, "_attempt", None), "errand", None) is errand:
+        attempt = getattr(other, "_attempt", None)
+        if attempt and attempt.request is request:
             raise
         # Another request's error must not pass for this one's: it could deny that a write has run.
-        raise UpstreamError(f"{error} {other}", "invalid", may_have_run=errand.may_have_run) from None
+        joined = UpstreamError(f"{error} {other}", "invalid", may_have_run=request.may_have_run)
+        joined.has_advice = error.has_advice or other.has_advice
+        raise joined from None
     if result is None:
         raise error
     return result
 
 
 class _Attempt:
-    """What a hook may do about a failed request."""
+    """Implements what a hook may do about a failed request."""
 
-    def __init__(self, sender: Sender, hooks: list[Hook], errand: Errand, error: UpstreamError) -> None:
-        self.errand, self.method, self.params = errand, errand.method, errand.params
-        self._sender, self._hooks, self._session = sender, hooks, errand.session
+    def __init__(self, sender: Sender, hooks: list[Hook], request: UpstreamRequest, error: UpstreamError) -> None:
+        self.request, self.method, self.params = request, request.method, request.params
+        self._sender, self._hooks, self._session = sender, hooks, request.session
         self._summary = error.message
 
     async def retry(self) -> Json:
-        if call := self.errand.call:
-            await self._sender.hub.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
-        handler = self.errand.handler
+        call, error_hook = self.request.call, self.request.error_hook
+        if call:
+            await self._sender.shared.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
         try:
-            return await send(self._sender, self._hooks, self.errand)
+            return await send(self._sender, self._hooks, self.request)
         finally:
-            self.errand.handler = handler
+            self.request.error_hook = error_hook
 
     async def ping(self) -> UpstreamError | None:
         if self._session is None:
@@ -81,16 +89,16 @@ class _Attempt:
         except TimeoutError:
             return UpstreamError("The upstream did not answer a ping.", "timeout")
         except UpstreamError as error:
-            return self._sender.masked(error)
+            return masked(error, self._sender.shared)
         return None
 
     def drop_session(self) -> None:
         if self._session:
-            self._sender.keeper.drop(self._session)
+            self._sender.sessions.drop(self._session)
 
     def stand_in(self) -> Json | None:
-        if self.method != "initialize" or self.errand.insists or self._sender.hub.attended:
+        if self.method != "initialize" or self.request.internal or self._sender.shared.attended:
             return None
         # The plugin now tries on its own, so no layer above would hear of a failure that it could mend.
-        self._hooks = [hook for hook in self._sender.error_hooks if hook is not self.errand.handler]
+        self._hooks = [hook for hook in self._sender.error_hooks if hook is not self.request.error_hook]
         return self._sender.stand_in()

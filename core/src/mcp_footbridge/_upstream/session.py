@@ -1,108 +1,108 @@
-"""One conversation with a server, whatever its era."""
-
-from __future__ import annotations
+"""A session with a server, whatever its era, and the legacy kind of session."""
 
 import contextlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from .._call import Call, Origin
-from .._catalogue import Catalogue
-from .._eras import MODERN, UNSUPPORTED_VERSION, Hello, is_as_severe, without_tasks
-from .._errors import UpstreamError
-from .._hooks import Hook
-from .._json import Json, build, table
-from .._transports.link import Link
+from .._api.call import Call, HostRequest
+from .._api.catalogue import Catalogue
+from .._layers.hooks import Hook
+from .._protocol.eras import MODERN, UNSUPPORTED_VERSION, ClientHello, is_as_severe, without_tasks
+from .._protocol.errors import UpstreamError
+from .._protocol.messages import Json, build_message, object_at
+from .._transports.base import Transport
 
 
 @dataclass(slots=True)
-class Errand:
+class UpstreamRequest:
     """One request to an upstream, over all its attempts."""
 
     method: str
     params: Any = None
-    origin: Origin | None = None
+    host_request: HostRequest | None = None
     call: Call | None = None
     tool: Json | None = None
     """The definition of the tool, for a session that mirrors arguments in headers."""
-    session: Session | None = None
-    """That of the latest attempt."""
+    session: "Session | None" = None
+    """The session of the latest attempt."""
     may_have_run: bool = False
-    insists: bool = False
+    internal: bool = False
     """Whether it is the bridge's own handshake or ping, which only the server itself can answer."""
-    handler: Hook | None = None
+    error_hook: Hook | None = None
     """The hook that is dealing with its failure."""
     read_only_in: Catalogue | None = None
     """The catalogue by which the policies took the tool for read-only."""
 
 
 class Session(ABC):
+    """Owns a transport, and what the server said in the handshake over it."""
+
     greeting: Json
     """How the server introduced itself, as the result of `initialize`."""
     version: str
-    mirrors = False
+    sends_headers = False
     """Whether requests mirror their arguments in headers."""
 
-    def __init__(self, link: Link, hello: Hello) -> None:
-        self.link, self.hello = link, hello
+    def __init__(self, transport: Transport, hello: ClientHello) -> None:
+        self.transport, self.hello = transport, hello
 
     @abstractmethod
     async def open(self) -> None: ...
 
     @abstractmethod
-    async def request(self, errand: Errand) -> Json: ...
+    async def request(self, request: UpstreamRequest) -> Json: ...
 
     @abstractmethod
     async def ping(self) -> None: ...
 
     async def notify(self, message: Json) -> None:
-        await self.link.send(message)
+        await self.transport.send(message)
 
-    def fits(self, hello: Hello) -> bool:
+    def fits(self, hello: ClientHello) -> bool:
         return hello is self.hello
 
     async def drain(self) -> None:
-        await self.link.drain()
+        await self.transport.drain()
 
     def offers(self, capability: str) -> bool:
-        return capability in table(self.greeting, "capabilities")
+        return capability in object_at(self.greeting, "capabilities")
 
     def describe(self) -> str:
-        server = table(self.greeting, "serverInfo")
+        server = object_at(self.greeting, "serverInfo")
         name = f"{server.get('name', 'an unnamed server')} {server.get('version', '')}".strip()
         return f"{name}, protocol {self.version}"
 
 
 class LegacySession(Session):
+    """A session that begins with `initialize`."""
+
     _level: str | None = None
 
     async def open(self) -> None:
         params = self.hello.params
         if self.hello.modern:
             params = {**params, "capabilities": without_tasks(self.hello.capabilities)}
-        self.greeting = await self.link.request("initialize", params, headers={"mcp-method": "initialize"})
-        if not isinstance(version := self.greeting.get("protocolVersion"), str):
+        self.greeting = await self.transport.request("initialize", params, headers={"mcp-method": "initialize"})
+        version = self.greeting.get("protocolVersion")
+        if not isinstance(version, str):
             raise UpstreamError("The upstream's answer to initialize names no protocol version.", "invalid")
-        if version == MODERN:  # a lenient modern server, which expects modern requests all the same
+        if version == MODERN:  # A lenient modern server answers so, and expects modern requests all the same.
             refusal = {"code": UNSUPPORTED_VERSION, "message": f"The upstream speaks only protocol {MODERN}."}
             raise UpstreamError(str(refusal["message"]), "answered", rpc=refusal)
         self.version = version
-        self.link.begin(version)
-        await self.link.send(build("notifications/initialized"))
-        self.link.listen()
+        self.transport.begin(version)
+        await self.transport.send(build_message("notifications/initialized"))
+        self.transport.listen()
 
-    async def request(self, errand: Errand) -> Json:
-        if errand.origin and (level := errand.origin.log_level) and not is_as_severe(level, self._level):
-            await self._lower_level(level)
-        return await self.link.request(errand.method, errand.params, errand.origin)
-
-    async def _lower_level(self, level: str) -> None:
-        """A modern host names a level in each request. The session gets the lowest, and the host's side filters."""
-        if self.offers("logging"):
-            with contextlib.suppress(UpstreamError):  # if it matters, the request itself will fail in the same way
-                await self.link.request("logging/setLevel", {"level": level})
+    async def request(self, request: UpstreamRequest) -> Json:
+        # A modern host names a log level in each request. The session gets the lowest, and the host's side filters.
+        level = request.host_request and request.host_request.log_level
+        if level and not is_as_severe(level, self._level) and self.offers("logging"):
+            with contextlib.suppress(UpstreamError):  # If it matters, the request itself will fail in the same way.
+                await self.transport.request("logging/setLevel", {"level": level})
                 self._level = level
+        return await self.transport.request(request.method, request.params, request.host_request)
 
     async def ping(self) -> None:
-        await self.link.request("ping", None)
+        await self.transport.request("ping", None)

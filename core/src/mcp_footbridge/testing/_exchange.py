@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._eras import MODERN
-from .._json import Json, table
+from .._protocol.eras import MODERN
+from .._protocol.messages import Json, object_at
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Exchange:
 
     @property
     def params(self) -> Json:
-        return table(self.message, "params")
+        return object_at(self.message, "params")
 
     @property
     def closed(self) -> bool:

@@ -12,15 +12,15 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
-from .. import _eras as eras
-from .._bridge import Bridge
-from .._config import load_config
-from .._host.conversation import Conversation
-from .._json import Json, build
-from .._plugin import Plugin
-from .._registry import Registry
-from .._secrets import Secrets
-from .._settings import PREFIX
+from .._api.plugin import Plugin
+from .._api.settings import PREFIX
+from .._bridge.bridge import Bridge
+from .._config.loader import load_config
+from .._config.registry import Registry
+from .._host.connection import HostConnection
+from .._protocol import eras
+from .._protocol.messages import Json, build_message
+from .._support.masking import Secrets
 from ._upstream import FakeUpstream
 
 _INFO = {"name": "test-host", "version": "1"}
@@ -73,11 +73,11 @@ class Host:
             }
             params = eras.with_meta(params, envelope)
         reply = self.expect(id)
-        self._send(build(method, params, id=id))
+        self._send(build_message(method, params, id=id))
         return reply
 
     def notify(self, method: str, params: Json | None = None) -> None:
-        self._send(build(method, params))
+        self._send(build_message(method, params))
 
     async def request(self, method: str, params: Json | None = None) -> Json:
         """The result of a request, after any rounds of questions. Raises `RpcError`."""
@@ -153,16 +153,16 @@ async def connect(
         **(settings or {}),
     }
     loop = asyncio.get_running_loop()
-    host = Host(lambda line: conversation.receive(line.rstrip(b"\n")), protocol)
+    host = Host(lambda line: connection.receive(line.rstrip(b"\n")), protocol)
     with mock.patch.dict(os.environ, _environment(env), clear=True):
         bridge = Bridge(load_config(Registry(plugins), {}, written), Secrets())
-        conversation = Conversation(bridge, lambda line: loop.call_soon(host._receive, line + b"\n"))
+        connection = HostConnection(bridge, lambda line: loop.call_soon(host._receive, line + b"\n"))
         await bridge.start()
     try:
         await host.handshake()
         yield host
     finally:
-        await conversation.finish(0)
+        await connection.finish(0)
         await bridge.stop()
 
 

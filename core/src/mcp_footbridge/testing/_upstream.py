@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .. import _eras as eras
-from .._json import Json, build, table
-from .._tasks import Tasks
+from .._protocol import eras
+from .._protocol.messages import Json, build_message, object_at
+from .._support.background import BackgroundTasks
 from ._exchange import Exchange
 
 _INFO = {"name": "fake-upstream", "version": "1"}
@@ -63,7 +63,7 @@ class FakeUpstream:
         self._tls, self._port = tls, 0
         self._functions: dict[str, Any] = {}
         self._scripts: list[_Script] = []
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         self._writers: set[asyncio.StreamWriter] = set()
 
     @property
@@ -89,7 +89,7 @@ class FakeUpstream:
     def notify(self, method: str, params: Json | None = None) -> None:
         for stream in self.streams:
             tagged = params if stream.id is None else eras.with_meta(params, {eras.SUBSCRIPTION: stream.id})
-            stream.event(build(method, tagged))
+            stream.event(build_message(method, tagged))
 
     def expire(self) -> None:
         """Forget every session, as an idle time-out does."""
@@ -169,7 +169,7 @@ class FakeUpstream:
     async def _serve_modern(self, exchange: Exchange) -> None:
         if exchange.verb != "POST" or exchange.id is None:
             exchange.respond(202 if exchange.verb == "POST" else 405)
-        elif table(exchange.params, "_meta").get(eras.PROTOCOL_VERSION) != eras.MODERN:
+        elif object_at(exchange.params, "_meta").get(eras.PROTOCOL_VERSION) != eras.MODERN:
             data = {"supported": [eras.MODERN]}
             exchange.fail(eras.UNSUPPORTED_VERSION, "Unsupported protocol version", status=400, data=data)
         elif exchange.headers.get("mcp-method") != exchange.method:
@@ -184,7 +184,7 @@ class FakeUpstream:
         elif exchange.method == "subscriptions/listen":
             exchange.open_stream()
             granted = {"notifications": exchange.params["notifications"], "_meta": {eras.SUBSCRIPTION: exchange.id}}
-            exchange.event(build("notifications/subscriptions/acknowledged", granted))
+            exchange.event(build_message("notifications/subscriptions/acknowledged", granted))
             self.streams.append(exchange)
         else:
             exchange.fail(-32601, "Method not found", status=404)

@@ -1,0 +1,103 @@
+"""A tool call on its way through the layers."""
+
+import itertools
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from .._protocol.errors import Refusal
+from .._protocol.messages import Json, object_at
+
+_call_ids = itertools.count(1)
+
+
+class HostRequest:
+    """The host's request on whose behalf the bridge acts. This base class stands for none, so it cannot ask."""
+
+    def __init__(self, capabilities: Json | None = None, unknown_members: Json | None = None) -> None:
+        self.capabilities = capabilities or {}
+        self.unknown_members = unknown_members or {}
+        self.reply_members: Json = {}
+        self.log_level: str | None = None
+
+    async def ask(self, method: str, params: Any) -> Json:
+        raise Refusal(f"There is no request of the host's in which to ask for {method}.")
+
+
+@dataclass(slots=True, kw_only=True)
+class CallRecord:
+    """What the layers have found out about a call, for those that report on it."""
+
+    tool: str | None = None
+    """The tool's current name, if the call used another."""
+    deprecated_name: str | None = None
+    """The name that the call used, if it is deprecated."""
+    outcome: Literal["unknown", "cancelled"] | None = None
+    """How the call ended, where its result does not show it."""
+    paged: bool = False
+    """Whether the result is only the first page of the answer."""
+
+
+class Call:
+    """One `tools/call`. Treat it as read-only, and pass on a changed copy with `replace`."""
+
+    __slots__ = ("_above", "_host_request", "arguments", "id", "name", "notes", "params", "parent", "record")
+
+    def __init__(self, params: Json, origin: HostRequest | None = None, parent: "Call | None" = None) -> None:
+        self.name: str = params["name"]
+        self.arguments: Json = params.get("arguments") or {}
+        self.params = params
+        """The request's whole parameters, with `_meta` and whatever else the host sent."""
+        self.id = next(_call_ids)
+        """It is unique within the process, and the same in every layer."""
+        self.parent = parent
+        """The call that this one is a step of."""
+        self.record = CallRecord()
+        self.notes: dict[str, Any] = {}
+        """A plugin's own data about the call. Like `record`, it is shared by every layer, and is never sent."""
+        self._host_request: HostRequest = origin or (parent._host_request if parent else HostRequest())
+        self._above: Call | None = None  # the call as the policies last saw it, before any secret was put in
+
+    def replace(self, *, name: str | None = None, arguments: Json | None = None) -> "Call":
+        """Return the same call with another name or other arguments."""
+        params = {**self.params, "name": self.name if name is None else name}
+        if arguments is not None or self.arguments:
+            params["arguments"] = self.arguments if arguments is None else arguments
+        changed = Call(params, self._host_request, self.parent)
+        changed.id, changed.record, changed.notes, changed._above = self.id, self.record, self.notes, self._above
+        return changed
+
+    @property
+    def can_ask(self) -> bool:
+        """Whether the host can put a question to the person."""
+        modes = self._host_request.capabilities.get("elicitation")
+        return isinstance(modes, dict) and ("form" in modes or "url" not in modes)
+
+    async def ask(self, message: str, schema: Json | None = None) -> Json | None:
+        """Ask the person, and wait. Returns the fields of `schema` as filled in, or None if they did not accept.
+
+        Without a schema the question is a plain confirmation. Raises `Refusal` where the host cannot ask.
+        """
+        if not self.can_ask:
+            raise Refusal("This call needs an answer from the user, and the host cannot ask: it has no elicitation.")
+        question = {"message": message, "requestedSchema": schema or {"type": "object", "properties": {}}}
+        answer = await self._host_request.ask("elicitation/create", question)
+        return object_at(answer, "content") if answer.get("action") == "accept" else None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A moment in the life of a call, or of a step that a plugin made. Later releases may add kinds.
+
+    - `plan`: a step with this name may follow, as a call of its own. This one has no arguments, and no other event.
+    - `start`: it enters the layers.
+    - `send`: every policy has let it pass, and it goes to its upstream. `tool` is its definition, if it is listed.
+    - `retry`: it is about to be sent again, after `error`.
+    - `end`: it has a `result`, or an `error`, which is `asyncio.CancelledError` for a cancelled call.
+    """
+
+    kind: Literal["plan", "start", "send", "retry", "end"]
+    call: Call
+    _: KW_ONLY
+    tool: Json | None = None
+    result: Json | None = None
+    error: BaseException | None = None

@@ -1,0 +1,68 @@
+"""The plugin contract. A hook may be `def` or `async def`, may leave arguments out, and returns None for no change."""
+
+from collections.abc import Mapping
+
+import pluggy
+
+from .._protocol.errors import UpstreamError
+from .._protocol.messages import Json
+from .call import Call, Event
+from .plugin import Address, Web
+
+PROJECT = "mcp_footbridge"
+UPSTREAM_HOOKS = ("on_address", "on_headers", "on_upstream_error")
+
+hook = pluggy.HookimplMarker(PROJECT)
+"""Marks a plugin's method as a hook."""
+
+_spec = pluggy.HookspecMarker(PROJECT)
+
+
+@_spec
+def on_start() -> None:
+    """The bridge is about to serve. Raise `SettingsError` to stop it."""
+
+
+@_spec
+def on_stop() -> None:
+    """The bridge is about to exit, and the upstream is still open. Be quick: all must be over in two seconds."""
+
+
+@_spec
+def on_list(tools: list[Json]) -> list[Json] | None:
+    """A copy of the catalogue is on its way out. Hide, change or add tools. What is hidden cannot be called."""
+
+
+@_spec
+def on_call(call: Call) -> Call | Json | None:
+    """A call is on its way in. Return a changed call, or a result to answer it, or raise `Refusal`."""
+
+
+@_spec
+def on_result(call: Call, result: Json) -> Json | None:
+    """A result is on its way out from the layers beneath. It may have come through a task."""
+
+
+@_spec
+def on_event(event: Event) -> None:
+    """A call or step is planned, starts, is sent, is sent again or ends. `Refusal` before the end stops it."""
+
+
+@_spec
+def on_address(address: Address) -> Address | None:
+    """The bridge is starting. Return the address with its references filled in. The innermost plugin goes first."""
+
+
+@_spec
+def on_headers(headers: Mapping[str, str]) -> Mapping[str, str] | None:
+    """An HTTP request is about to be sent. Return headers to add to those from beneath. No other origin gets them."""
+
+
+@_spec
+def on_upstream_error(error: UpstreamError) -> Json | None:
+    """A request failed. Return `await error.retry()` to send it again, or None to let the error stand."""
+
+
+@_spec
+def on_request(method: str, params: Json, web: Web) -> Json | None:
+    """Answer `tools/list` or `tools/call` in a server's place, as a `serve` plugin. None means no such method."""

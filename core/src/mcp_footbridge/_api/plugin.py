@@ -1,0 +1,164 @@
+"""What a plugin is, and what it is given."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get_args
+
+from .._protocol.messages import Json
+from .call import Call
+from .settings import Settings, Source
+
+if TYPE_CHECKING:
+    import httpx
+
+Stage = Literal["present", "compose", "guard", "connect", "describe", "serve"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+UPSTREAM_STAGES = ("connect", "describe", "serve")
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """Where an upstream is. Change it with `dataclasses.replace`."""
+
+    url: str = field(default="", repr=False)
+    command: tuple[str, ...] = field(default=(), repr=False)
+    """A local server has this in place of the URL."""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What a local server gets beside a minimal environment."""
+    ca_file: Path | None = None
+    """Certificates to trust beside the system's."""
+    speaks_mcp: bool = True
+    """It is false where a plugin of the stage `serve` answers in the upstream's place, as for a REST API."""
+    source: Source
+    """Where the user gave the address."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A subcommand of `mcp-footbridge`. It is imported only when it is run."""
+
+    summary: str
+    target: str
+    """`module:function`. The function takes the arguments after the command's name, and returns the exit status."""
+
+
+class Layer(Protocol):
+    """A plugin's view of the bridge: the layers beneath it, and what all plugins share."""
+
+    upstream: str | None
+    """The name of the upstream that the plugin serves. It is "" for the main one, and None if the plugin sees all."""
+
+    async def tools(self) -> Mapping[str, Json]:
+        """Return the catalogue beneath, by name. It is cached and shared, so do not change it."""
+
+    async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
+        """Make a call through the layers beneath, with `meta` as its `_meta`. Raises `BridgeError`."""
+
+    async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
+        """Get ready for a series of calls that should not end half-way. Raises `BridgeError` if one is bound to fail.
+
+        It waits for the tools' upstreams as long as their plugins keep trying, and sends the event `plan` for each.
+        """
+
+    @property
+    def complete(self) -> bool:
+        """It is false while the catalogue lacks the tools of an upstream that is late."""
+
+    @property
+    def running(self) -> Collection[str]:
+        """The names of the plugins that see all upstreams as one."""
+
+    @property
+    def tools_hidden(self) -> bool:
+        """Whether one of those plugins has `hides_tools`."""
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the bridge is exiting, which cancels calls just as the host can."""
+
+    @property
+    def attended(self) -> bool:
+        """Whether a person runs a command, who would rather hear of a failure than wait."""
+
+    def is_local(self, tool: str) -> bool:
+        """Tell whether a tool's server is a child of the bridge, and so sees the same files."""
+
+    def named_tools(self) -> Mapping[str, Source]:
+        """Return the names and globs of tools in the settings of the plugins beneath."""
+
+    def tools_changed(self) -> None:
+        """Have `on_list` asked again, and tell the host to list the tools again."""
+
+    def add_secret(self, value: str) -> bool:
+        """Mask `value` from now on. Returns False if it is too short to mask in answers without damaging them."""
+
+    def drop_secret(self, value: str) -> None:
+        """Stop masking a secret that is no longer valid, as each costs a little time in every message."""
+
+    def mask(self, value: _T) -> _T:
+        """Mask the secrets in a text or a JSON value. Use it for what a plugin writes anywhere but the log."""
+
+
+class Web(Protocol):
+    """HTTP for a plugin of the stage `serve`, with the upstream's credentials, cookies, proxy, CA and limits."""
+
+    url: "httpx.URL"
+    """The upstream's own URL. Its query may hold a key."""
+
+    async def header_names(self) -> set[str]:
+        """Return the lower-case names of the headers that plugins add. They win over those given to `send`."""
+
+    async def send(self, request: "httpx.Request") -> "httpx.Response":
+        """Return the whole response, whatever its status. Raises `UpstreamError` if there is none.
+
+        Redirects are followed within the origin. A request to another origin bears no credential or cookie.
+        """
+
+
+class Plugin:
+    """The base of every plugin. Name the subclass in the entry-point group `mcp_footbridge`.
+
+    Annotate `settings` with a subclass of `Settings` to declare the plugin's table.
+    """
+
+    stage: ClassVar[Stage] = "guard"
+    """The plugin's group of layers, outermost first: present, compose, guard, connect, describe. With `serve` it is
+    a kind of upstream instead. Its settings are then the keys of `[upstreams.NAME]`, one of which has its own name."""
+    order: ClassVar[int] = 0
+    """The plugin's place within its stage. A lower number lies further out, and equal numbers go by name."""
+    always: ClassVar[bool] = False
+    """Whether the plugin runs with none of its settings given."""
+    hides_tools: ClassVar[bool] = False
+    """Whether the plugin is there to show the model fewer tools."""
+    commands: ClassVar[Mapping[str, Command]] = {}
+
+    settings: Settings
+
+    def __init__(self, settings: Any, layer: Layer, log: logging.Logger) -> None:
+        self.settings = settings
+        self.layer = layer
+        self.log = log
+        self.problems: list[str] = []
+
+    def named_tools(self) -> Mapping[str, Source]:
+        """Return the names and globs of tools in this plugin's settings, so that a useless one is noticed."""
+        return {}
+
+    def status(self) -> str | None:
+        """Return a line for `mcp-footbridge check`, which asks once the upstream has been tried."""
+        return None
+
+    def unhook(self, *names: str) -> None:
+        """Switch off the hooks that these settings have no use for. Call it in `__init__`."""
+        vars(self).update(dict.fromkeys(names))
+
+    def report(self, *problems: str) -> None:
+        """Warn of settings that do not fit the upstream, once each. `mcp-footbridge check` counts them as failures."""
+        for problem in problems:
+            if problem not in self.problems and self.layer.complete:
+                self.problems.append(problem)
+                self.log.warning("%s", problem)

@@ -1,0 +1,37 @@
+"""Reads a tool's result as text or as JSON. A server may send any shape, so none is assumed."""
+
+import json
+import math
+from typing import Any
+
+from .._protocol.messages import Json, object_at
+
+
+def result_blocks(result: Json) -> list[Any]:
+    """Return the blocks of a result's content."""
+    content = result.get("content")
+    return content if isinstance(content, list) else []
+
+
+def block_text(block: Any) -> str | None:
+    """Return the text of a block or of the resource in it. An image, a sound, a blob and a link have none."""
+    holder = object_at(block, "resource") or block
+    text = holder.get("text") if isinstance(holder, dict) else None
+    return text if isinstance(text, str) else None
+
+
+def result_text(result: Json) -> str:
+    """Return the texts of a result's blocks, with a line break between them."""
+    return "\n".join(text for text in map(block_text, result_blocks(result)) if text is not None)
+
+
+def result_value(result: Json) -> Any:
+    """Return a result's structured content if it has any, or else its text, which is parsed if it is JSON."""
+    if result.get("structuredContent") is not None:
+        return result["structuredContent"]
+    text = result_text(result)
+    try:
+        value = json.loads(text, parse_constant=int)  # int refuses NaN and Infinity, which JSON lacks
+    except (ValueError, RecursionError):
+        return text
+    return text if value in (math.inf, -math.inf) else value  # a commit such as 12e34567 reads as infinity

@@ -1,0 +1,183 @@
+"""One table of settings, filled from flags, the environment and a file."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+
+from pydantic import PrivateAttr, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from .._protocol.errors import SettingsError
+from .._protocol.messages import Json, object_at, without
+from .suggestions import did_you_mean
+
+PREFIX = "MCP_BRIDGE_"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a setting came from. As text, it is the name by which the user knows the setting."""
+
+    kind: Literal["flag", "environment", "file", "default"]
+    name: str
+    folder: Path = Path()
+    """What a relative path in the setting is relative to."""
+    file: Path | None = None
+    """The settings file, if the setting came from one."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+SourcedValues = list[tuple[Source, Json]]
+
+
+@dataclass(frozen=True)
+class RawSettings:
+    """What the user gave for one table, before it is checked."""
+
+    table: str
+    environ: Mapping[str, str]
+    file: Path | None
+    written: Json
+    flags: Json
+
+
+class Settings(BaseSettings):
+    """A table of settings. Key `y` of table `[x]` is also the variable `MCP_BRIDGE_X_Y`.
+
+    In a variable, a list is comma-separated or JSON, and a table is JSON. A `Path` field is made absolute.
+    """
+
+    model_config = SettingsConfigDict(
+        extra="forbid",
+        case_sensitive=True,
+        str_strip_whitespace=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    short_names: ClassVar[Mapping[str, str]] = {}
+    """Further variables, each with the key that it sets."""
+
+    _given: SourcedValues = PrivateAttr(default_factory=list)
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)  # `_load` reads the others, as it must remember which of them said what
+
+    def source(self, *keys: str) -> Source:
+        """Return where the setting at this path of keys came from, as in `source("headers", "Authorization")`."""
+        return _source(self._given, keys)
+
+    @classmethod
+    def _variables(cls, table: str) -> dict[str, str]:
+        """Return every variable of the table, with its key."""
+        prefix = PREFIX + (re.sub(r"\W", "_", table).upper() + "_" if table else "")
+        return {**cls.short_names, **{prefix + key.upper(): key for key in cls.model_fields}}
+
+    @classmethod
+    def _load(cls, given: RawSettings) -> Self:
+        return cls._validated(cls._gather(given), given.table)
+
+    @classmethod
+    def _within(cls, outer: "Settings", path: tuple[str, ...], but: Collection[str] = ()) -> Self:
+        """Load a table inside another's value, such as an upstream's own. It has no variables."""
+        values, name = [], ".".join(path)
+        for source, part in outer._given:
+            for key, value in without(reduce(object_at, path, part), *but).items():
+                inner = replace(source, name=f"[{name}] {key} in {source.file or source}")
+                if key not in cls.model_fields:
+                    raise SettingsError(
+                        f"{inner} is not a setting.{did_you_mean(key, [*cls.model_fields, *but], or_list=True)}"
+                    )
+                values.append((inner, {key: value}))
+        return cls._validated(values, name)
+
+    @classmethod
+    def _validated(cls, values: SourcedValues, table: str) -> Self:
+        merged: Json = {}
+        for _, part in values:
+            merged = _merge(merged, part)
+        try:
+            settings = cls(**merged)
+        except ValidationError as error:
+            raise SettingsError("\n".join(_explain(values, table, found) for found in error.errors())) from None
+        settings._given = values
+        for key, value in settings:
+            if isinstance(value, Path):
+                setattr(settings, key, (settings.source(key).folder / value.expanduser()).absolute())
+        return settings
+
+    @classmethod
+    def _gather(cls, given: RawSettings) -> SourcedValues:
+        """Return each value with its source, the weakest first."""
+        values: SourcedValues = []
+        folder = given.file.parent if given.file else Path()
+        for key, value in given.written.items():
+            name = (f"[{given.table}] " if given.table else "") + key + (f" in {given.file}" if given.file else "")
+            if key not in cls.model_fields:
+                raise SettingsError(f"{name} is not a setting.{did_you_mean(key, cls.model_fields, or_list=True)}")
+            values.append((Source("file", name, folder, given.file), {key: value}))
+        taken: dict[str, str] = {}
+        for variable, key in cls._variables(given.table).items():
+            if variable in given.environ:
+                if taken.setdefault(key, variable) != variable:
+                    raise SettingsError(f"{taken[key]} and {variable} are the same setting. Keep one of them.")
+                values.append(
+                    (Source("environment", variable), _VariableReader(cls).read(variable, key, given.environ))
+                )
+        for key, value in given.flags.items():
+            values.append((Source("flag", f"{key} on the command line"), {key: value}))
+        return values
+
+
+class _VariableReader(EnvSettingsSource):
+    def read(self, variable: str, key: str, environ: Mapping[str, str]) -> Json:
+        field = self.settings_cls.model_fields[key]
+        try:
+            return {key: self.prepare_field_value(key, field, environ[variable].strip(), False)}
+        except ValueError as error:
+            raise SettingsError(f"{variable} is not valid JSON: {error}") from None
+
+    def prepare_field_value(self, field_name: str, field: FieldInfo, value: Any, value_is_complex: bool) -> Any:
+        if not any(get_origin(kind) is list for kind in (field.annotation, *get_args(field.annotation))):
+            return super().prepare_field_value(field_name, field, value, value_is_complex)
+        if re.match(r"""\[\s*["'\]{]""", value):  # A bracket alone is not enough, as a glob may begin with one.
+            return json.loads(value)
+        return [item.strip() for item in re.split(r"[,\n]", value) if item.strip()]
+
+
+def _merge(weak: Json, strong: Json) -> Json:
+    tables = [key for key in strong if isinstance(weak.get(key), dict) and isinstance(strong[key], dict)]
+    return {**weak, **strong, **{key: _merge(weak[key], strong[key]) for key in tables}}
+
+
+def _source(values: SourcedValues, keys: tuple[Any, ...]) -> Source:
+    """Return the strongest of the sources that hold the most of the path."""
+    best, deepest = Source("default", "the default"), 1
+    for source, part in values:
+        value: Any = part
+        depth = 0
+        while depth < len(keys) and isinstance(value, dict) and keys[depth] in value:
+            value, depth = value[keys[depth]], depth + 1
+        if depth >= deepest:
+            best, deepest = source, depth
+    return best
+
+
+def _explain(values: SourcedValues, table: str, found: Any) -> str:
+    path = found["loc"]
+    source = _source(values, path)
+    name = " ".join([f"[{table}]", *map(str, path[:1])]) if source.kind == "default" else source.name
+    inner = ".".join(str(key + 1 if isinstance(key, int) else key) for key in path[1:])
+    problem = "no such key" if found["type"] == "extra_forbidden" else found["msg"].removeprefix("Value error, ")
+    return f"{name}{f', at {inner}' if inner else ''}: {problem}"

@@ -1,0 +1,1 @@
+"""Owns the assembly of plugins and upstreams, and the routing of each request to its upstream."""

@@ -1,0 +1,197 @@
+"""A command's side of a bridge in the same process, where a person at a terminal stands in for the host."""
+
+import asyncio
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from .._api.call import Call, HostRequest
+from .._api.hookspecs import hook
+from .._api.plugin import Plugin
+from .._api.schema import subschemas
+from .._api.suggestions import did_you_mean
+from .._bridge.bridge import Bridge
+from .._protocol.eras import ClientHello
+from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, SettingsError, UpstreamError
+from .._protocol.messages import Json, object_at
+from .._transports.base import Transport, TransportName
+
+HANDSHAKE_SECONDS = 30
+
+
+def printable(text: str) -> str:
+    """Escape the control characters in a server's text, which could take over a terminal."""
+    text = text.replace("\r\n", "\n")
+    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+
+
+def arguments_from(pairs: Iterable[str], schema: Json) -> Json:
+    """Read `key=value` words as arguments. A value is text where the schema takes text, and otherwise JSON."""
+    fields, arguments = object_at(schema, "properties"), {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise SettingsError("Write each argument as key=value.")
+        if fields and key not in fields and not schema.get("additionalProperties"):
+            raise SettingsError(f"The tool has no parameter {key}.{did_you_mean(key, fields, or_list=True)}")
+        arguments[key] = _typed(key, text, object_at(fields, key), schema)
+    return arguments
+
+
+def _typed(key: str, text: str, field: Json, root: Json) -> Any:
+    forms = list(subschemas(field, root))
+
+    def all_of(keyword: str) -> list[Any]:
+        found = [form[keyword] for form in forms if keyword in form]
+        return [item for one in found for item in (one if isinstance(one, list) else [one])]
+
+    kinds = set(map(str, all_of("type"))) - {"null"}
+    if "string" in kinds or text in all_of("enum") + all_of("const"):
+        return text
+    if "array" in kinds and not text.lstrip().startswith("["):
+        items = {"anyOf": all_of("items")}
+        return [_typed(key, item.strip(), items, root) for item in text.split(",") if item.strip()]
+    try:  # int refuses NaN and Infinity, which JSON lacks
+        return json.loads(text.lower() if kinds == {"boolean"} else text, parse_constant=int)
+    except (ValueError, RecursionError):
+        if kinds:
+            raise SettingsError(f"{key} must be {' or '.join(sorted(kinds))}, written as JSON.") from None
+        return text
+
+
+class Lookout(Plugin):
+    """Beneath the plugins that ride out an outage in silence, since a person would rather hear of it."""
+
+    stage = "describe"
+    _failures = 0
+    _slow_since = 0.0
+
+    @hook
+    def on_upstream_error(self, error: UpstreamError) -> None:
+        if error.kind == "slow":
+            if not self._slow_since:
+                self._slow_since = error.began
+                self._tell("Waiting for the upstream to answer the handshake.")
+            elif error.began - self._slow_since > HANDSHAKE_SECONDS and not self.layer.is_local(""):
+                raise BridgeError(f"That makes {HANDSHAKE_SECONDS} s. Check the URL, and the server's log.")
+        elif error.kind in ("unreachable", "broken", "timeout") or error.status in (429, 502, 503, 504):
+            if error.method == "initialize":  # another error in its place is one that nobody tries again
+                running = "Check the address, and that the server is running."
+                raise BridgeError("Try again later." if error.status == 429 else running)
+            self._failures += 1
+            if self._failures == (1 if "retry-after" in error.headers else 2):
+                self._tell(f"Waiting for the upstream to come back. {error}")
+
+    def _tell(self, text: str) -> None:
+        (self.log.parent or self.log).warning("%s", printable(text))  # under the upstream's name
+
+
+class _Terminal(HostRequest):
+    """Stands in for the host and for its request: questions go to the person at the terminal."""
+
+    def __init__(self, mask: Callable[[Any], Any]) -> None:
+        super().__init__({"elicitation": {}} if sys.stdin.isatty() else {})
+        self.progress: Callable[[Json], None] | None = None
+        self._mask = mask
+
+    def notify(self, message: Json, host_request: HostRequest | None = None) -> None:
+        if message["method"] == "notifications/progress" and self.progress:
+            self.progress(self._mask(object_at(message, "params")))
+
+    async def ask(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
+        if method == "ping":
+            return {}
+        if method != "elicitation/create" or not self.capabilities:
+            raise BridgeError(f"A command cannot answer {method}.", code=METHOD_NOT_FOUND)
+        print(printable(str(self._mask(params.get("message")))), file=sys.stderr)
+        if (await _prompt("Go on? [y/N]")).lower() not in ("y", "yes"):
+            return {"action": "decline"}
+        schema = object_at(params, "requestedSchema")
+        typed = {key: await _prompt(f"{key}:") for key in object_at(schema, "properties")}
+        pairs = [f"{key}={text}" for key, text in typed.items() if text]
+        return {"action": "accept", "content": arguments_from(pairs, schema)}
+
+
+async def _prompt(text: str) -> str:
+    print(printable(text), end=" ", file=sys.stderr, flush=True)
+    line: Future[str] = Future()
+    line.set_running_or_notify_cancel()
+    # This is no thread of the loop's, since the exit would wait for that after Ctrl-C.
+    threading.Thread(target=lambda: line.set_result(os.read(0, 65536).decode(errors="replace")), daemon=True).start()
+    return (await asyncio.wrap_future(line)).strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """How an upstream is reached."""
+
+    transport: TransportName
+    """With `plugin`, the upstream speaks no MCP, and a plugin answers for it."""
+    protocol: str
+    """The version that the upstream speaks, whatever the bridge translates it to."""
+    session: int | None
+    """A number that changes when the session is renewed. None if the upstream keeps no sessions."""
+
+
+class Client:
+    """A bridge in a command's own process. What it returns is masked, and a failed request raises `BridgeError`."""
+
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge, self._mask = bridge, bridge.shared.secrets.answers.value
+        bridge.shared.host = self._terminal = _Terminal(self._mask)
+        bridge.shared.attended = True
+        self._greeting: Json | None = None
+        self._sessions: dict[Transport, int] = {}
+        self.plugins: Mapping[str, Plugin] = {
+            name: plugin for name, plugin in bridge.plugins.items() if not isinstance(plugin, Lookout)
+        }
+        """The running plugins by table, outermost first."""
+
+    def connections(self) -> dict[str, Connection]:
+        """Return the connections that are open now, by the upstream's name."""
+        found = {}
+        for route in self._bridge.routes:
+            session = route.upstream.sessions.current
+            if session:
+                transport = session.transport
+                number = self._sessions.setdefault(transport, len(self._sessions) + 1) if transport.in_session else None
+                found[route.name] = Connection(transport=transport.name, protocol=session.version, session=number)
+        return found
+
+    async def connect(self) -> Json:
+        """Shake hands, once. Returns the result of `initialize`."""
+        if self._greeting is None:
+            hello = ClientHello({**ClientHello().params, "capabilities": self._terminal.capabilities})
+            self._greeting = await self._bridge.router.greet(hello)
+        return self._mask(self._greeting)
+
+    async def request(self, method: str, params: Json | None = None) -> Json:
+        await self.connect()
+        return self._mask(await self._bridge.request(method, params, self._terminal))
+
+    async def tools(self, *, raw: bool = False) -> dict[str, Json]:
+        """Return the tools that the model would see or, with `raw`, what the upstreams offer."""
+        await self.connect()
+        tools = (await self._bridge.list_tools({}, self._terminal)).tools
+        if raw:
+            tools = {}
+            for route in self._bridge.routes:
+                for name, tool in (await route.upstream.catalogue()).tools.items():
+                    tools[route.prefix + name] = {**tool, "name": route.prefix + name}
+        return self._mask(tools)
+
+    async def call(
+        self, name: str, arguments: Json, *, notes: Json | None = None, progress: Callable[[Json], None] | None = None
+    ) -> Json:
+        """Make a call through all plugins. `notes` become the call's, and `progress` gets each report's parameters."""
+        await self.connect()
+        self._terminal.progress = progress
+        meta = {"_meta": {"progressToken": 1}} if progress else {}
+        call = Call({"name": name, "arguments": arguments, **meta}, self._terminal)
+        call.notes.update(notes or {})
+        return self._mask(await self._bridge.call(call))

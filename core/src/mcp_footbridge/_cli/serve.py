@@ -1,0 +1,62 @@
+"""Serves one host until it leaves or a signal comes, and then exits in time."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from .._bridge.bridge import Bridge
+from .._config.loader import Config
+from .._host.connection import HostConnection
+from .._host.stdio import Pipes
+from .._support import log
+from .._support.masking import Secrets
+from .._transports.process_tree import end_all
+from .._version import VERSION
+from .log import flush_log
+
+GRACE_SECONDS = 0.9  # The requests in flight get this long when input ends.
+EXIT_SECONDS = 1.8  # Hosts send SIGTERM two seconds after closing stdin.
+
+
+async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
+    bridge = Bridge(config, secrets)
+    connection = HostConnection(bridge, pipes.write)
+    await bridge.start()
+    names = dict.fromkeys(plugin.name for plugin in config.tables().values())
+    log.info("Version %s, with %s.", VERSION, ", ".join(names) or "no plugin")
+
+    loop = asyncio.get_running_loop()
+    grace: asyncio.Future[float] = loop.create_future()
+
+    def stop(seconds: float) -> None:
+        if not grace.done():
+            grace.set_result(seconds)
+
+    if sys.platform == "win32":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop, 0))
+    else:
+        for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "VTALRM", "XCPU"):  # each would be fatal
+            loop.add_signal_handler(signal.Signals[f"SIG{name}"], stop, 0)
+    pipes.open(config.core.max_message_bytes, connection.receive, lambda: stop(GRACE_SECONDS))
+    gc.freeze()  # what was imported stays, so collections need not look at it
+    gc.enable()
+
+    await grace
+    deadline = time.monotonic() + EXIT_SECONDS
+    threading.Timer(EXIT_SECONDS, _exit).start()
+    await connection.finish(grace.result())
+    await bridge.stop(deadline - time.monotonic() - 0.2)
+    pipes.flush(deadline - time.monotonic())
+    flush_log(0.1)
+    _exit()
+
+
+def _exit() -> NoReturn:
+    end_all()
+    os._exit(0)  # a thread that is resolving a name, or a plugin's, would keep the process

@@ -1,0 +1,58 @@
+"""Finds the installed plugins."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from importlib.metadata import EntryPoint, entry_points
+
+from .._api.hookspecs import PROJECT
+from .._api.plugin import STAGES, Plugin
+from .._api.settings import Settings
+from .._protocol.errors import SettingsError
+
+
+class Registry(Mapping[str, type[Plugin]]):
+    """Owns the plugins' classes by name. Each is imported and checked when it is first asked for."""
+
+    def __init__(self, more: Mapping[str, type[Plugin]] | None = None) -> None:
+        self._found: dict[str, EntryPoint | type[Plugin]] = {}
+        for point in entry_points(group=PROJECT):
+            if self._found.setdefault(point.name, point) != point:
+                raise SettingsError(f"Two installed plugins are named {point.name}. Uninstall one of them.")
+        self._found.update(more or {})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._found))
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._found
+
+    def __getitem__(self, name: str) -> type[Plugin]:
+        found = self._found[name]
+        try:
+            cls = found.load() if isinstance(found, EntryPoint) else found
+            if not (isinstance(cls, type) and issubclass(cls, Plugin)):
+                raise TypeError("its entry point must name a subclass of mcp_footbridge.Plugin")
+            if cls.stage not in STAGES:
+                raise TypeError(f"its stage must be one of {', '.join(STAGES)}")
+            settings_of(cls)
+        except Exception as error:
+            remedy = "Repair or uninstall it, or name the others in the setting plugins."
+            cause = f"{type(error).__name__}: {error}"
+            raise SettingsError(f"The plugin {name} cannot be loaded: {cause}. {remedy}") from None
+        self._found[name] = cls
+        return cls
+
+
+def settings_of(cls: type[Plugin]) -> type[Settings]:
+    """Return the class with which a plugin annotates `settings`."""
+    owner = next(base for base in cls.__mro__ if "settings" in inspect.get_annotations(base))
+    declared = inspect.get_annotations(owner)["settings"]
+    if isinstance(declared, str):  # Other annotations may name what is imported only for type checking.
+        declared = eval(declared, vars(sys.modules[owner.__module__]))
+    if not (isinstance(declared, type) and issubclass(declared, Settings)):
+        raise TypeError("`settings` must be annotated with a subclass of mcp_footbridge.Settings")
+    return declared

@@ -1,0 +1,90 @@
+"""The settings of one upstream: where it is, and the plugins that are its own."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from .._api.plugin import STAGES, UPSTREAM_STAGES, Address, Plugin
+from .._api.settings import Settings
+from .._protocol.errors import SettingsError
+from .._protocol.messages import Json
+from .registry import Registry, settings_of
+
+SEPARATOR = "__"
+CommandLine = list[Annotated[str, StringConstraints(strip_whitespace=False)]]
+
+
+class ServerSettings(Settings):
+    url: str | None = Field(None, repr=False)
+    """An MCP server's URL."""
+    command: CommandLine | None = Field(None, min_length=1, repr=False)
+    """A local stdio server to run instead: the program, then its arguments."""
+
+
+@dataclass(frozen=True, eq=False)
+class PluginConfig:
+    """A plugin that is to run, with its settings."""
+
+    name: str
+    cls: type[Plugin]
+    settings: Settings
+
+
+def outermost_first(plugins: list[PluginConfig]) -> list[PluginConfig]:
+    return sorted(plugins, key=lambda plugin: (STAGES.index(plugin.cls.stage), plugin.cls.order, plugin.name))
+
+
+@dataclass(frozen=True)
+class UpstreamConfig:
+    """An upstream that is to be served, with its own plugins. The main upstream's name is empty."""
+
+    name: str
+    address: Address
+    plugins: list[PluginConfig]
+    settings: ServerSettings | None = None
+
+    def table(self, plugin: PluginConfig | None = None) -> str:
+        """Return the name of the table in which the user writes a plugin's settings for this upstream."""
+        own = [plugin.name] if plugin and plugin.cls.stage != "serve" else []
+        return ".".join(["upstreams", self.name, *own] if self.name else own)
+
+
+def named_upstream(name: str, written: Json, core: Settings, registry: Registry, allowed: list[str]) -> UpstreamConfig:
+    """Read the table `[upstreams.NAME]`. `allowed` names the plugins that may run."""
+    where = f"[upstreams.{name}]"
+    if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", name):
+        raise SettingsError(f"{where}: a name may have letters, digits, - and single _ between them.")
+    for key in sorted(written.keys() & set(registry)):
+        if key not in allowed:
+            raise SettingsError(f"{where}: {key} would do nothing. Add it to the setting plugins, or remove it.")
+        if registry[key].stage not in UPSTREAM_STAGES:
+            raise SettingsError(f"{where}: {key} sees all upstreams as one. Write [{key}], with {name}__TOOL.")
+    usable = {key: registry[key] for key in allowed if registry[key].stage in UPSTREAM_STAGES}
+    return _upstream(name, written, core, usable)
+
+
+def _upstream(name: str, written: Json, core: Settings, usable: Mapping[str, type[Plugin]]) -> UpstreamConfig:
+    path = ("upstreams", name)
+    kinds = ["url", "command", *(key for key in usable if usable[key].stage == "serve")]
+    layers = [key for key in usable if key not in kinds]
+    chosen = [key for key in kinds if written.get(key)]
+    if len(chosen) != 1:
+        raise SettingsError(
+            f"[upstreams.{name}] needs exactly one of {', '.join(kinds)}, and has "
+            f"{', '.join(written) or 'nothing'}. Any other kind of upstream needs its plugin installed."
+        )
+    kind, plugins = chosen[0], []
+    for key in layers:
+        if not isinstance(written.get(key, {}), dict):
+            raise SettingsError(f"[upstreams.{name}] {key} must be a table, as in [upstreams.{name}.{key}].")
+        if key in written or usable[key].always:
+            plugins.append(PluginConfig(key, usable[key], settings_of(usable[key])._within(core, (*path, key))))
+    if kind in usable:
+        server = PluginConfig(kind, usable[kind], settings_of(usable[kind])._within(core, path, but=layers))
+        return UpstreamConfig(name, Address(source=core.source(*path), speaks_mcp=False), [*plugins, server])
+    own = ServerSettings._within(core, path, but=layers)
+    address = Address(url=own.url or "", command=tuple(own.command or ()), source=own.source(kind))
+    return UpstreamConfig(name, address, plugins, own)

@@ -1,0 +1,133 @@
+"""Starts a set of plugins, and lays them one on the other."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol, TypeVar
+
+from .._api.call import Call, Event
+from .._api.plugin import Plugin
+from .._api.settings import Source
+from .._config.upstreams import PluginConfig, outermost_first
+from .._protocol.errors import BridgeError, SettingsError
+from .._protocol.messages import Json
+from .handler import Handler, PluginHandler, withheld
+from .hooks import Hook, hooks_of
+from .shared import SharedState
+
+_T = TypeVar("_T")
+
+
+class Backend(Handler, Protocol):
+    """What lies beneath a chain: the router for the shared chain, and the upstream for an upstream's own."""
+
+    name: str | None
+
+    @property
+    def complete(self) -> bool: ...
+
+    def is_local(self, tool: str) -> bool: ...
+
+    async def prepare(self, tool: str, top: Handler) -> None:
+        """Wait until the layers from `top` down have what they need to judge a call to the tool."""
+
+    async def wait_for(self, tools: Collection[str]) -> None:
+        """Wait until the tools' upstreams can be reached."""
+
+
+class Chain:
+    """Owns a set of running plugins. `top` is the outermost layer, and `handlers` has the innermost first."""
+
+    def __init__(self, shared: SharedState, backend: Backend, plugins_beneath: Sequence[Plugin] = ()) -> None:
+        self.shared, self.backend, self.plugins_beneath = shared, backend, list(plugins_beneath)
+        self.top: Handler = backend
+        self.handlers: list[PluginHandler] = []
+        self.hooks: dict[str, list[Hook]] = defaultdict(list)  # outermost first
+        self.plugins: dict[PluginConfig, Plugin] = {}
+
+    def start(self, configs: list[PluginConfig], log: logging.Logger) -> None:
+        base = self.top  # the outermost layer so far that does not compose
+        for config in reversed(outermost_first(configs)):
+            composes = config.cls.stage == "compose"
+            handler = PluginHandler(self.shared, self.top, base if composes else None)
+            layer = LayerView(self, handler, base if composes else self.top)
+            try:
+                self.plugins[config] = config.cls(config.settings, layer, log.getChild(config.name))
+            except SettingsError:
+                raise
+            except Exception as error:
+                raise SettingsError(f"The plugin {config.name} cannot start: {type(error).__name__}: {error}") from None
+            handler.hooks = hooks_of(config.name, self.plugins[config])
+            for name, hook in handler.hooks.items():
+                self.hooks[name].insert(0, hook)
+            if handler.hooks.keys() & {"on_list", "on_call", "on_result"}:
+                self.handlers.append(handler)
+                self.top = handler
+            if not composes:
+                base = self.top
+
+    async def run(self, call: Call, top: Handler) -> Json:
+        """Take one call or step through the layers from `top` down, between its events `start` and `end`."""
+        try:
+            await self.shared.emit(Event("start", call))
+            await self.backend.prepare(call.name, top)
+            result = await top.call(call)
+        except BaseException as error:
+            try:
+                await self.shared.emit(Event("end", call, error=error))
+            except BridgeError as other:
+                if isinstance(error, BridgeError):
+                    error.message += f" {other}"
+            raise
+        try:
+            await self.shared.emit(Event("end", call, result=result))
+        except BridgeError as error:
+            raise withheld(error) from error
+        return result
+
+
+class LayerView:
+    """Implements the public `Layer` for one plugin."""
+
+    def __init__(self, chain: Chain, handler: PluginHandler, beneath: Handler) -> None:
+        self._chain, self._shared, self._handler, self._beneath = chain, chain.shared, handler, beneath
+        self._plugins = [*chain.plugins_beneath, *chain.plugins.values()]
+        self.upstream = chain.backend.name
+        self.running = list(chain.shared.running)
+        self.tools_hidden = any(plugin.hides_tools for plugin in chain.shared.running.values())
+        self.is_local = chain.backend.is_local
+        self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop
+
+    @property
+    def stopping(self) -> bool:
+        return self._shared.stopping
+
+    @property
+    def attended(self) -> bool:
+        return self._shared.attended
+
+    @property
+    def complete(self) -> bool:
+        return self._chain.backend.complete
+
+    def named_tools(self) -> Mapping[str, Source]:
+        return {name: source for plugin in self._plugins for name, source in plugin.named_tools().items()}
+
+    async def tools(self) -> Mapping[str, Json]:
+        return (await self._beneath.catalogue()).tools
+
+    async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
+        await self._chain.backend.wait_for(tools)
+        for name in sorted(tools):
+            await self._shared.emit(Event("plan", Call({"name": name}, parent=parent)))
+
+    async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
+        params = {"name": name, "arguments": arguments, **({"_meta": meta} if meta else {})}
+        return await self._chain.run(Call(params, parent=parent), self._beneath)
+
+    def tools_changed(self) -> None:
+        self._handler.forget()
+        self._shared.announce("tools")
+
+    def mask(self, value: _T) -> _T:
+        return self._shared.secrets.reports.value(value)

@@ -1,0 +1,134 @@
+"""Runs one plugin's `on_list`, `on_call` and `on_result`, and refuses calls to what it has hidden."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
+
+from .._api.call import Call
+from .._api.catalogue import Catalogue, by_name, is_tool
+from .._protocol.errors import BridgeError, PluginFailure, Refusal
+from .._protocol.messages import Json, dumps, object_at
+from .hooks import Hook
+from .shared import SharedState
+
+MAX_TASKS = 1000
+
+
+class Handler(Protocol):
+    """Whatever lists tools and takes calls: a plugin's layer, the router or an upstream."""
+
+    async def catalogue(self) -> Catalogue: ...
+
+    async def call(self, call: Call) -> Json: ...
+
+
+def task_id(result: Json) -> str | None:
+    """Return the id of the task that a server has given in place of a result."""
+    task = result if result.get("resultType") == "task" else object_at(result, "task")
+    has_content = "content" in result or "structuredContent" in result
+    return task["taskId"] if isinstance(task.get("taskId"), str) and not has_content else None
+
+
+def withheld(error: BridgeError) -> PluginFailure:
+    failure = PluginFailure(f"{error.message.rstrip('.')}. The call itself has run, but its result is withheld.")
+    failure.may_have_run = True
+    return failure
+
+
+class PluginHandler:
+    """Owns one plugin's layer: the catalogue that it made of the one beneath, and the calls that became tasks.
+
+    Plugins that compose stand side by side, on a common `base`. None sees the tools that another has added, and each
+    sees those that another has hidden.
+    """
+
+    def __init__(self, shared: SharedState, beneath: Handler, base: Handler | None) -> None:
+        self._shared, self._beneath, self._base = shared, beneath, base
+        self.hooks: Mapping[str, Hook] = {}
+        self._listed: tuple[Catalogue, asyncio.Task[Catalogue]] | None = None
+        self._tasks: dict[str, Call] = {}
+
+    async def catalogue(self) -> Catalogue:
+        below = await self._beneath.catalogue()
+        return await self._own_catalogue(below) if "on_list" in self.hooks else below
+
+    async def _own_catalogue(self, below: Catalogue) -> Catalogue:
+        if self._listed is None or self._listed[0] is not below:
+            self._listed = below, self._shared.tasks.start(self._list(below))
+        listing = self._listed[1]
+        try:
+            return listing.result() if listing.done() else await asyncio.shield(listing)
+        except BridgeError:
+            self.forget()
+            raise
+
+    def forget(self) -> None:
+        self._listed = None
+
+    async def _list(self, below: Catalogue) -> Catalogue:
+        if self._base is None:
+            tools = await self._run_on_list(_copies(below.tools))
+            return replace(below, tools=by_name(tools), composed=frozenset())
+        others = {name: tool for name, tool in below.tools.items() if name in below.composed}
+        shown = {name: tool for name, tool in below.tools.items() if name not in others}
+        given = _copies({**(await self._base.catalogue()).tools, **shown})
+        hidden = {tool["name"]: tool for tool in given if tool["name"] not in shown}
+        tools = await self._run_on_list(given)
+        own = by_name(tool for tool in tools if not _is_passed_on(tool, hidden.get(tool["name"])))
+        own.update({name: tool for name, tool in others.items() if name not in own})
+        return replace(below, tools=own, composed=frozenset(own.keys() - shown.keys()))
+
+    async def _run_on_list(self, given: list[Json]) -> list[Json]:
+        returned: list[Json] | None = await self.hooks["on_list"](tools=given)
+        tools = given if returned is None else returned
+        if not all(map(is_tool, tools)):
+            raise self.hooks["on_list"].failure("it listed something that is no tool with a name")
+        return tools
+
+    async def call(self, call: Call) -> Json:
+        outcome = await self.hooks["on_call"](call=call) if "on_call" in self.hooks else None
+        if isinstance(outcome, dict):
+            return outcome
+        if "on_list" in self.hooks:
+            await self._refuse_hidden(call.name)
+        result = await self._beneath.call(outcome or call)
+        if "on_result" not in self.hooks:
+            return result
+        task = task_id(result)
+        if task is None:
+            return await self._run_on_result(call, result)
+        self._tasks[task] = call
+        if len(self._tasks) > MAX_TASKS:
+            del self._tasks[next(iter(self._tasks))]
+        return result
+
+    async def _refuse_hidden(self, name: str) -> None:
+        """Once anything is hidden, or may be, only exact names pass: a server may ignore case, or know aliases."""
+        below = await self._beneath.catalogue()
+        own = await self._own_catalogue(below)
+        if name not in own.tools and (below.partial or not below.tools or below.tools.keys() - own.tools.keys()):
+            raise Refusal.unknown_tool(name)
+
+    async def finish_task(self, task: str, result: Json) -> Json:
+        """Pass a task's result to `on_result`. A task that began before the bridge did has a call with no name."""
+        if "on_result" not in self.hooks:
+            return result
+        return await self._run_on_result(self._tasks.get(task) or Call({"name": ""}), result)
+
+    async def _run_on_result(self, call: Call, result: Json) -> Json:
+        try:
+            changed: Json | None = await self.hooks["on_result"](call=call, result=result)
+        except BridgeError as error:
+            raise withheld(error) from error
+        return result if changed is None else changed
+
+
+def _copies(tools: Mapping[str, Json]) -> list[Json]:
+    return list(json.loads(dumps(list(tools.values()))))
+
+
+def _is_passed_on(tool: Json, given: Json | None) -> bool:
+    """Tell the given tool from a new one of the same name. A changed copy still holds the very same name object."""
+    return given is not None and (tool["name"] is given["name"] or tool == given)

@@ -1,0 +1,41 @@
+"""What the layers and the upstreams of one bridge share."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from .._api.call import Event, HostRequest
+from .._api.plugin import Plugin
+from .._protocol.messages import Json, build_message
+from .._support.background import BackgroundTasks
+from .._support.masking import Secrets
+from .hooks import Hook
+
+
+class HostPeer(Protocol):
+    """The host, as the inner parts reach it."""
+
+    def notify(self, message: Json, host_request: HostRequest | None = None) -> None: ...
+
+    async def ask(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json: ...
+
+
+class SharedState:
+    """Owns the way to the host, the secrets, the background tasks and the `on_event` hooks."""
+
+    host: HostPeer
+
+    def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]]) -> None:
+        self.secrets, self.running = secrets, running
+        self.tasks = BackgroundTasks()
+        self.event_hooks: list[Hook] = []
+        self.stopping = False
+        self.attended = False
+
+    async def emit(self, event: Event) -> None:
+        for hook in self.event_hooks:
+            await hook(event=event)
+
+    def announce(self, *lists: str) -> None:
+        """Tell the host that these lists have changed."""
+        for name in lists:
+            self.host.notify(build_message(f"notifications/{name}/list_changed"))

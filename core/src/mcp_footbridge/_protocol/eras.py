@@ -1,0 +1,140 @@
+"""Translation between the protocol's two eras, as plain functions over messages.
+
+The legacy era (2024-11-05 to 2025-11-25) has a handshake and sessions. The modern era (2026-07-28) has neither. Inside
+the bridge every message has the legacy form, and each edge translates for a modern peer.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._version import VERSION
+from .messages import Json, object_at, without
+
+MODERN = "2026-07-28"
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+BRIDGE_INFO = {"name": "mcp-footbridge", "version": VERSION}
+
+_META = "io.modelcontextprotocol/"
+PROTOCOL_VERSION = _META + "protocolVersion"
+CAPABILITIES = _META + "clientCapabilities"
+CLIENT_INFO = _META + "clientInfo"
+SERVER_INFO = _META + "serverInfo"
+LOG_LEVEL = _META + "logLevel"
+SUBSCRIPTION = _META + "subscriptionId"
+TASKS = _META + "tasks"
+
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+
+LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+LISTS = ("tools", "prompts", "resources")
+ROUND_TRIP_METHODS = ("tools/call", "prompts/get", "resources/read")
+QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+"""What a modern server may ask, with the capability that the host must have for it."""
+EMPTY_LISTS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+_CACHEABLE = (*EMPTY_LISTS, "resources/read", "server/discover")
+
+
+@dataclass(frozen=True, eq=False)
+class ClientHello:
+    """How the host introduced itself, as the parameters of `initialize`."""
+
+    params: Json = field(
+        default_factory=lambda: {"protocolVersion": LEGACY[0], "capabilities": {}, "clientInfo": BRIDGE_INFO}
+    )
+    modern: bool = False
+
+    @staticmethod
+    def of_modern(capabilities: Json, info: Json) -> ClientHello:
+        return ClientHello(
+            {"protocolVersion": LEGACY[0], "capabilities": capabilities, "clientInfo": info or BRIDGE_INFO}, True
+        )
+
+    @property
+    def capabilities(self) -> Json:
+        return object_at(self.params, "capabilities")
+
+    @property
+    def legacy_version(self) -> str:
+        """The version to agree on where no legacy server has a say."""
+        asked = self.params.get("protocolVersion")
+        return asked if asked in LEGACY else LEGACY[0]
+
+
+def without_tasks(capabilities: Json) -> Json:
+    """The two eras' tasks have little in common, so none are offered across them."""
+    kept = without(capabilities, "tasks")
+    if TASKS in object_at(kept, "extensions"):
+        kept["extensions"] = without(kept["extensions"], TASKS)
+    return kept
+
+
+def with_meta(message: Any, meta: Json) -> Json:
+    return {**(message if isinstance(message, dict) else {}), "_meta": {**object_at(message, "_meta"), **meta}}
+
+
+def without_meta(message: Json, *keys: str) -> Json:
+    meta = without(object_at(message, "_meta"), *keys)
+    return {**message, "_meta": meta} if meta else without(message, "_meta")
+
+
+def greeting_of(discovery: Json, hello: ClientHello) -> Json:
+    """The result of `server/discover` as that of `initialize`."""
+    capabilities = object_at(discovery, "capabilities")
+    return {
+        **without(without_meta(discovery, SERVER_INFO), "resultType", "supportedVersions", "ttlMs", "cacheScope"),
+        "protocolVersion": MODERN if hello.modern else hello.legacy_version,
+        "capabilities": capabilities if hello.modern else without_tasks(capabilities),
+        "serverInfo": object_at(object_at(discovery, "_meta"), SERVER_INFO) or BRIDGE_INFO,
+    }
+
+
+def discovery_of(greeting: Json) -> Json:
+    capabilities = object_at(greeting, "capabilities")
+    return {
+        **without(greeting, "protocolVersion", "serverInfo"),
+        "supportedVersions": [MODERN],
+        "capabilities": capabilities if greeting["protocolVersion"] == MODERN else without_tasks(capabilities),
+    }
+
+
+def stand_in_greeting(hello: ClientHello) -> Json:
+    """For a server that has yet to say what it can do: a host asks only for what is announced here."""
+    capabilities: Json = {name: {"listChanged": True} for name in LISTS}
+    return {"protocolVersion": hello.legacy_version, "capabilities": capabilities, "serverInfo": BRIDGE_INFO}
+
+
+def result_for_modern_host(method: str, result: Json, server: Json) -> Json:
+    hints = {"ttlMs": 0, "cacheScope": "private"} if method in _CACHEABLE else {}
+    # Plugins shape the tool list for this user alone, whatever the server says of its own.
+    shaped = {**result, **hints} if method == "tools/list" else {**hints, **result}
+    return {"resultType": "complete", **(with_meta(shaped, {SERVER_INFO: server}) if server else shaped)}
+
+
+def result_for_legacy_host(method: str, result: Json) -> Json:
+    """Legacy clients reject structured content, and a schema for it, that is anything but an object."""
+    result = without(result, "ttlMs", "cacheScope")
+    if method == "tools/list" and isinstance(result.get("tools"), list):
+        result["tools"] = [
+            without(tool, "outputSchema")
+            if isinstance(tool, dict) and object_at(tool, "outputSchema").get("type") != "object"
+            else tool
+            for tool in result["tools"]
+        ]
+    elif method == "tools/call" and not isinstance(result.get("structuredContent", {}), dict):
+        as_text = {"type": "text", "text": json.dumps(result.pop("structuredContent"), ensure_ascii=False)}
+        result["content"] = result.get("content") or [as_text]
+    return result
+
+
+def is_as_severe(level: Any, least: str | None) -> bool:
+    return least is not None and level in LEVELS and LEVELS.index(level) >= LEVELS.index(least)

@@ -1,0 +1,133 @@
+"""JSON-RPC messages as bytes and back.
+
+pydantic-core is three times as quick as the standard library, and keeps big integers. The standard library takes
+what it rejects, above all the lone surrogates that JavaScript servers make when they cut a string.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+Json = dict[str, Any]
+"""A JSON object."""
+
+MAX_DEPTH = 200
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+class UnreadableMessage(ValueError):
+    """Bytes that are no usable message. The text completes "… cannot be read:"."""
+
+
+class Oversized(bytes):
+    """The two ends of a message that was too large to keep: enough to find its id."""
+
+
+def too_large(limit: int) -> str:
+    return f"it is larger than {limit:,} bytes (the setting max_message_bytes)"
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_LINE_BREAKS = [(character.encode(), json.dumps(character)[1:-1].encode()) for character in "\x85\u2028\u2029"]
+_STRICT = json.JSONDecoder(parse_constant=_refuse_constant)
+_LENIENT = json.JSONDecoder(parse_constant=lambda name: None)
+dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+def encode(value: Any) -> bytes:
+    """UTF-8 in which no reader finds a line break, though JSON allows three of them within a string."""
+    try:
+        data = to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError:
+        return dumps(value).encode()
+    for raw, escaped in _LINE_BREAKS:
+        if raw[-1] in data:  # the search for one byte is by far the quicker
+            data = data.replace(raw, escaped)
+    return data
+
+
+def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
+    """Parse a message. Unless `strict`, NaN becomes null and a stray byte U+FFFD, so that an answer still arrives."""
+    if isinstance(data, Oversized) or len(data) > limit:
+        raise UnreadableMessage(too_large(limit))
+    try:
+        return from_json(data, allow_inf_nan=False, cache_strings="keys")  # it stops at MAX_DEPTH by itself
+    except ValueError:
+        pass
+    try:
+        text = data.decode("utf-8-sig", "strict" if strict else "replace")
+        value = (_STRICT if strict else _LENIENT).decode(text)
+    except RecursionError:
+        raise UnreadableMessage(_TOO_DEEP) from None
+    except ValueError as error:
+        raise UnreadableMessage(f"it is not valid JSON ({error})") from None
+    if _too_deep(value):
+        raise UnreadableMessage(_TOO_DEEP)
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+_SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|-?\d++(?=\s*[,}]))'
+_MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
+_LEADING = rb"\s*\{(?:" + _MEMBER + rb",?)*+"
+_TRAILING = rb"(?:," + _MEMBER + rb")+\}\s*\Z"
+
+
+def envelope(data: bytes) -> Json:
+    """The plain members at either end of a message that cannot be parsed, such as its id and method."""
+    head = re.match(_LEADING, data[:1024])
+    tail = re.search(_TRAILING, data[-1024:])
+    ends = [b"{" + tail[0][1:] if tail else b"{}", head[0].rstrip(b", \t") + b"}" if head else b"{}"]
+    try:
+        return {key: value for end in ends for key, value in json.loads(end).items()}
+    except ValueError:
+        return {}
+
+
+def object_at(parent: Any, key: str) -> Json:
+    """The object under `key`, or an empty one where a peer sent anything else."""
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def without(message: Json, *keys: str) -> Json:
+    return {key: value for key, value in message.items() if key not in keys}
+
+
+def build_message(method: str, params: Any = None, **more: Any) -> Json:
+    """A notification or, with `id`, a request."""
+    message = {"jsonrpc": "2.0", **more, "method": method}
+    if params is not None:
+        message["params"] = params
+    return message
+
+
+def unknown_members(message: Json) -> Json:
+    """The members of a message that JSON-RPC does not define."""
+    return without(message, "jsonrpc", "id", "method", "params", "result", "error")
+
+
+def find_lookalike(given: Iterable[str], names: tuple[str, ...]) -> str | None:
+    """A text that differs from one of `names` only by case or space. Go and .NET servers take it for the real one."""
+    return next((text for text in given if text not in names and text.strip().casefold() in names), None)

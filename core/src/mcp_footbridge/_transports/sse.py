@@ -1,0 +1,90 @@
+"""Reads server-sent events, as the HTML standard defines them."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+
+from .._protocol.lines import KEPT, LineSplitter
+from .._protocol.messages import Oversized
+
+LONGEST_DELAY = 15.0
+_FIELD = len(codecs.BOM_UTF8 + b"data: ")
+
+
+@dataclass
+class StreamPosition:
+    """How far a stream has come, and how long to wait before it is opened again."""
+
+    last_id: str = ""
+    retry: float = 0
+    _closings: int = 0
+
+    def next_delay(self, *, healthy: bool) -> float:
+        """Grows while the stream keeps closing with nothing to show for it."""
+        self._closings = 0 if healthy else min(self._closings + 1, 10)
+        return min(LONGEST_DELAY, max(self.retry, 0.125 * 2.0**self._closings))
+
+
+class SseParser:
+    """Turns the chunks of one connection into (type, data) pairs. Data past `limit` comes as `Oversized`."""
+
+    def __init__(self, limit: int, position: StreamPosition) -> None:
+        self._limit, self._position = limit, position
+        self._lines = LineSplitter(limit + _FIELD)
+        self._id = position.last_id
+        self._type = b""
+        self._data: list[bytes] = []
+        self._size = 0
+        self._first = True
+        self._after_cr = False
+
+    @property
+    def overflowing(self) -> bool:
+        return self._size > self._limit + 1 or self._lines.overflowing
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        events = []
+        for line in self._lines.feed(chunk):
+            cut = isinstance(line, Oversized)
+            if self._first:
+                line, self._first = line.removeprefix(codecs.BOM_UTF8), False
+            if line:
+                self._field(line, cut)
+            elif event := self._dispatch():
+                events.append(event)
+        return events
+
+    def _field(self, line: bytes, cut: bool) -> None:
+        colon = line.find(b":")
+        name = line[:colon] if colon >= 0 else line
+        value = line[len(name) + 1 + line.startswith(b" ", len(name) + 1) :]  # one copy, as it may be megabytes
+        if name == b"data":
+            self._data.append(value)
+            self._size += (self._limit + 1 if cut else len(value)) + 1
+            if self._size > self._limit + 1:
+                self._data = [self._data[0][:KEPT], value[-KEPT:]]
+        elif name == b"event":
+            self._type = value
+        elif name == b"id" and b"\0" not in value:
+            self._id = (
+                value.decode() if value.isascii() and value.decode().isprintable() else ""
+            )  # it must fit a header
+        elif name == b"retry" and value.isdigit():
+            self._position.retry = float(value) / 1000
+
+    def _dispatch(self) -> tuple[bytes, bytes] | None:
+        # Only a whole event counts as seen, or resuming would skip the one that was cut.
+        self._position.last_id = self._id
+        kind, data = self._type or b"message", b"\n".join(self._data)
+        if self._size > self._limit + 1:
+            data = Oversized(data)
+        self._type, self._data, self._size = b"", [], 0
+        return (kind, data) if data else None

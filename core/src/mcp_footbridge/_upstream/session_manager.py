@@ -1,0 +1,105 @@
+"""Opens, replaces and closes the sessions with one server."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from .._protocol.eras import ClientHello
+from .._protocol.errors import UpstreamError
+from .._protocol.messages import Json
+from .._support import log
+from .._support.background import BackgroundTasks
+from .._support.masking import Secrets
+from .connectors import Connector
+from .session import Session, UpstreamRequest
+
+
+class SessionManager:
+    """Owns the current session, and the log level and subscriptions that a new one must be told of."""
+
+    def __init__(self, connector: Connector, secrets: Secrets, opened: Callable[[], None]) -> None:
+        self._connector, self._secrets, self._opened = connector, secrets, opened
+        self.hello = ClientHello()
+        self.current: Session | None = None
+        self.subscriptions: dict[str, Json] = {}
+        self._log_level: Json | None = None
+        self._opening: asyncio.Task[None] | None = None
+        self._tasks = BackgroundTasks()
+        self._live: set[Session] = set()
+        self._first = True
+
+    @property
+    def opening(self) -> bool:
+        return self._opening is not None and not self._opening.done()
+
+    async def session(self) -> Session:
+        """Return the current session. All who find none wait for the same handshake."""
+        while self.current is None or not self.current.fits(self.hello):
+            if self.current:
+                self.drop(self.current, notify_server=True)
+            if self._opening is None or self._opening.done():
+                self._opening = self._tasks.start(self._open())
+            try:
+                await asyncio.shield(self._opening)
+            except UpstreamError as shared:
+                error = copy.copy(shared)
+                error.may_have_run, error.in_handshake = False, True
+                raise error from None
+        return self.current
+
+    async def _open(self) -> None:
+        session = await self._connector.connect(self.hello)
+        self._live.add(session)
+        try:
+            await self._restore(session)
+        except UpstreamError as error:
+            error.in_session = session.transport.in_session
+            self._tasks.start(self._retire(session, notify_server=True))
+            raise
+        self.current = session
+        level = logging.INFO if self._first else logging.DEBUG
+        log.log(level, "Connected to %s: %s.", self._connector.label, self._secrets.excerpt(session.describe()))
+        self._first = False
+        self._opened()
+
+    async def _restore(self, session: Session) -> None:
+        state = [("logging/setLevel", self._log_level)] if self._log_level else []
+        for method, params in [*state, *(("resources/subscribe", one) for one in self.subscriptions.values())]:
+            try:
+                await session.request(UpstreamRequest(method, params))
+            except UpstreamError as error:
+                if error.unavailable:
+                    raise
+                log.warning("The new session refused %s: %s", method, self._secrets.excerpt(error.message))
+
+    def remember(self, method: str, params: Any) -> None:
+        """Take note of a request that succeeded."""
+        if method == "logging/setLevel":
+            self._log_level = params
+        elif method == "resources/subscribe" and isinstance(params, dict):
+            self.subscriptions[str(params.get("uri"))] = params
+        elif method == "resources/unsubscribe" and isinstance(params, dict):
+            self.subscriptions.pop(str(params.get("uri")), None)
+
+    def drop(self, session: Session, *, notify_server: bool = False) -> None:
+        if self.current is session:
+            self.current = None
+            self._tasks.start(self._retire(session, notify_server))
+
+    async def _retire(self, session: Session, notify_server: bool) -> None:
+        await session.drain()  # What is in flight may yet be answered.
+        self._live.discard(session)
+        await session.transport.close(notify_server=notify_server)
+
+    async def close(self, seconds: float) -> None:
+        if self._opening:
+            self._opening.cancel()
+            await asyncio.wait([self._opening])
+            await asyncio.sleep(0.01)  # The connector's own tasks now hand their transports over to be closed.
+        for session in self._live:
+            self._tasks.start(session.transport.close())
+        await asyncio.gather(self._tasks.wait(seconds), self._connector.tasks.wait(seconds))
+        self._tasks.cancel()
+        await self._connector.close()
