@@ -50,10 +50,10 @@ Figures = dict[str, float]
 
 
 @contextlib.asynccontextmanager
-async def bridged(
+async def running_bridge(
     command: list[str], env: dict[str, str], large: str = "", tools: int = 70
 ) -> AsyncIterator[tuple[FakeUpstream, Host, float]]:
-    """The upstream, the host, and the milliseconds from spawning the bridge to its first tool list."""
+    """Start an upstream and a bridge. Yield the upstream, the host, and the milliseconds until the first tool list."""
 
     def answer(exchange: Exchange) -> None:
         text = exchange.params["arguments"].get("text", large)
@@ -78,65 +78,75 @@ async def bridged(
             ) as host:
                 await host.handshake()
                 await host.tools()
-                yield upstream, host, since(began)
+                yield upstream, host, elapsed_ms(began)
                 host.process.terminate()
 
 
-def since(began: float) -> float:
+def elapsed_ms(began: float) -> float:
+    """Return the milliseconds that have passed since a reading of `perf_counter`."""
     return (perf_counter() - began) * 1000
 
 
-def resident(host: Host) -> float:
+def memory_mb(host: Host) -> float:
+    """Return the resident memory of the bridge and its child processes, in MiB."""
     process = psutil.Process(host.process.pid)
     return sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]) / 2**20
 
 
 async def echo(host: Host, word: str) -> float:
+    """Call the echo tool, check its answer, and return the milliseconds that this took."""
     began = perf_counter()
-    if (said := text_of(await host.call("echo", text=word))) != word:
-        raise AssertionError(f"{word!r} came back as {said!r}")
-    return since(began)
+    answer = text_of(await host.call("echo", text=word))
+    if answer != word:
+        raise AssertionError(f"{word!r} came back as {answer!r}")
+    return elapsed_ms(began)
 
 
 async def median_call(host: Host) -> float:
-    return median([await echo(host, "hello") for _ in range(1200)][300:])
+    times = [await echo(host, "hello") for _ in range(1200)]
+    return median(times[300:])  # The first calls only warm the bridge up.
 
 
 async def calls_per_second(host: Host) -> float:
     async def caller() -> int:
         count = 0
-        while since(began) < 1500:
-            await echo(host, str(count := count + 1))
+        while elapsed_ms(began) < 1500:
+            count += 1
+            await echo(host, str(count))
         return count
 
     began = perf_counter()
-    return sum(await asyncio.gather(*(caller() for _ in range(32)))) / since(began) * 1000
+    counts = await asyncio.gather(*(caller() for _ in range(32)))
+    return sum(counts) / elapsed_ms(began) * 1000
 
 
 async def one_round(name: str) -> Figures:
-    async with bridged(*BRIDGES[name], LARGE) as (_, host, start):
-        figures = {"start, ms": start, "call, ms": await median_call(host), "memory, MB": resident(host)}
+    async with running_bridge(*BRIDGES[name], LARGE) as (_, host, start):
+        figures = {"start, ms": start, "call, ms": await median_call(host), "memory, MB": memory_mb(host)}
         figures["calls/s"] = await calls_per_second(host)
         began = perf_counter()
         reply = await asyncio.wait_for(host.send("tools/call", {"name": "large", "arguments": {}}), 60)
-        elapsed = since(began)
-        return {
-            **figures,
-            "4.4 MB, ms": elapsed if "result" in reply and text_of(reply["result"]) == LARGE else float("inf"),
-        }
+        elapsed = elapsed_ms(began)
+        is_whole = "result" in reply and text_of(reply["result"]) == LARGE
+        figures["4.4 MB, ms"] = elapsed if is_whole else float("inf")
+        return figures
 
 
 def show(rows: dict[str, list[Figures]]) -> None:
+    """Print a Markdown table with the median of each figure over the rounds."""
     columns = list(next(iter(rows.values()))[0])
     print(f"| | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
     for name, rounds in rows.items():
-        middles = [median(figures[column] for figures in rounds) for column in columns]
-        print(f"| {name} | {' | '.join(f'{value:,.{2 if value < 10 else 0}f}' for value in middles)} |")
+        medians = [median(figures[column] for figures in rounds) for column in columns]
+        cells = [f"{value:,.2f}" if value < 10 else f"{value:,.0f}" for value in medians]
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 async def peers(rounds: int, names: list[str]) -> None:
     names = [name for name in BRIDGES if not names or name.partition(",")[0] in names]
-    if absent := [name for name in names if not shutil.which(BRIDGES[name][0][0])]:
+    programs = {name: command[0] for name, (command, _) in BRIDGES.items()}
+    absent = [name for name in names if not shutil.which(programs[name])]
+    if absent:
         print(f"Not on PATH, so left out: {', '.join(absent)}", file=sys.stderr)
     rows: dict[str, list[Figures]] = {name: [] for name in names if name not in absent}
     for _ in range(rounds):
@@ -147,18 +157,18 @@ async def peers(rounds: int, names: list[str]) -> None:
 
 async def long_answer(megabytes: int) -> Figures:
     text = (LINE * 999 + f"key={TOKEN}\n") * (megabytes * 1000 // len(LINE))
-    async with bridged(OURS, PLUGINS, text) as (_, host, _):
+    async with running_bridge(OURS, PLUGINS, text) as (_, host, _):
         bridge = psutil.Process(host.process.pid)
-        before, busy, began = resident(host), bridge.cpu_times(), perf_counter()
+        before, busy, began = memory_mb(host), bridge.cpu_times(), perf_counter()
         page = text_of(await host.call("large"))
-        figures = {"first page, ms": since(began)}
+        figures = {"first page, ms": elapsed_ms(began)}
         figures["the bridge's own CPU, ms"] = (bridge.cpu_times().user - busy.user) * 1000
         figures["its kernel CPU, ms"] = (bridge.cpu_times().system - busy.system) * 1000
         peak = re.findall(r"VmHWM:\s*(\d+)", await asyncio.to_thread(read_status, host))
         figures["peak memory added, MB"] = int(peak[0]) / 1024 - before
         began = perf_counter()
         await host.call("read_more", cursor=re.findall('cursor="(.+?)"', page)[0])
-        return {**figures, "next page, ms": since(began)}
+        return {**figures, "next page, ms": elapsed_ms(began)}
 
 
 def read_status(host: Host) -> str:
@@ -167,10 +177,10 @@ def read_status(host: Host) -> str:
 
 
 async def many_tools(count: int) -> Figures:
-    async with bridged(OURS, PLUGINS, tools=count) as (_, host, _):
+    async with running_bridge(OURS, PLUGINS, tools=count) as (_, host, _):
         began = perf_counter()
         await host.tools()
-        return {"list, ms": since(began), "call, ms": await median_call(host), "memory, MB": resident(host)}
+        return {"list, ms": elapsed_ms(began), "call, ms": await median_call(host), "memory, MB": memory_mb(host)}
 
 
 async def growth(rounds: int, _: list[str]) -> None:
@@ -186,14 +196,15 @@ async def soak(_: int, __: list[str]) -> None:
             await echo(host, str(number))
 
     rows = {}
-    async with bridged(OURS, PLUGINS) as (upstream, host, _start):
+    async with running_bridge(OURS, PLUGINS) as (upstream, host, _start):
         for done in range(20_000, 100_001, 20_000):
             numbers = iter(range(done - 20_000, done))
             await asyncio.gather(*(caller() for _ in range(32)))
             descriptors = psutil.Process(host.process.pid).num_fds()
-            rows[f"{done:,} calls"] = [{"memory, MB": resident(host), "descriptors": float(descriptors)}]
+            rows[f"{done:,} calls"] = [{"memory, MB": memory_mb(host), "descriptors": float(descriptors)}]
     show(rows)
-    runs = Counter(Counter(arguments["text"] for _, arguments in upstream.calls).values())
+    runs_by_write = Counter(arguments["text"] for _, arguments in upstream.calls)
+    runs = Counter(runs_by_write.values())
     print(f"No call failed. Writes by how often they ran: {dict(runs)}")
     if runs != {1: 100_000}:
         sys.exit(1)
@@ -205,4 +216,5 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help="ours, or a peer's name")
     parser.add_argument("--rounds", type=int, default=5, help="the median is shown")
     options = parser.parse_args()
-    asyncio.run({"peers": peers, "growth": growth, "soak": soak}[options.what](options.rounds, options.names))
+    benchmark = {"peers": peers, "growth": growth, "soak": soak}[options.what]
+    asyncio.run(benchmark(options.rounds, options.names))

@@ -1,9 +1,14 @@
-"""Commands for people. It has no hooks, and nothing of it is imported for serving but this file."""
+"""The commands with which a person inspects, tries and installs a bridge.
+
+Each command is a module of this package. Serving imports only this file.
+"""
 
 from mcp_footbridge import Command, Plugin
 
 
 class Toolbox(Plugin):
+    """Adds commands such as check, tools and call. It has no hooks and no settings."""
+
     commands = {
         "call": Command("call one tool through all plugins", f"{__name__}.call:main"),
         "check": Command("find what is wrong with the settings or the upstream", f"{__name__}.check:main"),

@@ -1,4 +1,4 @@
-"""`mcp-footbridge call`: one call through all plugins, as the model would make it."""
+"""`mcp-footbridge call` makes one call through all plugins, as the model would make it."""
 
 import argparse
 import contextlib
@@ -11,17 +11,18 @@ from tqdm import tqdm
 from mcp_footbridge import BridgeError, Json, Plugin, SettingsError, hook
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
-from .redact import careful_setup
-from .terminal import STDERR, did_you_mean, note, one_line, print_json, table
+from .json_values import list_at, object_at
+from .redact import load_setup
+from .terminal import STDERR, did_you_mean, note, one_line, print_json
 
-_CUT = (
+_FIRST_PAGE_NOTE = (
     "That is the first page, as the model gets it. Its cursor ends with this command. "
     "With --whole, the tool is called again and all of its answer is printed."
 )
 
 
-class Unpaged(Plugin):
-    """Keeps the result as it is beneath the plugins that shape it for the model."""
+class ResultRecorder(Plugin):
+    """Keeps a copy of the result from before the `present` plugins shape it for the model."""
 
     stage = "present"
     result: Json | None = None
@@ -39,7 +40,7 @@ def _texts(result: Json) -> Iterator[str]:
     content = result.get("content")
     blocks = [one for one in content if isinstance(one, dict)] if isinstance(content, list) else []
     for block in blocks:
-        inner = table(block, "resource") or block
+        inner = object_at(block, "resource") or block
         if isinstance(inner.get("text"), str):
             yield inner["text"]
         else:
@@ -51,21 +52,29 @@ def _texts(result: Json) -> Iterator[str]:
         yield json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)
 
 
+def _number_at(report: Json, key: str) -> float:
+    value = report.get(key)
+    return value if isinstance(value, int | float) else 0
+
+
 @contextlib.contextmanager
 def _progress(name: str, mask: Callable[[Json], Json]) -> Iterator[Callable[[Json], None]]:
-    """A bar at a terminal, from the first report on. Elsewhere, a line for each."""
+    """Yield a function that shows progress reports: as a bar at a terminal, and elsewhere as one line each."""
     bar: tqdm[Any] | None = None
 
     def show(report: Json) -> None:
         nonlocal bar
         report = mask(report)
-        done, total = (one if isinstance(one := report.get(key), int | float) else 0 for key in ("progress", "total"))
+        done, total = _number_at(report, "progress"), _number_at(report, "total")
         message = one_line(report.get("message") or "")
         if not STDERR.isatty():
-            return note(f"{name}: {done:g}{f' of {total:g}' if total else ''} {message}")
+            amount = f"{done:g} of {total:g}" if total else f"{done:g}"
+            note(f"{name}: {amount} {message}")
+            return
         if bar is None:
             bar = tqdm(desc=name, file=STDERR, leave=False, dynamic_ncols=True)
-        bar.n, bar.total = max(0, done), max(total, done) if total > 0 else None
+        bar.n = max(0, done)
+        bar.total = max(total, done) if total > 0 else None
         count = "{percentage:3.0f}%|{bar}|" if bar.total else "{n:g}"
         bar.bar_format = "{desc} " + count + " {elapsed}{postfix}"
         bar.set_postfix_str(message)
@@ -78,21 +87,24 @@ def _progress(name: str, mask: Callable[[Json], Json]) -> Iterator[Callable[[Jso
 
 
 async def _arguments(client: Client, name: str, pairs: list[str]) -> Json:
+    """Convert `key=value` words to the tool's arguments. An unknown tool or a missing argument is an error."""
     tools = await client.tools()
     if name not in tools:
         if name in await client.tools(raw=True):
             raise SettingsError(f"The settings hide {name} from the model, so it cannot be called.")
-        raise SettingsError(f"There is no tool {name}.{did_you_mean(name, tools) or ' See mcp-footbridge tools.'}")
-    schema = table(tools[name], "inputSchema")
+        advice = did_you_mean(name, tools) or " See mcp-footbridge tools."
+        raise SettingsError(f"There is no tool {name}.{advice}")
+    schema = object_at(tools[name], "inputSchema")
     arguments = arguments_from(pairs, schema)
-    required = schema["required"] if isinstance(schema.get("required"), list) else []
-    if missing := [f"{key}=..." for key in map(str, required) if key not in arguments]:
+    required = map(str, list_at(schema, "required"))
+    missing = [f"{key}=..." for key in required if key not in arguments]
+    if missing:
         raise SettingsError(f"{name} needs {' '.join(missing)} as well. See mcp-footbridge tools {name}.")
     return arguments
 
 
 async def _call(setup: Setup, options: argparse.Namespace) -> int:
-    async with setup.open({"~unpaged": Unpaged}) as client:
+    async with setup.open({"~unpaged": ResultRecorder}) as client:
         try:
             arguments = await _arguments(client, options.tool, options.pairs)
             with _progress(options.tool, setup.mask) as progress:
@@ -102,7 +114,8 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
                 raise
             print_json({"error": setup.mask(error.to_json())})
             return 1
-        whole = next(one.result for one in client.plugins.values() if isinstance(one, Unpaged)) or result
+        recorder = next(one for one in client.plugins.values() if isinstance(one, ResultRecorder))
+        whole = recorder.result or result
         result = setup.mask(whole if options.whole else result)
         failed = result.get("isError") is True
         if options.json:
@@ -111,8 +124,8 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
             for text in _texts(result):
                 print(printable(text).removesuffix("\n"), file=STDERR if failed else None)
         if not options.whole and _is_cut(result, setup.mask(whole)):
-            note(_CUT)
-        return int(failed)
+            note(_FIRST_PAGE_NOTE)
+        return 1 if failed else 0
 
 
 def main(arguments: list[str]) -> int:
@@ -126,5 +139,5 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--whole", action="store_true", help="print a long answer whole, not its first page")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse(arguments)
-    setup = careful_setup(options)
+    setup = load_setup(options)
     return setup.run_alone(lambda: _call(setup, options))

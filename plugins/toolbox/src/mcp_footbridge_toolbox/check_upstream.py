@@ -1,4 +1,4 @@
-"""What `check` finds out about one upstream."""
+"""Connects to one upstream for `check`, and turns what happens into findings."""
 
 import ipaddress
 from collections.abc import Iterator, Mapping
@@ -11,20 +11,22 @@ import httpx
 from mcp_footbridge import Address, BridgeError, Json, Plugin, UpstreamError, hook
 from mcp_footbridge.commands import Client, Connection, Setup
 
-from .cost import in_words
-from .terminal import table
+from .cost import cost_as_text
+from .json_values import object_at
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One entry of the report: what was checked, how it went, and what to do about it."""
+
     status: Literal["ok", "note", "warning", "failed"]
     subject: str
     message: str
     remedy: str = ""
 
 
-class Witness(Plugin):
-    """Outside an upstream's own plugins, it sees the address and the headers as they leave them."""
+class AddressRecorder(Plugin):
+    """Records an upstream's address and the names of its headers, after its own plugins have changed them."""
 
     stage = "connect"
     address: Address
@@ -39,8 +41,8 @@ class Witness(Plugin):
         self.headers = sorted(headers)
 
     @property
-    def place(self) -> str:
-        """No more than the origin, since a path may hold a key."""
+    def location(self) -> str:
+        """The program's name or the URL's origin. The URL's path is left out, since it may hold a key."""
         if self.address.command:
             return Path(self.address.command[0]).name
         url = httpx.URL(self.address.url)
@@ -48,75 +50,89 @@ class Witness(Plugin):
 
 
 def statuses(plugins: Mapping[str, Plugin]) -> list[Finding]:
-    return [Finding("note", name, line) for name, plugin in plugins.items() if (line := plugin.status())]
+    """Return a note for each plugin that has a status to show."""
+    lines = {name: plugin.status() for name, plugin in plugins.items()}
+    return [Finding("note", name, line) for name, line in lines.items() if line]
 
 
-def _tls(url: httpx.URL) -> Finding:
+def _tls_finding(url: httpx.URL) -> Finding:
     if url.scheme == "https":
         return Finding("ok", "TLS", "the certificate is trusted")
     try:
-        at_home = ipaddress.ip_address(url.host).is_loopback
+        is_loopback = ipaddress.ip_address(url.host).is_loopback
     except ValueError:
-        at_home = url.host == "localhost"
-    if at_home:
+        is_loopback = url.host == "localhost"
+    if is_loopback:
         return Finding("ok", "TLS", "none, and none is needed on this machine")
     return Finding("warning", "TLS", "none, so credentials and answers travel in the clear", "Use an https URL.")
 
 
-def _working(witness: Witness, connection: Connection, greeting: Json) -> Iterator[Finding]:
+def _connection_findings(recorder: AddressRecorder, connection: Connection, handshake: Json) -> Iterator[Finding]:
     if connection.transport == "plugin":
-        yield Finding("note", "connection", f"{witness.place} speaks no MCP, and only a call reaches it")
+        yield Finding("note", "connection", f"{recorder.location} speaks no MCP, and only a call reaches it")
         return
-    server = table(greeting, "serverInfo")
+    server = object_at(handshake, "serverInfo")
     name = f"{server.get('name', 'an unnamed server')} {server.get('version', '')}".strip()
-    yield Finding("ok", "connection", f"{name}, over {connection.transport} to {witness.place}")
-    if witness.address.url:
-        yield _tls(url := httpx.URL(witness.address.url))
-        sent = [f"the header {name}" for name in witness.headers] + ["the URL's password"] * bool(url.userinfo)
+    yield Finding("ok", "connection", f"{name}, over {connection.transport} to {recorder.location}")
+    if recorder.address.url:
+        url = httpx.URL(recorder.address.url)
+        yield _tls_finding(url)
+        sent = [f"the header {name}" for name in recorder.headers]
+        if url.userinfo:
+            sent.append("the URL's password")
         yield Finding("ok", "sign-in", f"accepted, with {' and '.join(sent)}" if sent else "none was asked for")
-    yield Finding("ok", "protocol", connection.protocol + ", without sessions" * (connection.session is None))
+    if connection.session is None:
+        yield Finding("ok", "protocol", f"{connection.protocol}, without sessions")
+    else:
+        yield Finding("ok", "protocol", connection.protocol)
 
 
-def _failing(witness: Witness, error: BridgeError) -> Iterator[Finding]:
-    said, status = str(error), error.status if isinstance(error, UpstreamError) else None
-    if status in (401, 403):
-        yield Finding("ok", "connection", f"{witness.place} answers")
-        yield _tls(httpx.URL(witness.address.url))
+def _refuses_credentials(error: BridgeError) -> bool:
+    return isinstance(error, UpstreamError) and error.status in (401, 403)
+
+
+def _error_findings(recorder: AddressRecorder, error: BridgeError) -> Iterator[Finding]:
+    message = str(error)
+    if _refuses_credentials(error):
+        yield Finding("ok", "connection", f"{recorder.location} answers")
+        yield _tls_finding(httpx.URL(recorder.address.url))
         give = "Give valid ones in [secrets_env.headers], or sign in if the server uses OAuth."
         yield Finding(
-            "failed", "sign-in", said, give if said.endswith("credentials.") else ""
+            "failed", "sign-in", message, give if message.endswith("credentials.") else ""
         )  # else a plugin has advised
-    elif said.startswith("The certificate of"):
-        yield Finding("failed", "TLS", said)
+    elif message.startswith("The certificate of"):
+        yield Finding("failed", "TLS", message)
     else:
-        yield Finding("failed", "connection", said, _remedy(said, witness.address))
+        yield Finding("failed", "connection", message, _remedy(message, recorder.address))
 
 
-def _remedy(said: str, address: Address) -> str:
-    if any(advice in said for advice in (" Check ", " Try again", " If you trust")):
+def _remedy(message: str, address: Address) -> str:
+    if any(advice in message for advice in (" Check ", " Try again", " If you trust")):
         return ""
     if address.command:
         return "See that the command runs in a terminal: install its program, or give the full path."
     return "Check that the URL is the server's MCP endpoint, and see the server's log."
 
 
-async def _examine(client: Client, witness: Witness) -> list[Finding]:
+async def _examine(client: Client, recorder: AddressRecorder) -> list[Finding]:
     try:
-        greeting = await client.connect()
+        handshake = await client.connect()
     except BridgeError as error:
-        return list(_failing(witness, error))
-    found = list(_working(witness, client.connections()[""], greeting))
+        return list(_error_findings(recorder, error))
+    found = list(_connection_findings(recorder, client.connections()[""], handshake))
     try:
-        return [*found, Finding("ok", "tools", in_words([*(await client.tools(raw=True)).values()]))]
+        tools = await client.tools(raw=True)
     except BridgeError as error:
-        if isinstance(error, UpstreamError) and error.status in (401, 403):  # some servers let anyone shake hands
-            return list(_failing(witness, error))
-        if "tools" not in table(greeting, "capabilities"):
+        if _refuses_credentials(error):  # Some servers ask for credentials only after the handshake.
+            return list(_error_findings(recorder, error))
+        if "tools" not in object_at(handshake, "capabilities"):
             return [*found, Finding("note", "tools", "the upstream offers none")]
         return [*found, Finding("failed", "tools", str(error), "See the server's log.")]
+    return [*found, Finding("ok", "tools", cost_as_text(list(tools.values())))]
 
 
 async def check_upstream(setup: Setup, name: str) -> list[Finding]:
-    async with setup.open({"!witness": Witness}, upstream=name) as client:
-        witness = next(one for one in client.plugins.values() if isinstance(one, Witness))
-        return [*await _examine(client, witness), *statuses(client.plugins)]
+    """Open a bridge to the named upstream alone, and check its connection, credentials, protocol and tools."""
+    async with setup.open({"!witness": AddressRecorder}, upstream=name) as client:
+        recorder = next(one for one in client.plugins.values() if isinstance(one, AddressRecorder))
+        return [*await _examine(client, recorder), *statuses(client.plugins)]

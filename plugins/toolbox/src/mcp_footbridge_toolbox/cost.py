@@ -1,4 +1,4 @@
-"""What a catalogue costs in the model's context."""
+"""Estimates how much of the model's context a catalogue takes."""
 
 import json
 import math
@@ -6,10 +6,13 @@ from collections.abc import Iterable
 
 from mcp_footbridge import Json
 
+from .terminal import counted
+
 BYTES_PER_TOKEN = 4
 
 
 def size(tools: Iterable[Json]) -> int:
+    """Return the number of bytes that the tools take as compact JSON."""
     return sum(
         len(json.dumps(tool, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")) for tool in tools
     )
@@ -19,6 +22,11 @@ def tokens(byte_count: int) -> int:
     return math.ceil(byte_count / BYTES_PER_TOKEN)
 
 
-def in_words(tools: list[Json]) -> str:
+def cost_as_json(tools: list[Json]) -> Json:
     total = size(tools)
-    return f"{len(tools)} tool{'s' * (len(tools) != 1)}, {total:,} bytes, about {tokens(total):,} tokens"
+    return {"tools": len(tools), "bytes": total, "tokens": tokens(total)}
+
+
+def cost_as_text(tools: list[Json]) -> str:
+    total = size(tools)
+    return f"{counted(len(tools), 'tool')}, {total:,} bytes, about {tokens(total):,} tokens"

@@ -1,4 +1,4 @@
-"""`mcp-footbridge demo`: spawns the real bridge as a host would, and reports what it measured."""
+"""`mcp-footbridge demo` starts the real bridge as a host would, and reports what each plugin did."""
 
 import argparse
 import asyncio
@@ -25,7 +25,7 @@ from .demo_server import HANDBOOK, TOOLS, DemoServer
 STANDARD = ["allowlist", "reinit", "secrets_env", "truncate"]
 ALLOWED = ["save_note", "read_handbook", "whoami"]
 PAGE = 20_000
-_MEMBER = {"id": "{{ input.name }}"}
+_USER_ARGUMENTS = {"id": "{{ input.name }}"}
 ACTION = {
     "description": "Set a new colleague up.",
     "input": {"required": ["name"], "properties": {"name": {"type": "string"}}},
@@ -33,8 +33,8 @@ ACTION = {
         {
             "id": "account",
             "tool": "create_user",
-            "arguments": _MEMBER,
-            "undo": {"tool": "delete_user", "arguments": _MEMBER},
+            "arguments": _USER_ARGUMENTS,
+            "undo": {"tool": "delete_user", "arguments": _USER_ARGUMENTS},
         },
         {"id": "seat", "tool": "check_seats", "expect": "seat.free", "otherwise": "No seat is free."},
     ],
@@ -43,7 +43,9 @@ ACTION = {
 
 
 @dataclass
-class Scene:
+class DemoContext:
+    """What each check works with: the server, a host that reaches it through the bridge, and the bridge's log."""
+
     server: DemoServer
     host: Client
     token: str
@@ -51,7 +53,8 @@ class Scene:
     all_tools: list[Tool]
 
 
-Finding = tuple[bool, str]
+Outcome = tuple[bool, str]
+"""Whether a check passed, and a sentence that says what it saw."""
 
 
 def _texts(result: CallToolResult) -> list[str]:
@@ -62,10 +65,10 @@ def _size(tools: list[Tool]) -> int:
     return sum(len(tool.model_dump_json(by_alias=True, exclude_none=True).encode()) for tool in tools)
 
 
-async def catalogue(scene: Scene) -> Finding:
-    before, after = scene.all_tools, (await scene.host.list_tools()).tools
+async def _check_allowlist(context: DemoContext) -> Outcome:
+    before, after = context.all_tools, (await context.host.list_tools()).tools
     try:
-        await scene.host.call_tool("delete_user", {"id": "7"})
+        await context.host.call_tool("delete_user", {"id": "7"})
         refused = False
     except MCPError:
         refused = True
@@ -76,12 +79,13 @@ async def catalogue(scene: Scene) -> Finding:
     )
 
 
-async def session(scene: Scene) -> Finding:
-    server, before = scene.server, len(scene.server.sessions)
+async def _check_reinit(context: DemoContext) -> Outcome:
+    server, before = context.server, len(context.server.sessions)
     async with httpx.AsyncClient(trust_env=False) as client:
-        (await client.delete(server.url, headers={b"mcp-session-id": server.sessions[-1]})).raise_for_status()
+        response = await client.delete(server.url, headers={b"mcp-session-id": server.sessions[-1]})
+        response.raise_for_status()
     began = time.perf_counter()
-    result = await scene.host.call_tool("save_note", {"text": "still here"})
+    result = await context.host.call_tool("save_note", {"text": "still here"})
     elapsed = (time.perf_counter() - began) * 1000
     return (
         not result.is_error and server.notes == ["still here"] and len(server.sessions) == before + 1,
@@ -89,49 +93,56 @@ async def session(scene: Scene) -> Finding:
     )
 
 
-async def pages(scene: Scene) -> Finding:
-    texts = _texts(await scene.host.call_tool("read_handbook", {}))
+async def _check_truncate(context: DemoContext) -> Outcome:
+    texts = _texts(await context.host.call_tool("read_handbook", {}))
     read, sizes = "", [len("".join(texts))]
-    while cursor := re.search(r'read_more with cursor="([^"]+)"', texts[-1]):
+    while True:
+        # The demo plays the model, so it takes the cursor from the hint, as a model does.
+        cursor = re.search(r'read_more with cursor="([^"]+)"', texts[-1])
+        if not cursor:
+            break
         read += "".join(texts[:-1])
-        texts = _texts(await scene.host.call_tool("read_more", {"cursor": cursor[1]}))
+        texts = _texts(await context.host.call_tool("read_more", {"cursor": cursor[1]}))
         sizes.append(len("".join(texts)))
     whole = read + "".join(texts) == HANDBOOK
     return (
-        whole and max(sizes) <= PAGE and scene.server.handbook_reads == 1,
+        whole and max(sizes) <= PAGE and context.server.handbook_reads == 1,
         f"{len(HANDBOOK):,} characters came in {len(sizes)} pages of at most {max(sizes):,}; "
         f"{'nothing' if whole else 'text'} was lost",
     )
 
 
-async def secret(scene: Scene) -> Finding:
-    result = await scene.host.call_tool("whoami", {})
-    scene.log.seek(0)
-    hidden = scene.token not in result.model_dump_json() + scene.log.read()
+async def _check_secrets_env(context: DemoContext) -> Outcome:
+    result = await context.host.call_tool("whoami", {})
+    context.log.seek(0)
+    hidden = context.token not in result.model_dump_json() + context.log.read()
     answer = _texts(result)[0]
     return hidden and "Bearer" in answer, f'the server echoed its token; the model read "{answer}"'
 
 
-async def action(scene: Scene) -> Finding:
-    async with _host(scene.server, scene.log, PLUGINS="facade", FACADE_ACTIONS=json.dumps({"onboard": ACTION})) as host:
+async def _check_facade(context: DemoContext) -> Outcome:
+    async with _host(
+        context.server, context.log, PLUGINS="facade", FACADE_ACTIONS=json.dumps({"onboard": ACTION})
+    ) as host:
         tools = (await host.list_tools()).tools
         first, second = [await host.call_tool("onboard", {"name": name}) for name in ("u1", "u2")]
     return (
-        len(tools) == 1 and not first.is_error and second.is_error and scene.server.users == {"u1"},
+        len(tools) == 1 and not first.is_error and second.is_error and context.server.users == {"u1"},
         f'{len(tools)} action stood for them all; when it failed half-way, the model read "{_texts(second)[0]}"',
     )
 
 
-CHECKS: dict[str, Callable[[Scene], Awaitable[Finding]]] = {
-    "allowlist": catalogue,
-    "reinit": session,
-    "truncate": pages,
-    "secrets_env": secret,
-    "facade": action,
+CHECKS: dict[str, Callable[[DemoContext], Awaitable[Outcome]]] = {
+    "allowlist": _check_allowlist,
+    "reinit": _check_reinit,
+    "truncate": _check_truncate,
+    "secrets_env": _check_secrets_env,
+    "facade": _check_facade,
 }
 
 
 def _host(server: DemoServer, log: TextIO, **settings: Any) -> Client:
+    """Return a client that starts the bridge, with each of the settings as a variable."""
     env = {f"MCP_BRIDGE_{name}": str(value) for name, value in settings.items()}
     bridge = StdioServerParameters(
         command=sys.executable, args=["-m", "mcp_footbridge", server.url], env={**env, "NO_PROXY": "127.0.0.1"}
@@ -139,7 +150,7 @@ def _host(server: DemoServer, log: TextIO, **settings: Any) -> Client:
     return Client(stdio_client(bridge, errlog=log), mode="legacy", read_timeout_seconds=30)
 
 
-async def _perform(log: TextIO) -> bool:
+async def _run_checks(log: TextIO) -> bool:
     server, token = DemoServer(), "sk-demo-" + secrets.token_hex(12)
     settings = {
         "PLUGINS": ",".join(STANDARD),
@@ -155,10 +166,11 @@ async def _perform(log: TextIO) -> bool:
         async with _host(server, log, **settings) as host:
             for name, check in CHECKS.items():
                 try:
-                    good, finding = await check(Scene(server, host, token, log, all_tools))
+                    good, message = await check(DemoContext(server, host, token, log, all_tools))
                 except MCPError as error:
-                    good, finding = False, str(error)
-                print(f"  {'ok    ' if good else 'FAILED'} {name:<12}{finding}", flush=True)
+                    good, message = False, str(error)
+                label = "ok" if good else "FAILED"
+                print(f"  {label:<6} {name:<12}{message}", flush=True)
                 passed &= good
     return passed
 
@@ -168,12 +180,14 @@ def main(arguments: list[str]) -> int:
     argparse.ArgumentParser(
         "mcp-footbridge demo", description=description, epilog="example: mcp-footbridge demo"
     ).parse_args(arguments)
-    if missing := [name for name in CHECKS if name not in entry_points(group="mcp_footbridge").names]:
+    installed = entry_points(group="mcp_footbridge").names
+    missing = [name for name in CHECKS if name not in installed]
+    if missing:
         raise SettingsError(f"The demo shows plugins that are not installed: {', '.join(missing)}.")
     with tempfile.TemporaryFile("a+", encoding="utf-8") as log:
         passed = False
         try:
-            passed = asyncio.run(_perform(log))
+            passed = asyncio.run(_run_checks(log))
         finally:
             log.seek(0)
             print("\nAll of it works." if passed else f"\nThe demo failed. The bridge's log:\n{log.read()}")

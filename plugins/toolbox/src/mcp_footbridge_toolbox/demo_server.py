@@ -1,4 +1,4 @@
-"""The demo's upstream: a real SDK server with seventy tools, on loopback."""
+"""The demo's upstream, which is a real SDK server with seventy tools that listens on loopback."""
 
 import asyncio
 import contextlib
@@ -20,13 +20,17 @@ HANDBOOK = "".join(
 )
 
 
-class _Embedded(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
+    """A uvicorn server that installs no signal handlers, so that Ctrl-C reaches the demo."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # Ctrl-C is for the demo
+        yield
 
 
 class DemoServer:
+    """Serves the tools, and records the sessions and the effects of calls so that the demo can check them."""
+
     url: str
 
     def __init__(self) -> None:
@@ -72,7 +76,8 @@ class DemoServer:
         def administer(id: str, fields: list[str] | None = None, dry_run: bool = False) -> str:
             return f"Done for {id}."
 
-        for verb, noun in [(verb, noun) for noun in _NOUNS for verb in _VERBS][: TOOLS - 6]:
+        fillers = [(verb, noun) for noun in _NOUNS for verb in _VERBS]
+        for verb, noun in fillers[: TOOLS - 6]:  # Six tools are defined above.
             self._server.add_tool(administer, f"{verb}_{noun}", description=f"{verb.title()} a {noun} of the gateway.")
         self._app = self._server.streamable_http_app()
 
@@ -88,7 +93,7 @@ class DemoServer:
     async def running(self) -> AsyncIterator[None]:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-            server = _Embedded(
+            server = _EmbeddedServer(
                 uvicorn.Config(self, log_level="critical", interface="asgi3", timeout_graceful_shutdown=1)
             )
             serving = asyncio.create_task(server.serve([listener]))

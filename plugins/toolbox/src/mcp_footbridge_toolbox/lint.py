@@ -1,4 +1,4 @@
-"""`mcp-footbridge lint`: judges a catalogue as a model would meet it."""
+"""`mcp-footbridge lint` reports what makes a catalogue hard for a model to use. The rules are in `lint_rules.py`."""
 
 import json
 from itertools import groupby
@@ -8,9 +8,10 @@ from typing import Any
 from mcp_footbridge import Json, SettingsError, matches
 from mcp_footbridge.commands import Client, Parser, printable
 
-from .cost import in_words, size, tokens
+from .cost import cost_as_json, cost_as_text
 from .lint_rules import RULES
-from .redact import careful_setup
+from .redact import load_setup
+from .terminal import counted, print_json
 
 
 def findings(tools: list[Json], ignored: list[str]) -> list[Json]:
@@ -22,7 +23,8 @@ def findings(tools: list[Json], ignored: list[str]) -> list[Json]:
     ]
 
 
-def _saved(path: Path) -> list[Json]:
+def _read_tools(path: Path) -> list[Json]:
+    """Read the tools from a file that holds a JSON-RPC response, its result, or just the list."""
     try:
         value: Any = json.loads(path.read_bytes())
     except OSError as error:
@@ -39,20 +41,20 @@ def _saved(path: Path) -> list[Json]:
 def _report(tools: list[Json], ignored: list[str], as_json: bool) -> int:
     found = findings(tools, ignored)
     if as_json:
-        cost = {"tools": len(tools), "bytes": size(tools), "tokens": tokens(size(tools))}
-        print(json.dumps({**cost, "findings": found}, indent=2))
+        print_json({**cost_as_json(tools), "findings": found})
     else:
         _show(tools, found)
-    return int(bool(found))
+    return 1 if found else 0
 
 
 def _show(tools: list[Json], found: list[Json]) -> None:
-    print(f"{in_words(tools)}.")
+    print(f"{cost_as_text(tools)}.")
     for name, group in groupby(found, lambda finding: finding["rule"]):
         print(f"\n{name}: {RULES[name].remedy}")
         for finding in group:
             print(printable(f"  {finding['tool'] or 'the catalogue'}: {finding['message']}"))
-    print(f"\n{len(found) or 'No'} finding{'s' * (len(found) != 1)}.")
+    total = counted(len(found), "finding") if found else "No findings"
+    print(f"\n{total}.")
 
 
 def main(arguments: list[str]) -> int:
@@ -66,12 +68,13 @@ def main(arguments: list[str]) -> int:
     options = parser.parse(arguments)
     ignored = [entry.strip() for given in options.ignore for entry in given.split(",")]
     for entry in ignored:
-        if entry.partition(":")[0] not in RULES:
-            parser.error(f"There is no rule {entry.partition(':')[0]}")
+        rule = entry.partition(":")[0]
+        if rule not in RULES:
+            parser.error(f"There is no rule {rule}")
     if options.file:
-        return _report(_saved(options.file), ignored, options.json)
+        return _report(_read_tools(options.file), ignored, options.json)
 
     async def live(client: Client) -> int:
         return _report(list((await client.tools()).values()), ignored, options.json)
 
-    return careful_setup(options).run(live)
+    return load_setup(options).run(live)

@@ -1,4 +1,4 @@
-"""What makes a catalogue hard for a model to use. Each rule yields what it found, and has one remedy."""
+"""The rules of `lint`. Each yields what makes a catalogue hard for a model to use, and has one remedy."""
 
 import re
 from collections import Counter
@@ -8,7 +8,12 @@ from typing import Any
 
 from mcp_footbridge import Json
 
-MOST_TOOLS, MOST_REQUIRED, LONGEST_DESCRIPTION, MOST_BRANCHES = 25, 6, 1000, 3
+from .json_values import list_at, object_at
+
+MAX_TOOLS = 25
+MAX_REQUIRED = 5
+MAX_DESCRIPTION_CHARS = 1000
+MAX_BRANCHES = 3
 
 _SWITCHES = {"action", "mode", "method", "operation", "op", "command", "subcommand"}
 _READS = {"get", "list", "read", "search", "find", "view", "show", "fetch", "query", "describe", "status"}
@@ -30,10 +35,6 @@ def _table(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _resolved(node: Any, schema: Json) -> Json:
     """With what its `$ref` leads to, since pydantic lists each enum under `$defs`."""
     reference = str(_table(node).get("$ref"))
@@ -45,21 +46,21 @@ def _resolved(node: Any, schema: Json) -> Json:
 
 def _forms(node: Any, schema: Json) -> list[Json]:
     node = _resolved(node, schema)
-    return [node, *(_resolved(one, schema) for key in ("allOf", "anyOf", "oneOf") for one in _items(node.get(key)))]
+    return [node, *(_resolved(one, schema) for key in ("allOf", "anyOf", "oneOf") for one in list_at(node, key))]
 
 
 def _fields(tool: Json) -> dict[str, list[Json]]:
-    """Each parameter with its forms, from every branch of the schema."""
-    schema = _table(tool.get("inputSchema"))
+    """Map each parameter, from every branch of the input schema, to all the schemas that describe it."""
+    schema = object_at(tool, "inputSchema")
     fields: dict[str, list[Json]] = {}
     for branch in _forms(schema, schema):
-        for name, field in _table(branch.get("properties")).items():
+        for name, field in object_at(branch, "properties").items():
             fields.setdefault(name, []).extend(_forms(field, schema))
     return fields
 
 
 def _required(tool: Json) -> list[Any]:
-    return _items(_table(tool.get("inputSchema")).get("required"))
+    return list_at(object_at(tool, "inputSchema"), "required")
 
 
 def _description(*holders: Json) -> str:
@@ -75,12 +76,12 @@ def _mention(word: str, text: str) -> re.Match[str] | None:
 
 
 def _switches(tool: Json) -> Iterator[tuple[str, set[str]]]:
-    """Each parameter that may choose an operation, with its options: from the schema, or quoted in its description."""
-    for name, forms in _fields(tool).items():
-        listed = [one for form in forms for one in (*_items(form.get("enum")), form.get("const"))]
+    """Yield each parameter that may choose an operation, with the options that its schema lists or its text quotes."""
+    for name, schemas in _fields(tool).items():
+        listed = [one for schema in schemas for one in (*list_at(schema, "enum"), schema.get("const"))]
         options = {one for one in listed if isinstance(one, str)}
-        if not options and name.lower() != "command":  # there, what is quoted is an example
-            options = set(re.findall(r"""['"`]([\w-]+)['"`]""", _description(*forms)))
+        if not options and name.lower() != "command":  # What a command's description quotes is only an example.
+            options = set(re.findall(r"""['"`]([\w-]+)['"`]""", _description(*schemas)))
         if name.lower() in _SWITCHES and len(options) > 1:
             yield name, options
 
@@ -90,7 +91,10 @@ def _verbs(options: set[str]) -> set[str]:
 
 
 def _others_depend_on(name: str, options: set[str], texts: list[str]) -> bool:
-    """One field that goes with one option, as in "if action is degrade, the tier", is only a setting's detail."""
+    """Return whether the other parameters' descriptions show that their meaning depends on this one.
+
+    A single parameter that goes with a single option, as in "if action is degrade, the tier", does not count.
+    """
     named = [text for text in texts if _mention(name, text)]
     mentioned = [option for option in options if _mention(option, " ".join(texts))]
     return len(mentioned) > 1 or len(named) > 1 or any("depend" in text.lower() for text in named)
@@ -98,7 +102,7 @@ def _others_depend_on(name: str, options: set[str], texts: list[str]) -> bool:
 
 def mode_switch(tool: Json) -> Iterator[str]:
     for name, options in _switches(tool):
-        others = {other: _description(*forms) for other, forms in _fields(tool).items() if other != name}
+        others = {other: _description(*schemas) for other, schemas in _fields(tool).items() if other != name}
         # Options such as watch, ignore and delete are one setting's values, unless other fields come and go with them.
         varies = name.lower() == "method" or any(other not in _required(tool) for other in others)
         operations = _verbs(options) & (_READS | _CHANGES)
@@ -108,7 +112,9 @@ def mode_switch(tool: Json) -> Iterator[str]:
 
 def reads_and_changes(tool: Json) -> Iterator[str]:
     words = _words(str(tool["name"]))
-    choices = [_verbs(options) for _, options in _switches(tool)] + ([set(words)] if {"or", "and"} & set(words) else [])
+    choices = [_verbs(options) for _, options in _switches(tool)]
+    if "or" in words or "and" in words:  # The name lists operations, as get_or_create does.
+        choices.append(set(words))
     for verbs in choices:
         reads, changes = (", ".join(sorted(verbs & kind)) for kind in (_READS, _CHANGES))
         if reads and changes:
@@ -117,22 +123,27 @@ def reads_and_changes(tool: Json) -> Iterator[str]:
 
 
 def many_required(tool: Json) -> Iterator[str]:
-    if len(_required(tool)) >= MOST_REQUIRED:
+    if len(_required(tool)) > MAX_REQUIRED:
         yield f"it has {len(_required(tool))} required parameters"
 
 
 def long_description(tool: Json) -> Iterator[str]:
-    if len(text := _description(tool)) > LONGEST_DESCRIPTION:
+    text = _description(tool)
+    branches = _BRANCH.findall(text)
+    if len(text) > MAX_DESCRIPTION_CHARS:
         yield f"its description has {len(text):,} characters"
-    elif len(branches := _BRANCH.findall(text)) > MOST_BRANCHES:
+    elif len(branches) > MAX_BRANCHES:
         yield f"its description branches {len(branches)} times"
 
 
 def _stated_limits(text: str, kind: str) -> dict[str, float]:
-    """By keyword of the schema."""
+    """Return the limits that a description states for a value of this type, by their JSON Schema keywords."""
 
     def fits(unit: str) -> bool:
-        return unit.lower().startswith("char") == (kind == "string") and unit.lower() not in ("kb", "mb", "gb", "bytes")
+        if unit.lower() in ("kb", "mb", "gb", "bytes"):
+            return False
+        counts_characters = unit.lower().startswith("char")
+        return counts_characters if kind == "string" else not counts_characters
 
     limits = {}
     for bound, pattern in (("min", _LOWER), ("max", _UPPER)):
@@ -140,7 +151,7 @@ def _stated_limits(text: str, kind: str) -> dict[str, float]:
             if fits(unit):
                 limits[bound] = _number(number)
     for low, high, unit in _RANGE.findall(text):
-        if fits(unit) and _number(low) < _number(high):  # whereas a date runs downhill
+        if fits(unit) and _number(low) < _number(high):  # Falling numbers, as in the date 2024-01, are no range.
             limits.update(min=_number(low), max=_number(high))
     return {bound + _KEYWORDS[kind]: value for bound, value in limits.items()}
 
@@ -149,43 +160,50 @@ def _number(text: str) -> float:
     return float(text.replace(",", ""))
 
 
-def _said_of(name: str, tool: Json) -> Iterator[str]:
-    """What follows a parameter's name in the tool's own description, in the sentences that name no other."""
+def _text_about(name: str, tool: Json) -> Iterator[str]:
+    """Yield the text after a parameter's name in each sentence of the tool's description that names no other."""
     for sentence in re.split(r"(?<=[.!?])\s|\n", _description(tool)):
-        if (found := _mention(name, sentence)) and sum(bool(_mention(key, sentence)) for key in _fields(tool)) == 1:
+        found = _mention(name, sentence)
+        if found and not any(_mention(other, sentence) for other in _fields(tool) if other != name):
             yield sentence[found.start() :]
 
 
-def _unmet_limits(text: str, forms: list[Json]) -> Iterator[str]:
-    said = {keyword: value for form in forms for keyword, value in form.items()}
-    kinds = [one for form in forms for one in _items(form.get("type")) or [form.get("type")] if str(one) in _KEYWORDS]
-    if kinds and "enum" not in said:
+def _unmet_limits(text: str, schemas: list[Json]) -> Iterator[str]:
+    keywords = {keyword: value for schema in schemas for keyword, value in schema.items()}
+    declared = []
+    for schema in schemas:
+        declared += list_at(schema, "type") or [schema.get("type")]
+    kinds = [one for one in declared if str(one) in _KEYWORDS]
+    if kinds and "enum" not in keywords:
         for keyword, stated in _stated_limits(text, kinds[0]).items():
-            if said.get(keyword) != stated and f"exclusive{keyword.title()}" not in said:
-                yield f"{keyword} {stated:.15g} (the schema has {said.get(keyword, 'none')})"
+            if keywords.get(keyword) != stated and f"exclusive{keyword.title()}" not in keywords:
+                yield f"{keyword} {stated:.15g} (the schema has {keywords.get(keyword, 'none')})"
 
 
 def unenforced_limit(tool: Json) -> Iterator[str]:
-    for name, forms in _fields(tool).items():
-        if unmet := list(_unmet_limits(" ".join([*_said_of(name, tool), _description(*forms)]), forms)):
+    for name, schemas in _fields(tool).items():
+        text = " ".join([*_text_about(name, tool), _description(*schemas)])
+        unmet = list(_unmet_limits(text, schemas))
+        if unmet:
             yield f"`{name}` is described with {' and '.join(unmet)}"
 
 
 def missing_annotations(tool: Json) -> Iterator[str]:
-    if not _table(tool.get("annotations")).keys() & {"readOnlyHint", "destructiveHint"}:
+    if not object_at(tool, "annotations").keys() & {"readOnlyHint", "destructiveHint"}:
         yield "it does not say whether it only reads"
 
 
 def bad_name(tool: Json) -> Iterator[str]:
-    if not re.fullmatch(r"[A-Za-z0-9_-]+", name := str(tool["name"])):
+    name = str(tool["name"])
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
         yield "its name has characters other than letters, digits, _ and -"
     elif len(name) > 64:
         yield f"its name has {len(name)} characters"
 
 
 def too_many_tools(tools: list[Json]) -> Iterator[tuple[str | None, str]]:
-    if len(tools) > MOST_TOOLS:
-        yield None, f"there are {len(tools)} tools, and models choose badly among more than about {MOST_TOOLS}"
+    if len(tools) > MAX_TOOLS:
+        yield None, f"there are {len(tools)} tools, and models choose badly among more than about {MAX_TOOLS}"
 
 
 def duplicate_name(tools: list[Json]) -> Iterator[tuple[str | None, str]]:
@@ -194,36 +212,40 @@ def duplicate_name(tools: list[Json]) -> Iterator[tuple[str | None, str]]:
             yield name, f"{count} tools have this name"
 
 
-def _each(rule: Callable[[Json], Iterator[str]]) -> Callable[[list[Json]], Iterator[tuple[str | None, str]]]:
+def _per_tool(rule: Callable[[Json], Iterator[str]]) -> Callable[[list[Json]], Iterator[tuple[str | None, str]]]:
+    """Turn a rule for one tool into a rule for the whole catalogue."""
     return lambda tools: ((str(tool["name"]), found) for tool in tools for found in rule(tool))
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A check of the catalogue and its remedy. `find` yields a tool's name, or None for all, and a message."""
+
     find: Callable[[list[Json]], Iterator[tuple[str | None, str]]]
     remedy: str
 
 
 RULES = {
     "too-many-tools": Rule(too_many_tools, "Show only what the task needs, with the allowlist or a facade."),
-    "mode-switch": Rule(_each(mode_switch), "Make one tool or facade action for each operation that you need."),
+    "mode-switch": Rule(_per_tool(mode_switch), "Make one tool or facade action for each operation that you need."),
     "reads-and-changes": Rule(
-        _each(reads_and_changes), "Split it, so that the read needs no confirmation and can be retried."
+        _per_tool(reads_and_changes), "Split it, so that the read needs no confirmation and can be retried."
     ),
     "many-required": Rule(
-        _each(many_required), "Fix what never varies with a guard rule, or look it up in a facade action."
+        _per_tool(many_required), "Fix what never varies with a guard rule, or look it up in a facade action."
     ),
     "long-description": Rule(
-        _each(long_description), "Say one thing: split the tool, or replace the text in [annotate.descriptions]."
+        _per_tool(long_description), "Say one thing: split the tool, or replace the text in [annotate.descriptions]."
     ),
     "unenforced-limit": Rule(
-        _each(unenforced_limit), "Put the limit into the schema, on the server or with a guard rule."
+        _per_tool(unenforced_limit), "Put the limit into the schema, on the server or with a guard rule."
     ),
     "missing-annotations": Rule(
-        _each(missing_annotations), "Set readOnlyHint on the server, or read_only and destructive in [annotate]."
+        _per_tool(missing_annotations), "Set readOnlyHint on the server, or read_only and destructive in [annotate]."
     ),
     "bad-name": Rule(
-        _each(bad_name), "Hosts take 64 of A-Za-z0-9_-, their own prefix included. Rename it, or wrap it in an action."
+        _per_tool(bad_name),
+        "Hosts take 64 of A-Za-z0-9_-, their own prefix included. Rename it, or wrap it in an action.",
     ),
     "duplicate-name": Rule(duplicate_name, "Some hosts reject the whole list. Rename one."),
 }

@@ -1,4 +1,7 @@
-"""Finds the secrets in settings as they are written, with no bridge running. In doubt, a value is one."""
+"""Finds and replaces the secrets in settings as they are written, with no bridge running.
+
+A value that may be a secret is treated as one.
+"""
 
 import argparse
 import re
@@ -10,8 +13,8 @@ from mcp_footbridge.commands import Setup
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
-Hide = Callable[[str, str], str]
-"""From what a secret is called and its value, to the text that stands in its place."""
+Replacer = Callable[[str, str], str]
+"""A function that takes a secret's name and value, and returns the text to show in its place."""
 
 _SECRET_NAME = re.compile(
     r"(auth|authorization|bearer|cookie|credentials?|key|passphrase|passwd|password|secret|token|\bpass|\bpat|\bpwd)$",
@@ -24,7 +27,7 @@ _URL = re.compile(
     r"(?P<scheme>[\w+.:-]+://|\$\{\w+\})(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)"
 )
 _HOST = re.compile(r"([\w.${}-]*|\[.*\])(:(\d+|\$\{\w+\}))?")
-_ANOTHER = re.compile(r"""(?<==)[^\s;,&"]{4,}|(?<=:)[^\s/:@]+(?=@)|(?=[\w+-]*\d)[\w+-]{8,}""")
+_SECRET_BESIDE_REFERENCE = re.compile(r"""(?<==)[^\s;,&"]{4,}|(?<=:)[^\s/:@]+(?=@)|(?=[\w+-]*\d)[\w+-]{8,}""")
 _CREDENTIAL_TABLES = ("headers", "env", "arguments")
 
 
@@ -32,92 +35,120 @@ def _is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name.replace("_", "-")) is not None
 
 
-def _secret(name: str, text: str, hide: Hide) -> str:
-    """A value that is secret throughout, but for its scheme and its references."""
-    if _HARMLESS.fullmatch(text) and not (text and _is_secret_name(name)):
+def _redact_secret(name: str, text: str, replace: Replacer) -> str:
+    """Replace a value that is known to be secret. A scheme such as Bearer and any `${NAME}` references stay."""
+    if not text or (_HARMLESS.fullmatch(text) and not _is_secret_name(name)):
         return text
-    scheme = found[0] if (found := _SCHEME.match(text)) else ""
+    found = _SCHEME.match(text)
+    scheme = found[0] if found else ""
     parts = re.split(r"(\$\{\w+\})", text.removeprefix(scheme))
-    if len(parts) > 1:  # the user has set the secret apart, so only what looks like another is taken for one
-        parts[::2] = [_ANOTHER.sub(lambda word: hide(name, word[0]), part) for part in parts[::2]]
+    if len(parts) > 1:
+        # The secret is in a reference. The text around it is replaced only where it looks like a second secret.
+        parts[::2] = [_SECRET_BESIDE_REFERENCE.sub(lambda word: replace(name, word[0]), part) for part in parts[::2]]
         return scheme + "".join(parts)
-    return scheme + hide(name, parts[0])
+    return scheme + replace(name, parts[0])
 
 
-def _url(url: re.Match[str], hide: Hide) -> str:
+def _redact_url(url: re.Match[str], replace: Replacer) -> str:
+    """Replace a URL's password, the values in its query and fragment, and the path segments that look like keys."""
+
     def segment(text: str) -> str:
-        is_key = _KEY_LIKE.search(text) or (len(text) >= 16 and re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]", text))
-        return _secret("key", text, hide) if is_key else text
+        looks_random = len(text) >= 16 and re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]", text)
+        return _redact_secret("key", text, replace) if looks_random or _KEY_LIKE.search(text) else text
 
     def parameter(pair: re.Match[str]) -> str:
-        return (pair[1] or "") + _secret((pair[1] or "key=")[:-1], pair[2], hide)
+        name, value = pair.groups()
+        if name is None:
+            return _redact_secret("key", value, replace)
+        return f"{name}={_redact_secret(name, value, replace)}"
 
-    if not _HOST.fullmatch(url["host"]):  # as when a password holds a slash
-        return hide("url", url[0])
+    if not _HOST.fullmatch(url["host"]):  # The URL is malformed, perhaps by a slash in its password.
+        return replace("url", url[0])
     user = ""
     if url["user"]:
         name, colon, password = url["user"].partition(":")
-        user = (f"{segment(name)}:" if colon else "") + _secret("password", password if colon else name, hide) + "@"
+        if colon:
+            user = f"{segment(name)}:{_redact_secret('password', password, replace)}@"
+        else:
+            user = f"{_redact_secret('password', name, replace)}@"
     path = "/".join(map(segment, url["path"].split("/")))
-    return url["scheme"] + user + url["host"] + path + re.sub(r"(?<=[?&#])([^=&#]+=)?([^&#]*)", parameter, url["rest"])
+    rest = re.sub(r"(?<=[?&#])(?:([^=&#]+)=)?([^&#]*)", parameter, url["rest"])
+    return url["scheme"] + user + url["host"] + path + rest
 
 
-def _text(name: str, text: str, hide: Hide) -> str:
-    """A value that may hold a secret."""
-    if "://" in text and (url := _URL.fullmatch(text)):
-        return _url(url, hide)
+def _redact_text(name: str, text: str, replace: Replacer) -> str:
+    """Replace a value if its name or its form suggests a secret. In a URL, only the secret parts are replaced."""
+    url = _URL.fullmatch(text) if "://" in text else None
+    if url:
+        return _redact_url(url, replace)
     is_key = _KEY_LIKE.search(text) and re.fullmatch(r"[\w.+=-]+", text)
-    return _secret(name or "key", text, hide) if _is_secret_name(name) or _SCHEME.match(text) or is_key else text
+    if is_key or _is_secret_name(name) or _SCHEME.match(text):
+        return _redact_secret(name or "key", text, replace)
+    return text
 
 
-def _argument(name: str, word: str, hide: Hide) -> str:
+def _redact_argument(name: str, word: str, replace: Replacer) -> str:
+    """Replace the secrets in one argument of a command. `name` is the flag before it, if there is one."""
     if _is_secret_name(name):
-        return _secret(name, word, hide)
-    if pair := re.fullmatch(r"(-*([\w.-]+)(?:=|: ?)(?!//))(.+)", word, re.DOTALL):  # --key=x, KEY=x, Header: x
-        return pair[1] + _argument(pair[2], pair[3], hide)
+        return _redact_secret(name, word, replace)
+    # This matches `--key=x`, `KEY=x` and `Header: x`.
+    pair = re.fullmatch(r"(-*([\w.-]+)(?:=|: ?)(?!//))(.+)", word, re.DOTALL)
+    if pair:
+        return pair[1] + _redact_argument(pair[2], pair[3], replace)
 
-    def within(found: re.Match[str]) -> str:
-        return found[1] + _secret(found[2], found[3], hide) if _is_secret_name(found[2]) else found[0]
+    def named_value(found: re.Match[str]) -> str:
+        return found[1] + _redact_secret(found[2], found[3], replace) if _is_secret_name(found[2]) else found[0]
 
-    if re.search(r"[\s{;]", word) and not _SCHEME.match(word):  # a line for a shell, JSON, or a connection string
-        word = re.sub(r"""\w+://[^\s"']+""", lambda url: _text("", url[0], hide), word)
-        return re.sub(r"""(-*([\w-]+)(?:"?[=:] ?|(?<=[a-z]) (?!-))["']?)(?=\S)((?:Bearer )?[^\s"';,]+)""", within, word)
-    return _text(name, word, hide)
+    if re.search(r"[\s{;]", word) and not _SCHEME.match(word):
+        # The argument is a shell command, JSON or a connection string, so it may hold several named values.
+        word = re.sub(r"""\w+://[^\s"']+""", lambda url: _redact_text("", url[0], replace), word)
+        return re.sub(
+            r"""(-*([\w-]+)(?:"?[=:] ?|(?<=[a-z]) (?!-))["']?)(?=\S)((?:Bearer )?[^\s"';,]+)""", named_value, word
+        )
+    return _redact_text(name, word, replace)
 
 
-def in_command(words: Sequence[str], hide: Hide) -> list[str]:
+def redact_command(words: Sequence[str], replace: Replacer) -> list[str]:
+    """Return a command with the secrets among its arguments replaced."""
     shown = list(words[:1])
     for before, word in pairwise(words):
-        flag = before.lstrip("-") if re.fullmatch(r"--?[\w-]+", before) and not word.startswith("--") else ""
-        shown.append(_argument(flag, word, hide))
+        is_flags_value = re.fullmatch(r"--?[\w-]+", before) and not word.startswith("--")
+        flag = before.lstrip("-") if is_flags_value else ""
+        shown.append(_redact_argument(flag, word, replace))
     return shown
 
 
-def in_setting(path: Sequence[str], value: Any, hide: Hide, *, private: bool) -> Any:
-    """The value at this path of keys, the first of which is a setting's. A `private` one is kept out of `repr`."""
+def redact_setting(path: Sequence[str], value: Any, replace: Replacer, *, private: bool) -> Any:
+    """Return a setting's value with its secrets replaced.
+
+    `path` is the setting's key, followed by the keys that lead to `value` within it. `private` says that the setting
+    is declared with `repr=False`, so that its values count as secrets whatever they look like.
+    """
     name = path[-1]
-    if path[0] == "upstreams":  # whole tables in one value
+    if path[0] == "upstreams":  # This setting holds whole tables, and only some of them are private.
         private = any(key in _CREDENTIAL_TABLES for key in path[2:])
     if isinstance(value, dict):
-        # A header's name with a colon or a space in it may be the whole line.
-        keys = [hide(name, key) if private and re.search(r"[:=\s]", key) else key for key in value]
+        # A key with a colon or a space in it may be a whole header line, secret included.
+        keys = [replace(name, key) if private and re.search(r"[:=\s]", key) else key for key in value]
         return {
-            key: in_setting([*path, key], item, hide, private=private)
+            key: redact_setting([*path, key], item, replace, private=private)
             for key, item in zip(keys, value.values(), strict=True)
         }
     if isinstance(value, list):
         if name in ("command", "upstream_command") and all(isinstance(word, str) for word in value):
-            return in_command(value, hide)
-        return [in_setting(path, item, hide, private=private) for item in value]
+            return redact_command(value, replace)
+        return [redact_setting(path, item, replace, private=private) for item in value]
     if not isinstance(value, str):
         return value
-    if name.endswith("url") and (len(path) == 1 or not private) and (url := _URL.fullmatch(value)):
-        return _url(url, hide)
-    return _secret(name, value, hide) if private else _text(name, value, hide)
+    is_address = name.endswith("url") and (len(path) == 1 or not private)
+    url = _URL.fullmatch(value) if is_address else None
+    if url:
+        return _redact_url(url, replace)
+    return _redact_secret(name, value, replace) if private else _redact_text(name, value, replace)
 
 
-def careful_setup(options: argparse.Namespace) -> Setup:
-    """One that also masks the secrets among a local server's arguments, which a failing server likes to quote."""
+def load_setup(options: argparse.Namespace) -> Setup:
+    """Read the settings, and register the secrets among local servers' arguments, which a failing server may quote."""
     setup = Setup(options)
 
     def register(name: str, value: str) -> str:
@@ -126,6 +157,7 @@ def careful_setup(options: argparse.Namespace) -> Setup:
 
     for settings in setup.settings.values():
         for key in ("upstream_command", "command"):
-            if isinstance(words := getattr(settings, key, None), list):
-                in_command(words, register)
+            words = getattr(settings, key, None)
+            if isinstance(words, list):
+                redact_command(words, register)
     return setup

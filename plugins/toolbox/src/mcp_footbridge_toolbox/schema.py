@@ -1,4 +1,4 @@
-"""`mcp-footbridge schema`: the settings file as a JSON Schema, for an editor to complete and check."""
+"""`mcp-footbridge schema` prints a JSON Schema of the settings file, with which an editor completes and checks it."""
 
 import ast
 import inspect
@@ -6,7 +6,7 @@ import textwrap
 from itertools import pairwise
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue, models_json_schema
 
 from mcp_footbridge import Json, Plugin
 from mcp_footbridge.commands import Parser, Setup
@@ -17,13 +17,16 @@ _UPSTREAM_NAME = "^[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*$"
 
 
 def _docstrings(model: type) -> dict[str, str]:
-    """Those below its attributes. pydantic could collect them, but would read every source file at each start."""
+    """Return the docstrings of a model's attributes, by name.
+
+    pydantic could collect them, but it would then read every source file at each start.
+    """
     found = {}
     for owner in (one for one in reversed(model.__mro__) if not one.__module__.startswith("pydantic")):
         try:
             source = ast.parse(textwrap.dedent(inspect.getsource(owner)))
         except (OSError, TypeError, SyntaxError):
-            continue  # installed without its source
+            continue  # The class was installed without its source.
         for pair in pairwise(getattr(source.body[0], "body", ())):
             match pair:
                 case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
@@ -31,8 +34,8 @@ def _docstrings(model: type) -> dict[str, str]:
     return found
 
 
-class _ForToml(GenerateJsonSchema):
-    """TOML has no null."""
+class _TomlSchemaGenerator(GenerateJsonSchema):
+    """Generates a schema without null, which TOML lacks, and with the attributes' docstrings as descriptions."""
 
     def nullable_schema(self, schema: Any) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -52,32 +55,40 @@ class _ForToml(GenerateJsonSchema):
 
 
 def _purpose(kind: type[Plugin]) -> str:
+    """Return the first paragraph of the plugin's docstring, or else of its module's."""
     text = kind.__doc__ or getattr(inspect.getmodule(kind), "__doc__", None) or ""
     return " ".join(text.partition("\n\n")[0].split())
 
 
-def _closed(properties: Json, **more: Any) -> Json:
+def _closed_object(properties: Json, **more: Any) -> Json:
+    """Return the schema of an object that may have no other keys than these."""
     return {"type": "object", "properties": properties, "additionalProperties": False, **more}
 
 
 def settings_schema() -> Json:
     plugins, declared = Setup.installed(), Setup.declared()
-    models = [(model, "validation") for model in dict.fromkeys(declared.values())]
-    references, shared = models_json_schema(models, ref_template="#/definitions/{model}", schema_generator=_ForToml)  # type: ignore[arg-type]
-    own = {name: references[model, "validation"]["$ref"].rpartition("/")[2] for name, model in declared.items()}
+    mode: JsonSchemaMode = "validation"
+    models = [(model, mode) for model in dict.fromkeys(declared.values())]
+    references, shared = models_json_schema(
+        models, ref_template="#/definitions/{model}", schema_generator=_TomlSchemaGenerator
+    )
+    own = {name: references[model, mode]["$ref"].rpartition("/")[2] for name, model in declared.items()}
     tables = {name: shared["$defs"][definition] for name, definition in own.items()}
 
     # No key of a plugin's is required, since a variable can give it.
-    layers = {
-        name: _closed(tables[name]["properties"], description=_purpose(kind))
+    plugin_tables = {
+        name: _closed_object(tables[name]["properties"], description=_purpose(kind))
         for name, kind in plugins.items()
         if kind.stage != "serve"
     }
-    each_upstreams = {name: layers[name] for name in layers if plugins[name].stage in ("connect", "describe")}
+    per_upstream = {
+        name: plugin_tables[name] for name in plugin_tables if plugins[name].stage in ("connect", "describe")
+    }
+    # Each kind of upstream is selected by one key: `url`, `command`, or the name of a `serve` plugin.
     kinds = {key: {key: field} for key, field in tables["upstreams"]["properties"].items()}
-    kinds |= {name: tables[name]["properties"] for name in plugins if name not in layers}
+    kinds |= {name: tables[name]["properties"] for name in plugins if name not in plugin_tables}
     upstream = [
-        _closed({**keys, **each_upstreams}, required=sorted({name, *tables.get(name, {}).get("required", ())}))
+        _closed_object({**keys, **per_upstream}, required=sorted({name, *tables.get(name, {}).get("required", ())}))
         for name, keys in kinds.items()
     ]
 
@@ -86,9 +97,9 @@ def settings_schema() -> Json:
     core["upstreams"] |= {"propertyNames": {"pattern": _UPSTREAM_NAME}, "additionalProperties": {"anyOf": upstream}}
     version = {"description": "The version of this file's format.", "enum": [1]}
     return {
-        "$schema": "http://json-schema.org/draft-07/schema#",  # the latest that all editors read
+        "$schema": "http://json-schema.org/draft-07/schema#",  # This is the latest draft that all editors read.
         "title": "The settings of mcp-footbridge",
-        **_closed({"version": version, **core, **layers}),
+        **_closed_object({"version": version, **core, **plugin_tables}),
         "definitions": {name: one for name, one in shared["$defs"].items() if name not in own.values()},
     }
 

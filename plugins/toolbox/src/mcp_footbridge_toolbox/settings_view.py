@@ -1,4 +1,4 @@
-"""The settings in force as rows, each with its source, and with no secret."""
+"""Lists the settings in force for `check`, each with its source and with its secrets masked."""
 
 import json
 import re
@@ -8,24 +8,25 @@ from typing import Any
 from mcp_footbridge import Json, Settings, Source
 from mcp_footbridge.commands import Setup
 
-from .redact import in_setting
+from .redact import redact_setting
 
 
 def _where(source: Source) -> str:
     return "the command line" if source.kind == "flag" else source.name.partition(" in ")[2] or source.name
 
 
-def _dotted(table: str, path: list[str]) -> str:
+def _dotted_name(table: str, path: list[str]) -> str:
     keys = [key if re.fullmatch(r"[\w-]+", key) else json.dumps(key) for key in path]
     return ".".join([table, *keys] if table else keys)
 
 
-def _parts(settings: Settings, kinds: Collection[str]) -> Iterator[tuple[list[str], Any]]:
-    """A table's entries come one by one, as each may have another source."""
+def _masked_values(settings: Settings, plugin_names: Collection[str]) -> Iterator[tuple[list[str], Any]]:
+    """Yield each setting's path and masked value. A table is split up, since its entries may differ in source."""
     given = settings.model_dump(mode="json", exclude_unset=True)
     for key, written in (settings.model_dump(mode="json") | given).items():
-        private = not type(settings).model_fields[key].repr and key not in kinds  # a kind's own key is an address
-        value = in_setting([key], written, lambda *_: "[masked]", private=private)
+        # A key that is named after its plugin, such as `openapi`, holds an address. Only parts of that are secret.
+        private = not type(settings).model_fields[key].repr and key not in plugin_names
+        value = redact_setting([key], written, lambda *_: "[masked]", private=private)
         if value and isinstance(value, dict):
             yield from (([key, name], item) for name, item in value.items())
         else:
@@ -33,12 +34,14 @@ def _parts(settings: Settings, kinds: Collection[str]) -> Iterator[tuple[list[st
 
 
 def rows(setup: Setup) -> list[Json]:
-    found, kinds = [], Setup.installed()
+    """Return one row for each setting, with its name, its value and where it came from."""
+    found, plugin_names = [], Setup.installed()
     for table, settings in setup.settings.items():
-        for path, value in _parts(settings, kinds):
-            if table or path[0] != "upstreams":  # each of which has tables of its own
-                source = settings.source(*path)
-                found.append(
-                    {"name": _dotted(table, path), "value": value, "source": source.kind, "from": _where(source)}
-                )
+        for path, value in _masked_values(settings, plugin_names):
+            if not table and path[0] == "upstreams":
+                continue  # Each upstream is listed through its own tables.
+            source = settings.source(*path)
+            found.append(
+                {"name": _dotted_name(table, path), "value": value, "source": source.kind, "from": _where(source)}
+            )
     return found

@@ -1,4 +1,4 @@
-"""What the commands share in talking to a person. Data goes to stdout, and remarks to stderr."""
+"""Terminal output that the commands share. Data goes to stdout, and remarks go to stderr."""
 
 import difflib
 import json
@@ -12,13 +12,22 @@ from typing import Any
 from mcp_footbridge.commands import printable
 
 STDERR = sys.stderr
-"""The real one. The log's stand-in for it writes late, and denies being a terminal. This one masks nothing."""
+"""The process's real stderr, which masks no secrets.
+
+The log later replaces `sys.stderr` with a stream that writes with a delay and is never a terminal.
+"""
 
 
 def width() -> int:
-    """What goes through a pipe, as to a pager, most often ends up in the terminal of stderr."""
-    beside = os.get_terminal_size(STDERR.fileno()).columns if STDERR.isatty() else 0
-    return max(30, shutil.get_terminal_size((beside or 120, 24)).columns)
+    """Return the number of columns that output may fill."""
+    # Output that is piped, to a pager for example, usually ends up in the same terminal as stderr.
+    stderr_columns = os.get_terminal_size(STDERR.fileno()).columns if STDERR.isatty() else 0
+    return max(30, shutil.get_terminal_size((stderr_columns or 120, 24)).columns)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 tool" or "2 tools"."""
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def one_line(text: Any) -> str:
@@ -30,7 +39,11 @@ def clipped(line: str, room: int) -> str:
 
 
 def wrapped(text: str, head: str = "", indent: int | None = None) -> str:
-    """Beside `head`, and below it by its width or by `indent`. Paths and URLs stay whole, so they can be copied."""
+    """Wrap text to the terminal's width, starting it on the same line as `head`.
+
+    Further lines are indented by `indent`, or else by the width of `head`. Paths and URLs are never broken, so that
+    they can be copied.
+    """
     hanging = " " * (len(head) if indent is None else indent)
     wrapper = textwrap.TextWrapper(width(), head, hanging, break_long_words=False, break_on_hyphens=False)
     lines = []
@@ -41,6 +54,7 @@ def wrapped(text: str, head: str = "", indent: int | None = None) -> str:
 
 
 def note(text: str) -> None:
+    """Print a remark to stderr, after whatever has been written to stdout."""
     sys.stdout.flush()
     print(wrapped(text), file=STDERR, flush=True)
 
@@ -53,9 +67,3 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_case = {one.lower(): one for one in known}
     close = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.5)
     return f" Did you mean {by_case[close[0]]}?" if close else ""
-
-
-def table(value: Any, key: str) -> dict[str, Any]:
-    """A member that should be an object. A server may send anything."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}

@@ -1,4 +1,4 @@
-"""`mcp-footbridge tools`: the catalogue as the model gets it, and what it costs."""
+"""`mcp-footbridge tools` lists the catalogue as the model gets it, and says what it costs."""
 
 import argparse
 import glob
@@ -10,31 +10,36 @@ from typing import Any
 from mcp_footbridge import BridgeError, Json, is_read_only, matches
 from mcp_footbridge.commands import Client, Parser, Setup, print_table
 
-from .cost import in_words, size, tokens
-from .redact import careful_setup
-from .terminal import clipped, did_you_mean, note, one_line, print_json, table, width, wrapped
+from .cost import cost_as_json, cost_as_text, size, tokens
+from .json_values import list_at, object_at
+from .redact import load_setup
+from .terminal import clipped, did_you_mean, note, one_line, print_json, width, wrapped
 
 _HINTS = {"destructiveHint": "destructive", "idempotentHint": "idempotent", "openWorldHint": "open-world"}
 _LIMITS = ("default", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern", "format")
-_DEEPEST = 3
+_MAX_DEPTH = 3
 
 
 def _hints(tool: Json) -> str:
-    given = table(tool, "annotations")
+    given = object_at(tool, "annotations")
     words = [word for key, word in _HINTS.items() if given.get(key) is True]
-    if is_read_only(tool):  # for which the other two say nothing
-        return ", ".join(["read-only", *(word for word in words if word == "open-world")])
-    return ", ".join(["writes"] * (given.get("readOnlyHint") is False and "destructive" not in words) + words) or "-"
+    if is_read_only(tool):  # The hints destructive and idempotent mean nothing for a tool that only reads.
+        return "read-only, open-world" if "open-world" in words else "read-only"
+    if given.get("readOnlyHint") is False and "destructive" not in words:
+        words.insert(0, "writes")
+    return ", ".join(words) or "-"
 
 
-def _cost(tools: list[Json]) -> Json:
-    return {"tools": len(tools), "bytes": size(tools), "tokens": tokens(size(tools))}
+def _cost_and_hints(tool: Json) -> str:
+    return f"{tokens(size([tool])):,} tokens, {_hints(tool)}".removesuffix(", -")
 
 
 def _print_list(tools: list[Json]) -> None:
     head = ["tool", "tokens", "annotations"]
     rows: list[list[Any]] = [[one_line(tool["name"]), tokens(size([tool])), _hints(tool)] for tool in tools]
-    room = width() - sum(max(len(str(cell)) for cell in column) + 2 for column in zip(head, *rows, strict=True))
+    room = width()
+    for column in zip(head, *rows, strict=True):
+        room -= max(len(str(cell)) for cell in column) + 2
     if room >= 20:
         head.append("description")
         for row, tool in zip(rows, tools, strict=True):
@@ -50,55 +55,65 @@ def _print_allowlist(tools: list[Json]) -> None:
     names = [quoted(tool["name"]) for tool in tools]
     print("[allowlist]\nallow = [")
     for name, tool in zip(names, tools, strict=True):
-        remark = f"{tokens(size([tool])):,} tokens, {_hints(tool)}".removesuffix(", -")
+        remark = _cost_and_hints(tool)
         print(f"  {name:<{max(map(len, names))}}  # {remark}")
     print("]")
 
 
-def _kind(field: Any) -> str:
+def _type_name(field: Any) -> str:
+    """Describe a parameter's type in a few words, such as `array of string` or `"a" | "b"`."""
     if not isinstance(field, dict):
         return "any"
-    if isinstance(options := field.get("enum", [field["const"]] if "const" in field else None), list):
+    options = field.get("enum")
+    if "enum" not in field and "const" in field:
+        options = [field["const"]]
+    if isinstance(options, list):
         return " | ".join(json.dumps(option, ensure_ascii=False) for option in options)
-    if isinstance(branches := field.get("anyOf", field.get("oneOf")), list):
-        return " | ".join(map(_kind, branches))
+    branches = field.get("anyOf", field.get("oneOf"))
+    if isinstance(branches, list):
+        return " | ".join(map(_type_name, branches))
     kind = field.get("type") or str(field.get("$ref", "any")).rpartition("/")[2]
     if kind == "array":
-        return f"array of {_kind(field.get('items'))}"
+        return f"array of {_type_name(field.get('items'))}"
     return " | ".join(map(str, kind)) if isinstance(kind, list) else str(kind)
 
 
 def _parameters(schema: Json, root: Json, depth: int = 1) -> Iterator[str]:
-    required = schema["required"] if isinstance(schema.get("required"), list) else []
-    for name in (fields := table(schema, "properties")):
-        field = _resolved(table(fields, name), root)
-        limits = [f"{key} {json.dumps(field[key], ensure_ascii=False)}" for key in _LIMITS if key in field]
-        facts = ", ".join([_kind(field), *["required"] * (name in required), *limits])
-        yield wrapped(one_line(f"{name}: {facts}"), "  " * depth, 2 * depth + 4)
+    """Yield the lines that describe each parameter, with nested parameters indented beneath it."""
+    fields = object_at(schema, "properties")
+    for name in fields:
+        field = _resolved(object_at(fields, name), root)
+        facts = [_type_name(field)]
+        if name in list_at(schema, "required"):
+            facts.append("required")
+        facts += [f"{key} {json.dumps(field[key], ensure_ascii=False)}" for key in _LIMITS if key in field]
+        yield wrapped(one_line(f"{name}: {', '.join(facts)}"), "  " * depth, 2 * depth + 4)
         if field.get("description"):
             yield wrapped(one_line(field["description"]), "  " * (depth + 2))
-        if depth < _DEEPEST:
-            yield from _parameters(_resolved(table(field, "items"), root) or field, root, depth + 1)
+        if depth < _MAX_DEPTH:
+            yield from _parameters(_resolved(object_at(field, "items"), root) or field, root, depth + 1)
 
 
 def _resolved(field: Json, root: Json) -> Json:
     target = root if str(field.get("$ref")).startswith("#/") else {}
     for key in str(field.get("$ref")).split("/")[1:]:
-        target = table(target, key)
+        target = object_at(target, key)
     return {**target, **field}
 
 
 def _print_details(tools: list[Json]) -> None:
     for tool in tools:
-        facts = f"{tokens(size([tool])):,} tokens, {_hints(tool)}".removesuffix(", -")
+        facts = _cost_and_hints(tool)
         print(wrapped(f"{one_line(tool['name'])} ({facts})", indent=2))
         if tool.get("description"):
             print(wrapped(str(tool["description"]).strip(), "  "))
-        schema = table(tool, "inputSchema")
-        print("", *(list(_parameters(schema, schema)) or ["  No parameters."]), "", sep="\n")
+        schema = object_at(tool, "inputSchema")
+        lines = list(_parameters(schema, schema)) or ["  No parameters."]
+        print("", *lines, "", sep="\n")
 
 
-def _chosen(tools: dict[str, Json], offered: dict[str, Json], globs: list[str]) -> list[Json]:
+def _matching(tools: dict[str, Json], offered: dict[str, Json], globs: list[str]) -> list[Json]:
+    """Return the tools that match the globs, or all if there are none. A glob that matches nothing is an error."""
     for one in globs:
         if not any(matches(name, [one]) for name in tools):
             if any(matches(name, [one]) for name in offered):
@@ -109,24 +124,26 @@ def _chosen(tools: dict[str, Json], offered: dict[str, Json], globs: list[str]) 
 
 def _summary(shown: list[Json], offered: list[Json]) -> str:
     if shown == offered:
-        return f"The model sees all that is offered: {in_words(shown)}."
+        return f"The model sees all that is offered: {cost_as_text(shown)}."
     share = f", or {size(shown) / size(offered):.0%} of what is offered" if offered else ""
-    return f"The model sees {in_words(shown)}{share}.\nUpstream there are {in_words(offered)}."
+    return f"The model sees {cost_as_text(shown)}{share}.\nUpstream there are {cost_as_text(offered)}."
 
 
 async def _show(setup: Setup, client: Client, options: argparse.Namespace) -> int:
     shown, offered = setup.mask(await client.tools()), setup.mask(await client.tools(raw=True))
-    tools = _chosen(offered if options.raw else shown, offered, options.globs)
+    tools = _matching(offered if options.raw else shown, offered, options.globs)
     if options.json:
         rows = [
             {"name": one["name"], "bytes": size([one]), "tokens": tokens(size([one])), "tool": one} for one in tools
         ]
-        print_json({"tools": rows, "model": _cost([*shown.values()]), "upstream": _cost([*offered.values()])})
+        print_json(
+            {"tools": rows, "model": cost_as_json([*shown.values()]), "upstream": cost_as_json([*offered.values()])}
+        )
     elif options.globs:
         _print_details(tools)
     elif options.raw:
         _print_allowlist(tools)
-        note(f"{in_words(tools)}. Paste this into the settings file, and keep the lines that the model needs.")
+        note(f"{cost_as_text(tools)}. Paste this into the settings file, and keep the lines that the model needs.")
     else:
         _print_list(tools)
         print("\n" + wrapped(_summary(tools, [*offered.values()])))
@@ -143,5 +160,5 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--raw", action="store_true", help="the upstream's own tools, ready to paste as an allowlist")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse(arguments)
-    setup = careful_setup(options)
+    setup = load_setup(options)
     return setup.run(lambda client: _show(setup, client, options))

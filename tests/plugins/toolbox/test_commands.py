@@ -1,4 +1,4 @@
-"""tools and call, as real processes. The other files of commands borrow `run`."""
+"""Tests `tools` and `call` as real processes. The tests of the other commands import the helpers from here."""
 
 import asyncio
 import json
@@ -37,7 +37,8 @@ async def run(*arguments, **options):
 
 
 def written(folder, settings):
-    (path := folder / "bridge.toml").write_text(settings, encoding="utf-8")
+    path = folder / "bridge.toml"
+    path.write_text(settings, encoding="utf-8")
     return "--config", path
 
 
@@ -182,7 +183,8 @@ async def test_a_call_fails_in_either_of_the_protocols_ways(upstream):
 
 
 async def test_a_long_answer_comes_as_its_first_page_or_whole(upstream):
-    upstream.add_tool("long", long := "word " * 500)
+    long = "word " * 500
+    upstream.add_tool("long", long)
     env = {"MCP_BRIDGE_TRUNCATE_MAX_CHARS": "400"}
     commands = (["long"], ["long", "--whole"], ["echo", 'text=cursor="x"'])
     page, whole, short = await asyncio.gather(*(run("call", *one, upstream.url, env=env) for one in commands))

@@ -1,3 +1,5 @@
+"""Tests `ttl` against servers that end idle sessions and servers that keep them."""
+
 import asyncio
 import json
 import os
@@ -17,7 +19,8 @@ def expire_when_idle(upstream):
     used = {}
 
     async def serve(exchange):
-        if session := exchange.headers.get("mcp-session-id"):
+        session = exchange.headers.get("mcp-session-id")
+        if session:
             if time.monotonic() - used.get(session, float("inf")) > IDLE:
                 upstream.sessions.discard(session)
             used[session] = time.monotonic()
@@ -33,7 +36,7 @@ async def test_a_known_limit_is_found_and_the_sessions_are_closed(upstream):
     assert found["kept_seconds"] <= IDLE <= found["lost_seconds"]
     assert found["answer"] == {"status": 404, "body": "Session not found", "error": None}
     assert done.status == 0 and found["reinit_knows"] and not upstream.sessions and not upstream.calls
-    assert len(upstream.seen("GET")) >= 12 and not upstream.seen("ping")  # each idled as it would for a host
+    assert len(upstream.seen("GET")) >= 12 and not upstream.seen("ping")  # Each idled as it would for a host.
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,8 @@ async def test_a_named_upstream_without_sessions(tmp_path):
 
 
 async def test_server_everything_keeps_its_sessions():
-    env = {**os.environ, "PORT": str(port := free_port())}
+    port = free_port()
+    env = {**os.environ, "PORT": str(port)}
     quiet = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.DEVNULL)
     server = await asyncio.create_subprocess_exec(*node_server("server-everything"), "streamableHttp", env=env, **quiet)
     try:

@@ -1,4 +1,4 @@
-"""check, and the masking that all commands share."""
+"""Tests `check`, and the masking that all commands share."""
 
 import asyncio
 import json

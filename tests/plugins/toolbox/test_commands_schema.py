@@ -1,3 +1,5 @@
+"""Tests that `schema` accepts valid settings files and rejects wrong ones."""
+
 import json
 import re
 import tomllib
@@ -12,7 +14,8 @@ from support import ROOT, install_plugin
 
 @pytest.fixture(scope="module")
 def problems():
-    jsonschema.Draft7Validator.check_schema(schema := settings_schema())
+    schema = settings_schema()
+    jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
     return lambda settings: [error.message for error in validator.iter_errors(tomllib.loads(settings))]
 

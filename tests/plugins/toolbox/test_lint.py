@@ -1,3 +1,5 @@
+"""Tests the rules of `lint`, on saved and on live catalogues."""
+
 import asyncio
 import json
 import subprocess
@@ -25,7 +27,8 @@ def choice(*options):
 @pytest.fixture
 def lint(tmp_path, capsys):
     def run(saved, *arguments, encoding="utf-8"):
-        (path := tmp_path / "tools.json").write_text(json.dumps(saved), encoding=encoding)
+        path = tmp_path / "tools.json"
+        path.write_text(json.dumps(saved), encoding=encoding)
         return main([str(path), *arguments]), capsys.readouterr().out
 
     return run
@@ -142,7 +145,8 @@ def test_bad_input_is_explained(tmp_path, content, more, why):
 
 @pytest.mark.parametrize(("settings", "faulty"), [("", ["write"]), ('[annotate]\ndestructive = ["write"]', [])])
 async def test_the_live_catalogue_is_judged_as_the_plugins_leave_it(upstream, tmp_path, settings, faulty):
-    (config := tmp_path / "bridge.toml").write_text(settings)
+    config = tmp_path / "bridge.toml"
+    config.write_text(settings)
     command = [sys.executable, "-m", "mcp_footbridge", "lint", upstream.url, "--json", "--config", str(config)]
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True)
     report = json.loads(done.stdout)

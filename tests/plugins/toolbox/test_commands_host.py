@@ -1,4 +1,4 @@
-"""Each entry is read as its host would read it, and then started."""
+"""Tests `host`. Each entry is read as its host would read it, and then started."""
 
 import json
 import os
@@ -11,14 +11,14 @@ import yaml
 from test_commands import run, written
 
 from mcp_footbridge.testing import spawn
-from mcp_footbridge_toolbox.redact import in_command, in_setting
+from mcp_footbridge_toolbox.redact import redact_command, redact_setting
 from support import TOKEN, node_server, said
 
 HOSTS = ["claude-code", "cursor", "vscode", "codex", "dsh"]
 
 
 def as_started(host, printed, environ):
-    """The command and the variables that the host makes of its entry."""
+    """Return the command and the variables that the host makes of its entry."""
 
     def filled(pattern):
         return json.loads(re.sub(pattern, lambda found: environ[found[1]], printed))
@@ -51,7 +51,8 @@ def as_started(host, printed, environ):
 
 @pytest.mark.parametrize("host", HOSTS)
 async def test_a_file_whose_secrets_are_not_set_yet(upstream, tmp_path, host):
-    (folder := tmp_path / "my 'файлы' #1").mkdir()
+    folder = tmp_path / "my 'файлы' #1"
+    folder.mkdir()
     written(folder, f'upstream_url = "{upstream.url}"\nsecrets_env.headers.Authorization = "Bearer ${{CRM_TOKEN}}"')
     env = {"MCP_BRIDGE_ALLOWED_TOOLS": 'echo,"a\\b": 1e3', "MCP_BRIDGE_AUDIT_PATH": "log", "PYTHONIOENCODING": "ascii"}
     done = await run("host", host, "--config", "bridge.toml", env=env, cwd=folder)
@@ -123,7 +124,7 @@ async def test_a_mistake_is_explained(words, why):
 )
 def test_secret_arguments_are_told_from_others(shown):
     words = ["server", *shown.split("|")]
-    assert in_command([re.sub(r"@(?!\w)", "opensesame", word) for word in words], lambda *_: "@") == words
+    assert redact_command([re.sub(r"@(?!\w)", "opensesame", word) for word in words], lambda *_: "@") == words
 
 
 @pytest.mark.parametrize(
@@ -145,4 +146,4 @@ def test_secret_arguments_are_told_from_others(shown):
     ],
 )
 def test_secrets_in_settings(key, value, shown):
-    assert in_setting([key], value, lambda *_: "*", private=True) == shown
+    assert redact_setting([key], value, lambda *_: "*", private=True) == shown
