@@ -1,11 +1,16 @@
-"""What is released keeps working. public_api.txt only ever grows: `python tests/test_public_api.py` adds to it."""
+"""Tests that what is released keeps working.
+
+public_api.txt has one line for each fact that a program may rely on: a name, a parameter's position, a default, a base
+class, and whether a function is async. It only ever grows, and `python tests/test_public_api.py` adds to it.
+"""
 
 import ast
 import dataclasses
 import inspect
+import sys
 import textwrap
-from pathlib import Path
-from typing import get_args
+from pathlib import Path, PurePath
+from typing import Protocol, get_args
 
 from pydantic import BaseModel
 
@@ -22,34 +27,80 @@ from mcp_footbridge._layers.hooks import NAMES
 RECORD = Path(__file__).with_name("public_api.txt")
 
 
+# The bridge creates these and hands them to a plugin or a test, so their constructors are not public.
+NOT_CONSTRUCTED = ("Client", "Exchange", "Host", "Layer", "Web")
+PYDANTIC_MEMBERS = {"model_config", "model_post_init"}
+
+
+def is_ours(value):
+    return getattr(value, "__module__", "").startswith("mcp_footbridge")
+
+
+def default_text(value):
+    """Write a default in a form that is the same in every process and on every system."""
+    if isinstance(value, PurePath):
+        return f"Path({value.as_posix()!r})"
+    if isinstance(value, tuple) and sys.executable in value:
+        return repr(value).replace(repr(sys.executable), "sys.executable")
+    if " at 0x" in repr(value):
+        return f"<{type(value).__name__}>"
+    return repr(value)
+
+
 def signature(name, function):
+    """Yield the lines for a function or a constructor."""
     yield name
+    if not inspect.isclass(function):
+        inner = inspect.unwrap(function)  # An async context manager wraps an async generator.
+        is_async = inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner)
+        # Both cases get a line, so that a change in either direction loses one.
+        yield f"{name} is async" if is_async else f"{name} is not async"
     for number, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.name not in ("self", "cls") and not parameter.name.startswith("_"):
-            yield f"{name}({'*' if parameter.kind is parameter.KEYWORD_ONLY else number}: {parameter.name})"
+        if parameter.name in ("self", "cls") or parameter.name.startswith("_"):
+            continue
+        position = "*" if parameter.kind is parameter.KEYWORD_ONLY else number
+        line = f"{name}({position}: {parameter.name})"
+        yield line
+        if parameter.default is not parameter.empty:
+            yield f"{line} = {default_text(parameter.default)}"
 
 
-def members(name, kind):
-    """Also those that `__init__` assigns."""
+def own_members(kind):
+    """Return the names that a class itself defines, including the attributes that its methods assign."""
     tree = ast.parse(textwrap.dedent(inspect.getsource(kind)))
     stored = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)]
     assigned = [node.attr for node in stored if ast.unparse(node.value) == "self"]
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    for member in {*vars(kind), *inspect.get_annotations(kind), *assigned, *fields} - {
-        "model_config",
-        "model_post_init",
-    }:
-        if not member.startswith("_"):
+    return {*vars(kind), *inspect.get_annotations(kind), *assigned, *fields} - PYDANTIC_MEMBERS
+
+
+def members(name, kind):
+    """Yield the lines for a class. What it inherits from a library is covered by the line for that base class."""
+    our_classes = [base for base in kind.__mro__ if is_ours(base)]
+    for base in our_classes:
+        for parent in base.__bases__:
+            is_public = parent.__name__ in mcp_footbridge.__all__ or not is_ours(parent)
+            if is_public and parent not in (object, Protocol):
+                yield f"{name} is a subclass of {parent.__name__}"
+        for member in own_members(base):
+            if member.startswith("_"):
+                continue
             value = getattr(kind, member, None)
-            yield from signature(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
-    if kind.__name__ not in ("Client", "Exchange", "Host", "Layer", "Web") and "__init__" in vars(kind):  # only given
+            if inspect.isfunction(value) or inspect.ismethod(value):
+                yield from signature(f"{name}.{member}", value)
+            else:
+                yield f"{name}.{member}"
+    if kind.__name__ not in NOT_CONSTRUCTED and any("__init__" in vars(base) for base in our_classes):
         yield from signature(name, kind)
 
 
 def keys(path, annotation):
+    """Yield the lines for the settings of a model, and of the models nested in it."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for key, field in annotation.model_fields.items():
             yield f"setting {path}{key}"
+            if not field.is_required():
+                yield f"setting {path}{key} = {default_text(field.get_default(call_default_factory=True))}"
             yield from keys(f"{path}{key}.", field.annotation)
     for inner in get_args(annotation):
         yield from keys(path, inner)
@@ -60,7 +111,7 @@ def public_api():
         for name in module.__all__:
             value, full = getattr(module, name), f"{module.__name__}.{name}"
             yield full
-            if getattr(value, "__module__", "").startswith("mcp_footbridge"):
+            if is_ours(value):
                 yield from members(full, value) if inspect.isclass(value) else signature(full, value)
     for name in NAMES:
         yield from signature(f"hook {name}", getattr(hookspecs, name))
