@@ -23,7 +23,8 @@ SERVERS = ROOT / "tests" / "servers"
 
 
 def python(*arguments: object) -> None:
-    if status := subprocess.call([PYTHON, *map(str, arguments)], cwd=ROOT):
+    status = subprocess.call([PYTHON, *map(str, arguments)], cwd=ROOT)
+    if status:
         sys.exit(status)
 
 
@@ -48,7 +49,9 @@ def demo() -> None:
 def test(*arguments: str) -> None:
     """The tests against real Node servers are skipped where there is no npm."""
     stamp, lock = SERVERS / "node_modules" / ".package-lock.json", SERVERS / "package-lock.json"
-    if (npm := shutil.which("npm")) and not (stamp.exists() and stamp.stat().st_mtime >= lock.stat().st_mtime):
+    npm = shutil.which("npm")
+    up_to_date = stamp.exists() and stamp.stat().st_mtime >= lock.stat().st_mtime
+    if npm and not up_to_date:
         subprocess.call([npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"], cwd=SERVERS)
     python("-m", "pytest", *(arguments or ("--numprocesses", "4")))
 
