@@ -1,16 +1,25 @@
-"""Puts a few business actions in front of many tools."""
+"""Puts a few business actions in front of many tools.
+
+An action is a tool that the settings define as a list of steps. A step calls a tool beneath the facade, or computes a
+value. A run is one execution of an action. `actions` compiles the settings, `dispatcher` lists the actions and starts
+their runs, and `run` carries out the steps.
+"""
 
 import logging
 
 from mcp_footbridge import Call, Command, Event, Json, Layer, Plugin, SettingsError, hook
 
+from . import notes
 from .settings import FacadeSettings
 
 
 class Facade(Plugin):
+    """The plugin. It passes each hook on to the `Dispatcher`, and does nothing if there are no actions."""
+
     stage = "compose"
+    hides_tools = True
     settings: FacadeSettings
-    commands = {"facade": Command("try an action, and show each step", f"{__name__}.trial:main")}
+    commands = {"facade": Command("try an action, and show each step", f"{__name__}.command:main")}
 
     def __init__(self, settings: FacadeSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
@@ -19,29 +28,32 @@ class Facade(Plugin):
                 raise SettingsError(f"{settings.source('expose')} would do nothing, as the facade has no actions.")
             self.unhook("on_list", "on_call", "on_event", "on_stop")
             return
-        from .front import Front  # Jinja is slow to import
+        from .dispatcher import Dispatcher  # This imports Jinja, which is slow.
 
-        self._front = Front(settings, layer, log)
+        self._dispatcher = Dispatcher(settings, layer, log)
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
-        shown, problems = self._front.listed(tools)
+        shown, problems = self._dispatcher.list_tools(tools)
         self.report(*problems)
         return shown
 
     @hook
     async def on_call(self, call: Call) -> Json | None:
-        action = self._front.by_name.get(call.name)
-        return await self._front.call(action, call) if action else None
+        action = self._dispatcher.actions_by_name.get(call.name)
+        return await self._dispatcher.call(action, call) if action else None
 
     @hook
     def on_event(self, event: Event) -> None:
-        if event.call.parent and (run := event.call.parent.notes.get("facade.run")):
-            if event.kind == "send":
-                run.sent()
-            elif event.kind == "retry":
-                run.retrying()
+        parent = event.call.parent
+        run = notes.get_run(parent) if parent else None
+        if run is None:
+            return
+        if event.kind == "send":
+            run.mark_sent()
+        elif event.kind == "retry":
+            run.check_retry()
 
     @hook
     def on_stop(self) -> None:
-        self._front.stop()
+        self._dispatcher.stop()

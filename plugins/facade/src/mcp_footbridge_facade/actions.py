@@ -1,11 +1,10 @@
-"""Actions, compiled and checked at the start, and how they are listed."""
+"""Compiles and checks the actions when the bridge starts, and describes them as tools."""
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, SettingsError, is_read_only
+from mcp_footbridge import Json, SettingsError, did_you_mean, is_read_only
 
 from .inputs import Input
 from .settings import ActionSettings, StepSettings
@@ -13,69 +12,83 @@ from .templates import GLOBALS, Template, TemplateError
 
 TOOL_NAME = re.compile(r"[\w.-]{1,128}")
 _RESERVED = {"input", "vars", "run", "item", "error", "true", "false", "none", "True", "False", "None", *GLOBALS}
-
-
-def offer(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f" Did you mean {close[0]}?" if close else ""
+_VALUE_STEP_KEYS = {"id", "value", "when", "for_each", "max_items", "expect", "otherwise"}
 
 
 class _Compiler:
-    """Knows which names a template may use at each place in an action."""
+    """Compiles the templates of one action. It tracks which names a template may use at each step."""
 
-    def __init__(self, name: str, settings: ActionSettings, given: Input, variables: Json) -> None:
+    def __init__(self, name: str, settings: ActionSettings, inputs: Input, variables: Json) -> None:
         self.where = f"The action {name}"
         self.all_steps = {step.id for step in settings.steps}
-        self.done: set[str] = set()
-        self.used: set[str] = set()
+        self.earlier_steps: set[str] = set()
+        self.used_names: set[str] = set()
         self._variables = variables
         self._members: dict[str, Iterable[str]] = {"vars": variables, "run": ["id"]}
-        if given.is_closed:
-            self._members["input"] = given.schema["properties"]
+        if inputs.is_closed:
+            self._members["input"] = inputs.schema["properties"]
 
-    def compile(self, key: str, source: Any, *own: str, expression: bool = False) -> Template:
+    def compile(self, key: str, source: Any, *extra_names: str, expression: bool = False) -> Template:
+        """Compile the setting `key`, which may also use `extra_names`. Raises `SettingsError`."""
         try:
             template = Template.expression(source) if expression else Template(source)
         except TemplateError as error:
             raise SettingsError(f"{self.where}: {key} is a bad template: {error}.") from None
-        known = {"input", "vars", "run", *own, *self.done, *GLOBALS, *(self._variables.keys() - self.all_steps)}
+        known = {
+            "input",
+            "vars",
+            "run",
+            *extra_names,
+            *self.earlier_steps,
+            *GLOBALS,
+            *(self._variables.keys() - self.all_steps),
+        }
         for name in sorted(template.names - template.assigned - known):
-            why = (
-                "a step that has not run by then."
-                if name in self.all_steps
-                else f"which is unknown.{offer(name, known)}"
-            )
-            raise SettingsError(f"{self.where}: {key} refers to {name}, {why}")
+            if name in self.all_steps:
+                raise SettingsError(f"{self.where}: {key} refers to {name}, a step that has not run by then.")
+            raise SettingsError(f"{self.where}: {key} refers to {name}, which is unknown.{did_you_mean(name, known)}")
         for name, member in sorted(template.members):
             if name in self._members and member not in self._members[name]:
-                hint = offer(member, self._members[name])
+                hint = did_you_mean(member, self._members[name])
                 raise SettingsError(f"{self.where}: {key} refers to {name}.{member}, which is not declared.{hint}")
-        self.used |= template.names
+        self.used_names |= template.names
         return template
 
-    def table(self, key: str, source: Any, *own: str) -> Template:
-        template = self.compile(key, source, *own)
-        if isinstance(source, str) and not template.is_lone:
+    def table(self, key: str, source: Any, *extra_names: str) -> Template:
+        """Compile a setting that must give a table."""
+        template = self.compile(key, source, *extra_names)
+        if isinstance(source, str) and not template.is_single_expression:
             raise SettingsError(f"{self.where}: {key} must be a table, or one {{{{ … }}}} that gives a table.")
         return template
 
-    def optional(self, key: str, source: Any, *own: str, expression: bool = False) -> Template | None:
-        return None if source is None else self.compile(key, source, *own, expression=expression)
+    def optional(self, key: str, source: Any, *extra_names: str, expression: bool = False) -> Template | None:
+        """Compile a setting that may be left out."""
+        return None if source is None else self.compile(key, source, *extra_names, expression=expression)
+
+
+class Undo(NamedTuple):
+    """The call that takes a step back."""
+
+    tool: str
+    arguments: Template
 
 
 class Step:
+    """One compiled step. It owns the step's templates, and knows which earlier steps they depend on."""
+
     def __init__(self, id: str, settings: StepSettings, compiler: _Compiler) -> None:
-        self.id, self.settings, self.tool = id, settings, settings.tool and settings.tool.strip()
-        if not id.isidentifier() or id in _RESERVED or id in compiler.done:
+        self.id, self.settings = id, settings
+        self.tool = settings.tool.strip() if settings.tool else None
+        if not id.isidentifier() or id in _RESERVED or id in compiler.earlier_steps:
             raise SettingsError(f"{compiler.where}: its id must be a name that is neither reserved nor used before.")
-        if bool(self.tool) == (settings.value is not None):
+        has_tool, has_value = bool(self.tool), settings.value is not None
+        if has_tool == has_value:
             raise SettingsError(f"{compiler.where}: it needs either tool or value.")
-        if not self.tool and (
-            extra := settings.model_fields_set - {"id", "value", "when", "for_each", "max_items", "expect", "otherwise"}
-        ):
-            raise SettingsError(f"{compiler.where}: {min(extra)} needs a tool.")
+        tool_keys = settings.model_fields_set - _VALUE_STEP_KEYS
+        if tool_keys and not has_tool:
+            raise SettingsError(f"{compiler.where}: {min(tool_keys)} needs a tool.")
         item = ["item"] if settings.for_each is not None else []
-        compiler.used = set()
+        compiler.used_names = set()
         self.for_each = compiler.optional("for_each", settings.for_each, expression=True)
         self.when = compiler.optional("when", settings.when, *item, expression=True)
         if self.tool:
@@ -84,15 +97,21 @@ class Step:
             self.body = compiler.compile("value", settings.value, *item)
         self.expect = compiler.optional("expect", settings.expect, id, *item, expression=True)
         self.otherwise = compiler.optional("otherwise", settings.otherwise, id, "error", *item)
-        undo = settings.undo
-        self.undo = (undo.tool.strip(), compiler.table("undo", undo.arguments, id, *item)) if undo else None
-        self.needs = compiler.used & compiler.done
+        self.undo: Undo | None = None
+        if settings.undo:
+            self.undo = Undo(settings.undo.tool.strip(), compiler.table("undo", settings.undo.arguments, id, *item))
+        self.dependencies = compiler.used_names & compiler.earlier_steps
 
-    def writes(self, tools: Mapping[str, Json]) -> bool:
-        return bool(self.tool) and (self.undo is not None or not is_read_only(tools.get(self.tool or "")))
+    def is_write(self, tools: Mapping[str, Json]) -> bool:
+        """Tell whether the step may change something, as it has an undo or its tool is not read-only."""
+        if not self.tool:
+            return False
+        return self.undo is not None or not is_read_only(tools.get(self.tool))
 
 
 class Action:
+    """One compiled action. It owns the input schema, the steps and the output template, and is shared by all runs."""
+
     def __init__(self, name: str, settings: ActionSettings, variables: Json) -> None:
         self.name, self.settings = name, settings
         try:
@@ -105,43 +124,43 @@ class Action:
         self.confirm = compiler.optional("confirm", settings.confirm)
         self.steps: list[Step] = []
         for number, step in enumerate(settings.steps, 1):
-            compiler.where = f"The action {name}, step {(id := step.id or f'step_{number}')}"
+            id = step.id or f"step_{number}"
+            compiler.where = f"The action {name}, step {id}"
             self.steps.append(Step(id, step, compiler))
-            compiler.done.add(id)
+            compiler.earlier_steps.add(id)
         compiler.where = f"The action {name}"
         output = settings.output.strip() if isinstance(settings.output, str) else settings.output
-        self.output = compiler.compile("output", "{{ " + self.steps[-1].id + " }}" if output is None else output)
-        self.tools = {step.tool for step in self.steps if step.tool} | {
-            step.undo[0] for step in self.steps if step.undo
-        }
+        if output is None:
+            output = "{{ " + self.steps[-1].id + " }}"
+        self.output = compiler.compile("output", output)
+        self.tools = {step.tool for step in self.steps if step.tool}
+        self.tools |= {step.undo.tool for step in self.steps if step.undo}
 
     def definitions(self, tools: Mapping[str, Json]) -> list[Json]:
-        """The action, and each of its old names."""
+        """Return a tool definition for the action, and one for each of its deprecated names."""
         settings = self.settings
         shared = {"inputSchema": self.input.schema, "annotations": self._annotations(tools)}
-        notice = settings.deprecated and _deprecation(settings.deprecated.strip())
-        own = {
-            "name": self.name,
-            "description": " ".join(filter(None, [notice, settings.description.strip()])),
-            **shared,
-        }
-        renamed = [{"name": old, "description": _deprecation(self.name), **shared} for old in settings.deprecated_names]
-        return [{**own, "title": settings.title} if settings.title else own, *renamed]
+        notice = _deprecation_notice(settings.deprecated.strip()) if settings.deprecated else ""
+        description = " ".join(filter(None, [notice, settings.description.strip()]))
+        current = {"name": self.name, "description": description, **shared}
+        if settings.title:
+            current["title"] = settings.title
+        renamed = _deprecation_notice(self.name)
+        return [current, *({"name": name, "description": renamed, **shared} for name in settings.deprecated_names)]
 
     def _annotations(self, tools: Mapping[str, Json]) -> Json:
-        given = [tools.get(step.tool or "", {}).get("annotations") for step in self.steps if step.writes(tools)]
-        writes = [hints if isinstance(hints, dict) else {} for hints in given]
-        destructive, idempotent = self.settings.destructive, self.settings.idempotent
-        return {
-            "readOnlyHint": not writes,
-            "destructiveHint": any(one.get("destructiveHint") is not False for one in writes)
-            if destructive is None
-            else destructive,
-            "idempotentHint": all(one.get("idempotentHint") is True for one in writes)
-            if idempotent is None
-            else idempotent,
-        }
+        """Derive the annotations from those of the tools that write, unless the settings give them."""
+        declared = [tools.get(step.tool or "", {}).get("annotations") for step in self.steps if step.is_write(tools)]
+        writes = [hints if isinstance(hints, dict) else {} for hints in declared]
+        destructive = self.settings.destructive
+        if destructive is None:
+            destructive = any(hints.get("destructiveHint") is not False for hints in writes)
+        idempotent = self.settings.idempotent
+        if idempotent is None:
+            idempotent = all(hints.get("idempotentHint") is True for hints in writes)
+        return {"readOnlyHint": not writes, "destructiveHint": destructive, "idempotentHint": idempotent}
 
 
-def _deprecation(successor: str) -> str:
+def _deprecation_notice(successor: str) -> str:
+    """Return the notice for `successor`, which is either a tool's name or a sentence."""
     return f"Deprecated: use {successor} instead." if TOOL_NAME.fullmatch(successor) else f"Deprecated: {successor}"

@@ -1,103 +1,121 @@
-"""An action's input: the schema that is listed is the one that is checked."""
+"""Builds an action's input schema, and checks arguments against it. The listed schema is the one that is checked."""
 
 import copy
 from collections.abc import Iterator
-from functools import reduce
-from typing import Any, cast
-from urllib.parse import unquote
+from typing import Any
 
-from mcp_footbridge import Json, Refusal, Schema
+from mcp_footbridge import Json, Refusal, Schema, resolve_ref, subschemas
 
-from .templates import Given
+from .templates import InputObject
 
-_BRANCHES = ("allOf", "anyOf", "oneOf")
-_OPEN = {"additionalProperties", "unevaluatedProperties"}
-
-
-def _parts(schema: Any, root: Json, *, certain: bool = False, depth: int = 0) -> Iterator[Json]:
-    """A schema and the others that describe the same value. With `certain`, only those that must apply to it."""
-    if not isinstance(schema, dict) or depth > 8:
-        return
-    yield schema
-    inner: list[Any] = []
-    if str(schema.get("$ref")).startswith("#"):
-        keys = [unquote(key).replace("~1", "/").replace("~0", "~") for key in schema["$ref"].split("/")[1:]]
-        inner.append(reduce(lambda node, key: node.get(key) if isinstance(node, dict) else None, keys, cast(Any, root)))
-    for keyword in _BRANCHES:
-        branches = [one for one in schema.get(keyword, ()) if one != {"type": "null"}]
-        inner += branches if keyword == "allOf" or not certain or len(branches) == 1 else []
-    for part in inner:
-        yield from _parts(part, root, certain=certain, depth=depth + 1)
+_BRANCH_KEYWORDS = ("allOf", "anyOf", "oneOf")
+_EXTRA_PROPERTY_KEYWORDS = {"additionalProperties", "unevaluatedProperties"}
+_NULL = {"type": "null"}
+_MAX_DEPTH = 8
 
 
-def _closed(schema: Any, root: Json, *, whole: bool = True) -> Any:
-    """Unknown properties are refused, wherever a value's properties are named and nothing says otherwise."""
+class Input:
+    """Owns an action's input schema and its validator. The constructor raises `ValueError` for a bad schema."""
+
+    def __init__(self, written: Json) -> None:
+        written = {"type": "object", "properties": {}, **written}
+        Schema(written)  # This rejects a malformed schema, so the code below can trust its shape.
+        self.schema: Json = _forbid_unknown_properties(written, written)
+        self._validator = Schema(self.schema, formats=True)
+        if self.schema["type"] != "object":
+            raise ValueError('its type must be "object"')
+        self.is_closed = self.schema.get("additionalProperties") is False
+        if self.is_closed:
+            for name in self.schema.get("required", ()):
+                if name not in self.schema["properties"]:
+                    raise ValueError(f"{name} is required, but is not among the properties")
+        self._check_defaults()
+
+    def _check_defaults(self) -> None:
+        all_optional = Schema({**self.schema, "required": []})
+        defaults = _with_defaults({}, [self.schema], self.schema)
+        for problem in all_optional.problems(defaults):
+            field = problem.partition(":")[0]
+            if field in defaults:
+                raise ValueError(f"the default of {problem}")
+
+    def check(self, arguments: Json) -> Json:
+        """Return the arguments with their defaults filled in. Raises `Refusal` if they do not fit the schema."""
+        filled: InputObject = _with_defaults(arguments, [self.schema], self.schema)
+        problems = self._validator.problems(filled)
+        if not problems:
+            return filled
+        message = f"Invalid arguments: {'. '.join(problems)}."
+        if filled.keys() - filled.declared:
+            message += f" The fields are: {', '.join(self.schema['properties'])}."
+        raise Refusal(f"{message} Nothing was done: correct them and call again.")
+
+
+def _forbid_unknown_properties(schema: Any, root: Json, *, is_complete: bool = True) -> Any:
+    """Return a copy that refuses unknown properties, wherever it names properties and says nothing of others.
+
+    A branch or a definition is not complete: it describes only a part of a value, so it is itself left open.
+    """
     if not isinstance(schema, dict):
         return schema
     closed = dict(schema)
     for keyword, value in schema.items():
-        if keyword in ("items", *_OPEN):
-            closed[keyword] = _closed(value, root)
-        elif keyword in ("prefixItems", *_BRANCHES):
-            closed[keyword] = [_closed(one, root, whole=keyword == "prefixItems") for one in value]
-        elif keyword in ("properties", "$defs", "definitions"):
-            closed[keyword] = {name: _closed(one, root, whole=keyword == "properties") for name, one in value.items()}
-    parts = list(_parts(schema, root))
-    if whole and any("properties" in part for part in parts) and not any(part.keys() & _OPEN for part in parts):
-        closed["unevaluatedProperties" if len(parts) > 1 or "if" in schema else "additionalProperties"] = False
+        if keyword in ("items", *_EXTRA_PROPERTY_KEYWORDS):
+            closed[keyword] = _forbid_unknown_properties(value, root)
+        elif keyword == "prefixItems":
+            closed[keyword] = [_forbid_unknown_properties(item, root) for item in value]
+        elif keyword in _BRANCH_KEYWORDS:
+            closed[keyword] = [_forbid_unknown_properties(branch, root, is_complete=False) for branch in value]
+        elif keyword == "properties":
+            closed[keyword] = {name: _forbid_unknown_properties(field, root) for name, field in value.items()}
+        elif keyword in ("$defs", "definitions"):
+            closed[keyword] = {
+                name: _forbid_unknown_properties(part, root, is_complete=False) for name, part in value.items()
+            }
+    parts = [part for part in subschemas(schema, root) if part != _NULL]
+    names_properties = any("properties" in part for part in parts)
+    mentions_others = any(part.keys() & _EXTRA_PROPERTY_KEYWORDS for part in parts)
+    if is_complete and names_properties and not mentions_others:
+        is_composed = len(parts) > 1 or "if" in schema
+        closed["unevaluatedProperties" if is_composed else "additionalProperties"] = False
     return closed
 
 
-def _filled(value: Any, schemas: list[Any], root: Json) -> Any:
-    """With the defaults, and with the objects knowing their optional keys."""
-    parts = [part for schema in schemas for part in _parts(schema, root, certain=True)]
+def _with_defaults(value: Any, schemas: list[Any], root: Json) -> Any:
+    """Return a copy of the value with the defaults filled in, and with each object as an `InputObject`."""
+    parts = [part for schema in schemas for part in _mandatory_subschemas(schema, root)]
     if isinstance(value, list):
-        return [_filled(item, [part.get("items") for part in parts], root) for item in value]
+        return [_with_defaults(item, [part.get("items") for part in parts], root) for item in value]
     if isinstance(value, float) and value.is_integer() and any(part.get("type") == "integer" for part in parts):
         return int(value)
     if not isinstance(value, dict):
         return value
     fields = [field for part in parts for field in part.get("properties", {}).items()]
-    defaults = {
-        name: copy.deepcopy(part["default"])
-        for name, field in fields
-        for part in reversed(list(_parts(field, root, certain=True)))
-        if "default" in part
-    }
-    given = Given()
+    defaults = {}
+    for name, field in fields:
+        candidates = [part["default"] for part in _mandatory_subschemas(field, root) if "default" in part]
+        if candidates:
+            defaults[name] = copy.deepcopy(candidates[0])
+    filled = InputObject()
     for name, item in {**defaults, **value}.items():
-        given[name] = _filled(item, [field for key, field in fields if key == name], root)
-    given.declared = frozenset(
-        name for schema in schemas for part in _parts(schema, root) for name in part.get("properties", {})
-    )
-    return given
+        filled[name] = _with_defaults(item, [field for key, field in fields if key == name], root)
+    possible_parts = [part for schema in schemas for part in subschemas(schema, root)]
+    filled.declared = frozenset(name for part in possible_parts for name in part.get("properties", {}))
+    return filled
 
 
-class Input:
-    """Raises `ValueError` for a bad schema."""
+def _mandatory_subschemas(schema: Any, root: Json, depth: int = 0) -> Iterator[Json]:
+    """Yield the schema and every other that a value must also fit, unless the value is null.
 
-    def __init__(self, written: Json) -> None:
-        Schema(written := {"type": "object", "properties": {}, **written})  # so that what follows can trust its shape
-        self.schema: Json = _closed(written, written)
-        self._validator = Schema(self.schema, formats=True)
-        if self.schema["type"] != "object":
-            raise ValueError('its type must be "object"')
-        self.is_closed = self.schema.get("additionalProperties") is False
-        for name in self.schema.get("required", ()) if self.is_closed else ():
-            if name not in self.schema["properties"]:
-                raise ValueError(f"{name} is required, but is not among the properties")
-        optional = Schema({**self.schema, "required": []})
-        defaults = _filled({}, [self.schema], self.schema)
-        if problems := [problem for problem in optional.problems(defaults) if problem.partition(":")[0] in defaults]:
-            raise ValueError(f"the default of {problems[0]}")
-
-    def check(self, arguments: Json) -> Json:
-        filled: Given = _filled(arguments, [self.schema], self.schema)
-        if problems := self._validator.problems(filled):
-            known = (
-                f" The fields are: {', '.join(self.schema['properties'])}." if filled.keys() - filled.declared else ""
-            )
-            raise Refusal(
-                f"Invalid arguments: {'. '.join(problems)}.{known} Nothing was done: correct them and call again."
-            )
-        return filled
+    Unlike `subschemas`, this follows a branch of `anyOf` or `oneOf` only if null is its sole alternative.
+    """
+    if not isinstance(schema, dict) or depth > _MAX_DEPTH:
+        return
+    yield schema
+    parts = [resolve_ref(root, schema["$ref"])] if "$ref" in schema else []
+    for keyword in _BRANCH_KEYWORDS:
+        branches = [branch for branch in schema.get(keyword, ()) if branch != _NULL]
+        if keyword == "allOf" or len(branches) == 1:
+            parts += branches
+    for part in parts:
+        yield from _mandatory_subschemas(part, root, depth + 1)

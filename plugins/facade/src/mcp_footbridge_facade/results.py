@@ -1,72 +1,65 @@
-"""A tool's result as a step's value."""
+"""Turns a tool's result, or the pages of a REST answer, into the value that templates see."""
 
 import json
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, result_text, result_value
 
-HTTP = "mcp-footbridge/http"
-
-
-def text_of(result: Json) -> str:
-    blocks = result.get("content")
-    holders = (
-        [block.get("resource", block) for block in blocks if isinstance(block, dict)]
-        if isinstance(blocks, list)
-        else []
-    )
-    return "\n".join(one["text"] for one in holders if isinstance(one, dict) and isinstance(one.get("text"), str))
+HTTP_META_KEY = "mcp-footbridge/http"
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(constant)
-
-
-def value_of(result: Json) -> Any:
-    if result.get("structuredContent") is not None:
-        return result["structuredContent"]
-    if http_of(result).get("empty"):
+def step_value(result: Json) -> Any:
+    """Return the result as JSON if it is JSON, and otherwise as text. An empty HTTP answer gives None."""
+    if result.get("structuredContent") is None and http_meta(result).get("empty"):
         return None
-    text = text_of(result)
-    try:
-        # A commit such as 12e34567 would read as infinity, which is no JSON.
-        value = json.loads(text, parse_constant=_refuse)
-        return text if value in (float("inf"), float("-inf")) else value
-    except (ValueError, RecursionError):
+    return result_value(result)
+
+
+def error_message(result: Json) -> str:
+    """Return what an error result says."""
+    text = result_text(result)
+    if text:
         return text
+    return json.dumps(result.get("structuredContent") or "it gave no reason", ensure_ascii=False)
 
 
-def words_of(result: Json) -> str:
-    """What a tool's error says."""
-    return text_of(result) or json.dumps(result.get("structuredContent") or "it gave no reason", ensure_ascii=False)
-
-
-def http_of(result: Json) -> Json:
-    """All that the facade knows of REST: `status`, `empty`, `more` and `next`."""
+def http_meta(result: Json) -> Json:
+    """Return what a REST upstream says of its answer. The facade reads `status`, `empty`, `more` and `next`."""
     meta = result.get("_meta")
-    return meta[HTTP] if isinstance(meta, dict) and isinstance(meta.get(HTTP), dict) else {}
+    if isinstance(meta, dict) and isinstance(meta.get(HTTP_META_KEY), dict):
+        http: Json = meta[HTTP_META_KEY]
+        return http
+    return {}
 
 
-class Items(list[Any]):
+class PagedList(list[Any]):
+    """A list that was joined from pages. `more` tells a template whether any pages were left."""
+
     more = False
 
 
-class Table(dict[str, Any]):
+class PagedTable(dict[str, Any]):
+    """A table that was joined from pages. `more` tells a template whether any pages were left."""
+
     more = False
 
 
-def joined(pages: list[Any], *, more: bool) -> Items | Table:
-    """Lists are joined, also those in a table, whose other keys are the last page's. Raises `ValueError`."""
+def join_pages(pages: list[Any], *, more: bool) -> PagedList | PagedTable:
+    """Join pages that are all lists or all tables, and raise `ValueError` for any others.
+
+    In tables, the lists under each key are concatenated. Any other key takes its value from the last page that has it.
+    """
     pages = [page for page in pages if page is not None]
-    whole: Items | Table
+    joined: PagedList | PagedTable
     if all(isinstance(page, list) for page in pages):
-        whole = Items(item for page in pages for item in page)
+        joined = PagedList(item for page in pages for item in page)
     elif all(isinstance(page, dict) for page in pages):
-        whole = Table(pair for page in pages for pair in page.items())
-        for key in whole:
-            if lists := [page[key] for page in pages if isinstance(page.get(key), list)]:
-                whole[key] = [item for part in lists for item in part]
+        joined = PagedTable(pair for page in pages for pair in page.items())
+        for key in joined:
+            lists = [page[key] for page in pages if isinstance(page.get(key), list)]
+            if lists:
+                joined[key] = [item for part in lists for item in part]
     else:
         raise ValueError("its pages are neither all lists nor all tables")
-    whole.more = more
-    return whole
+    joined.more = more
+    return joined

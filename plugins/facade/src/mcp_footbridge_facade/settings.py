@@ -1,4 +1,4 @@
-"""The facade as the user writes it."""
+"""Defines the settings in which the user writes the facade's actions."""
 
 from typing import Annotated
 
@@ -8,15 +8,21 @@ from mcp_footbridge import Settings
 
 
 class _Table(BaseModel):
+    """A table within the settings. An unknown key in it stops the start."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class UndoSettings(_Table):
+    """The keys of a step's `undo`."""
+
     tool: str
     arguments: dict[str, JsonValue] | str = {}
 
 
 class StepSettings(_Table):
+    """The keys of one step, which has either `tool` or `value`."""
+
     id: str | None = None
     """The name by which later templates reach the step's result."""
     tool: str | None = None
@@ -36,19 +42,21 @@ class StepSettings(_Table):
     expect: str | None = None
     """An expression that must hold of the result."""
     otherwise: str | None = None
-    """What to say if it does not, or if the tool fails."""
+    """A template for the message that the model reads if `expect` does not hold, or if the tool fails."""
     undo: UndoSettings | None = None
     """The call that takes the step back if a later one fails."""
 
 
 class ActionSettings(_Table):
+    """The keys of `[facade.actions.NAME]`."""
+
     title: str | None = None
     description: str = ""
     input: dict[str, JsonValue] = {}
     """A JSON Schema for the action's arguments."""
     steps: list[StepSettings] = []
     output: JsonValue = None
-    """A template for the answer. By default, the last step's result."""
+    """A template for the answer. By default, the answer is the last step's result."""
     confirm: str | None = None
     """A template for the question that the person is asked before the first step."""
     destructive: bool | None = None
@@ -60,9 +68,11 @@ class ActionSettings(_Table):
 
 
 class FacadeSettings(Settings):
+    """The keys of `[facade]`."""
+
     actions: dict[str, ActionSettings] = {}
-    """By the name that the model sees."""
+    """The actions, each under the name that the model sees."""
     expose: list[str] = []
     """Globs of the upstream's tools that stay listed and callable."""
     vars: dict[str, JsonValue] = {}
-    """Values for templates, as vars.NAME."""
+    """Values that templates can use as vars.NAME."""

@@ -1,4 +1,4 @@
-"""Sandboxed Jinja for JSON. Only what the user wrote is a template: data is never rendered."""
+"""Renders JSON values with sandboxed Jinja. Only what the user wrote is a template: data is never rendered."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ Scope = Mapping[str, Any]
 
 
 class TemplateError(Exception):
-    pass
+    """A template cannot be compiled or rendered."""
 
 
 class Absent(Undefined):
@@ -29,34 +29,38 @@ class Absent(Undefined):
         return other is None or isinstance(other, Absent)
 
 
-class _Nothing(Absent):
+class _Omitted(Absent):
+    """The value of an `if` without `else` whose condition is false. Within text it is the empty string."""
+
     __slots__ = ()
     __str__ = Undefined.__str__
 
 
-class Given(dict[str, Any]):
+class InputObject(dict[str, Any]):
     """An object of the input, which knows the keys that it might have had."""
 
     declared: frozenset[str] = frozenset()
 
 
 class _Environment(ImmutableSandboxedEnvironment):
+    """A Jinja sandbox that looks names up as a reader of JSON expects."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         """A key wins over a method, so `order.items` is the order's items."""
-        return self._key(obj, attribute, super().getattr)
+        return self._look_up(obj, attribute, super().getattr)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        return self._key(obj, argument, super().getitem)
+        return self._look_up(obj, argument, super().getitem)
 
-    def _key(self, obj: Any, key: Any, otherwise: Callable[[Any, Any], Any]) -> Any:
+    def _look_up(self, obj: Any, key: Any, fallback: Callable[[Any, Any], Any]) -> Any:
         if isinstance(obj, Absent):
             return obj
         if isinstance(obj, dict) and isinstance(key, str):
             if key in obj:
                 return obj[key]
-            if isinstance(obj, Given) and key in obj.declared:
+            if isinstance(obj, InputObject) and key in obj.declared:
                 return Absent(f"the input {key} was not given")
-        value = otherwise(obj, key)
+        value = fallback(obj, key)
         is_method = isinstance(obj, dict | list | str | int | float) and callable(value)
         return _Method(obj, key, value) if is_method and not isinstance(value, Undefined) else value
 
@@ -77,8 +81,8 @@ class _Method(StrictUndefined):
         return self._method(*arguments, **named)
 
 
-def _strictly(test: Any) -> Callable[..., Any]:
-    """Jinja lets what is undefined pass a test such as `is not none`."""
+def _strict_test(test: Any) -> Callable[..., Any]:
+    """Wrap a test so that it fails on an undefined value, which Jinja would let pass `is not none`."""
 
     @wraps(test)
     def strict(value: Any, *arguments: Any) -> Any:
@@ -89,12 +93,12 @@ def _strictly(test: Any) -> Callable[..., Any]:
     return strict
 
 
-def plain(value: Any) -> Any:
-    """A template's value as JSON, without the absent inputs in it."""
+def to_plain(value: Any) -> Any:
+    """Convert a template's value to plain JSON data, and leave out the absent inputs within it."""
     if isinstance(value, Absent):
         return value
-    if type(value) is Undefined:  # from an `if` without `else`
-        return _Nothing()
+    if type(value) is Undefined:  # An `if` without `else` gives this.
+        return _Omitted()
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     if value is None or isinstance(value, bool | int) or (isinstance(value, float) and math.isfinite(value)):
@@ -102,21 +106,24 @@ def plain(value: Any) -> Any:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, Mapping):
-        return {str(key): item for key, one in value.items() if not isinstance(item := plain(one), Absent)}
+        fields = [(str(key), to_plain(item)) for key, item in value.items()]
+        return {key: item for key, item in fields if not isinstance(item, Absent)}
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [item for item in map(plain, value) if not isinstance(item, Absent)]
+        return [item for item in map(to_plain, value) if not isinstance(item, Absent)]
     raise TemplateError(f"a {type(value).__name__} is no JSON value")
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
+    """Serialise a template's value. This is also the `tojson` filter."""
     if isinstance(value, Absent):
         value._fail_with_undefined_error()
-    return json.dumps(plain(value), ensure_ascii=False, indent=indent)
+    return json.dumps(to_plain(value), ensure_ascii=False, indent=indent)
 
 
 def _text(value: Any) -> str:
-    """As JSON spells it, and not as Python does."""
-    return str(value) if isinstance(value := plain(value), str | Absent) else as_json(value)
+    """Return a value as text in JSON's spelling, such as `true` and not `True`."""
+    value = to_plain(value)
+    return str(value) if isinstance(value, str | Absent) else as_json(value)
 
 
 def _b64encode(value: Any) -> str:
@@ -136,11 +143,12 @@ _JINJA = _Environment(
 )
 _JINJA.globals.update(b64encode=_b64encode, b64decode=_b64decode)
 _JINJA.filters.update(b64encode=_b64encode, b64decode=_b64decode, tojson=as_json, string=_text)
-_JINJA.tests.update({name: _strictly(test) for name, test in _JINJA.tests.items() if "defined" not in name})
+_JINJA.tests.update({name: _strict_test(test) for name, test in _JINJA.tests.items() if "defined" not in name})
 GLOBALS = frozenset(_JINJA.globals)
 
 
-def _lone(tree: nodes.Template) -> nodes.Expr | None:
+def _single_expression(tree: nodes.Template) -> nodes.Expr | None:
+    """Return the expression if the template is one `{{ … }}` with only spaces around it, and otherwise None."""
     if len(tree.body) != 1 or not isinstance(tree.body[0], nodes.Output):
         return None
     parts = [part for part in tree.body[0].nodes if not isinstance(part, nodes.TemplateData) or part.data.strip(" ")]
@@ -148,32 +156,37 @@ def _lone(tree: nodes.Template) -> nodes.Expr | None:
 
 
 class Template:
-    """A string, or a table or list with strings anywhere in it."""
+    """A compiled setting, which is a string, or a table or list with strings anywhere in it.
+
+    Calling it renders each string. A string that is a single `{{ … }}` keeps the type of its value. The template also
+    records the names that it uses, so that they can be checked when the bridge starts.
+    """
 
     def __init__(self, source: Any) -> None:
         self.names: set[str] = set()
         self.assigned: set[str] = set()
         self.members: set[tuple[str, str]] = set()
-        """Each `name.member` that is not called."""
+        """Each `name.member` that the template reads without calling it."""
         try:
             self._render = self._compile(source)
-            self.is_lone = isinstance(source, str) and _lone(_JINJA.parse(source)) is not None
+            self.is_single_expression = isinstance(source, str) and _single_expression(_JINJA.parse(source)) is not None
         except TemplateSyntaxError as error:
             raise TemplateError(f"{error.message} (line {error.lineno})") from None
-        except TemplateRuntimeError as error:  # in a constant, which Jinja works out at once
+        except TemplateRuntimeError as error:  # Jinja evaluates constants while it compiles.
             raise TemplateError(str(error)) from None
 
     @classmethod
     def expression(cls, source: str) -> "Template":
+        """Compile one expression, which may be written with or without its braces."""
         compiled = cls(source.strip() if source.lstrip().startswith("{{") else "{{ " + source + " }}")
-        if not compiled.is_lone:  # any text would be true
+        if not compiled.is_single_expression:  # As a condition, any text would count as true.
             raise TemplateError("it must be one expression")
         return compiled
 
     def __call__(self, scope: Scope) -> Any:
         try:
-            return plain(self._render(scope))
-        except Exception as error:  # whatever a filter or an operator raises
+            return to_plain(self._render(scope))
+        except Exception as error:  # A filter or an operator may raise anything.
             raise TemplateError(str(error) or type(error).__name__) from None
 
     def _compile(self, source: Any) -> Callable[[Scope], Any]:
@@ -185,22 +198,27 @@ class Template:
             return lambda scope: [render(scope) for render in items]
         if not isinstance(source, str) or "{" not in source:
             return lambda scope: source
-        self._inspect(tree := _JINJA.parse(source))
+        tree = _JINJA.parse(source)
+        self._inspect(tree)
+        # The operands of `~` get JSON's spelling too.
         for joined in list(tree.find_all(nodes.Concat)):
             joined.nodes = [nodes.Filter(part, "string", [], [], None, None, lineno=1) for part in joined.nodes]
-        if expression := _lone(tree):
+        expression = _single_expression(tree)
+        if expression:
             assignment = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)
             return TemplateExpression(_JINJA.from_string(nodes.Template([assignment], lineno=1)), False)
         return _JINJA.from_string(tree).render
 
     def _inspect(self, tree: nodes.Template) -> None:
+        """Reject what could never be rendered, and record the names that the template uses."""
         for kind, known in ((nodes.Filter, _JINJA.filters), (nodes.Test, _JINJA.tests)):
             for use in tree.find_all(kind):
-                if use.name not in known:  # within a condition, Jinja would notice only when it gets there
+                if use.name not in known:  # Within a condition, Jinja would notice this only while it renders.
                     raise TemplateError(f"there is no {kind.__name__.lower()} {use.name}")
         if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends))):
             raise TemplateError("a template cannot load another")
-        self.names |= (names := meta.find_undeclared_variables(tree))
+        names = meta.find_undeclared_variables(tree)
+        self.names |= names
         self.assigned |= {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
         called = {id(call.node) for call in tree.find_all(nodes.Call)}
         for member in tree.find_all(nodes.Getattr):

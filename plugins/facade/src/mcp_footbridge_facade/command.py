@@ -1,32 +1,41 @@
-"""`mcp-footbridge facade run`: one action, with each step shown."""
+"""Implements `mcp-footbridge facade run`, which runs one action and shows each step."""
 
 import json
 import sys
 from typing import Any
 
-from mcp_footbridge import Json, SettingsError
+from mcp_footbridge import Json, SettingsError, did_you_mean, result_text
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
-from .actions import offer
-from .results import text_of
+from . import notes
 from .settings import FacadeSettings
 
 LONGEST_SHOWN = 400
 
 
-def _shown(value: Any, whole: bool) -> str:
+def _format_value(value: Any, full: bool) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if whole or len(text) <= LONGEST_SHOWN else f"{text[:LONGEST_SHOWN]}… ({len(text):,} characters)"
+    if full or len(text) <= LONGEST_SHOWN:
+        return text
+    return f"{text[:LONGEST_SHOWN]}… ({len(text):,} characters)"
 
 
-def _show(step: Json, whole: bool) -> None:
-    fate = "skipped" if step.get("skipped") else "not sent" if step.get("stopped") else f"{step['ms']:,.0f} ms"
-    lines = ["  ".join(filter(None, [step["step"], step.get("tool"), f"({fate})"]))]
-    lines += [f"  {key:<10}{_shown(step[key], whole)}" for key in ("arguments", "result", "error") if key in step]
+def _print_step(step: Json, full: bool) -> None:
+    if step.get("skipped"):
+        status = "skipped"
+    elif step.get("stopped"):
+        status = "not sent"
+    else:
+        status = f"{step['ms']:,.0f} ms"
+    lines = ["  ".join(filter(None, [step["step"], step.get("tool"), f"({status})"]))]
+    for key in ("arguments", "result", "error"):
+        if key in step:
+            lines.append(f"  {key:<10}{_format_value(step[key], full)}")
     print(printable("\n".join(lines)), flush=True)
 
 
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit status."""
     parser = Parser(
         "facade",
         "Run one action, and show each step's arguments, result and time.",
@@ -45,24 +54,25 @@ def main(arguments: list[str]) -> int:
         raise SettingsError("There is no action to run. Name a settings file with [facade.actions] in --config.")
     names = [name for own, action in settings.actions.items() for name in (own, *action.deprecated_names)]
     if options.action not in names:
-        known = offer(options.action, names) or f" There are: {', '.join(names)}."
-        raise SettingsError(f"There is no action {options.action}.{known}")
+        hint = did_you_mean(options.action, names, or_list=True)
+        raise SettingsError(f"There is no action {options.action}.{hint}")
     steps: list[Json] = []
 
     def watch(step: Json) -> None:
         steps.append(setup.mask(step))
         if not options.json:
-            _show(steps[-1], options.full)
+            _print_step(steps[-1], options.full)
 
     async def run(client: Client) -> int:
-        given = arguments_from(options.pairs, (await client.tools())[options.action]["inputSchema"])
-        notes = {"facade.watch": watch, "facade.dry_run": options.dry_run}
-        result = await client.call(options.action, given, notes=notes)
+        tools = await client.tools()
+        inputs = arguments_from(options.pairs, tools[options.action]["inputSchema"])
+        result = await client.call(options.action, inputs, notes=notes.for_command(watch, dry_run=options.dry_run))
         failed = bool(result.get("isError"))
         if options.json:
             print(json.dumps({"steps": steps, "result": result}, indent=2))
         else:
-            print("\n" * bool(steps) + printable(text_of(result)), file=sys.stderr if failed else sys.stdout)
-        return int(failed)
+            separator = "\n" if steps else ""
+            print(separator + printable(result_text(result)), file=sys.stderr if failed else sys.stdout)
+        return 1 if failed else 0
 
     return setup.run(run)

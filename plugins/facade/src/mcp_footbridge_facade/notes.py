@@ -1,0 +1,42 @@
+"""The facade's entries in `Call.notes`. They are private to the facade, and only this module knows their keys."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mcp_footbridge import Call, Json
+
+if TYPE_CHECKING:
+    from .run import ActionRun
+
+StepWatcher = Callable[[Json], None]
+"""A function that receives a report on each step, as `facade run --json` prints it."""
+
+_RUN = "facade.run"
+_WATCH = "facade.watch"
+_DRY_RUN = "facade.dry_run"
+
+
+def for_command(watcher: StepWatcher, *, dry_run: bool) -> Json:
+    """Return the notes with which `facade run` calls an action."""
+    return {_WATCH: watcher, _DRY_RUN: dry_run}
+
+
+def get_watcher(call: Call) -> StepWatcher:
+    """Return the function that receives the step reports. For a host's call, it discards them."""
+    watcher: StepWatcher = call.notes.get(_WATCH, lambda report: None)
+    return watcher
+
+
+def is_dry_run(call: Call) -> bool:
+    """Tell whether the action must stop before its first write."""
+    return bool(call.notes.get(_DRY_RUN))
+
+
+def set_run(call: Call, run: "ActionRun") -> None:
+    """Attach a run to its action's call, so that the events of its steps can be passed to it."""
+    call.notes[_RUN] = run
+
+
+def get_run(call: Call) -> "ActionRun | None":
+    """Return the run that serves this call, or None if it is not the call of an action."""
+    return call.notes.get(_RUN)

@@ -1,0 +1,38 @@
+"""Removes addresses and the names of hidden tools from a tool's error message, before the model reads it."""
+
+import re
+from collections.abc import Iterable
+
+LONGEST_QUOTE = 600
+_ADDRESS = re.compile(
+    r"\b[a-z][a-z0-9+]{1,15}://[^\s\"'<>]*[^\s\"'<>.,;:)]"
+    r"|\b(\d{1,3}(\.\d{1,3}){3}|localhost)(:\d+)?\b"
+    r"|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*\](:\d+)?"
+    r"|(?<![\w.-])([\w-]+(\.[\w-]+)+:\d{2,5}|[a-z][\w-]*:\d{4,5})\b"
+    r"|(?<![\w.@-])([\w-]+\.)+(internal|local|lan|corp|svc|com|net|org|io|cloud)\b(?!\.\w)"
+)
+
+
+def redact(message: str, failed_tool: str, hidden_tools: Iterable[str]) -> str:
+    """Return the message as one short line, without addresses or tool names.
+
+    A name that is an ordinary word, such as `search`, is replaced only if it is the failed tool's. Otherwise the
+    message would lose words that merely happen to name a tool.
+    """
+    names = set(_spellings(failed_tool))
+    for tool in hidden_tools:
+        names.update(name for name in _spellings(tool) if not _is_ordinary_word(name))
+    message = _ADDRESS.sub("[address]", message[: 20 * LONGEST_QUOTE])
+    mentioned = [name for name in names if name and name in message]
+    for name in sorted(mentioned, key=len, reverse=True):
+        message = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "[operation]", message)
+    return " ".join(message.split())[:LONGEST_QUOTE]
+
+
+def _spellings(tool: str) -> tuple[str, str]:
+    """Return a tool's name with and without the prefix of its upstream."""
+    return tool, tool.partition("__")[2]
+
+
+def _is_ordinary_word(name: str) -> bool:
+    return name.islower() and name.isalpha()
