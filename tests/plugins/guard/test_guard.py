@@ -299,11 +299,13 @@ for message in map(json.loads, sys.stdin):
 
 @posix_only
 async def test_for_a_local_server_links_are_followed(tmp_path):
-    (app := tmp_path / "app").mkdir()
+    app = tmp_path / "app"
+    app.mkdir()
     (tmp_path / "private").mkdir()
     for name, target in {"out": "../private", "dangling": "../new", "in": ".", "loop": "loop"}.items():
         (app / name).symlink_to(target)
-    (config := tmp_path / "bridge.toml").write_text('[guard.rules.read]\npath = { within = ["app"] }')
+    config = tmp_path / "bridge.toml"
+    config.write_text('[guard.rules.read]\npath = { within = ["app"] }')
     async with spawn("--config", str(config), "--", sys.executable, "-uc", LOCAL_SERVER) as host:
         await host.handshake()
         for path in ("out", "out ", "out/key", "out/../x", "dangling", "in/../x", "loop/../out/key", "no/../out"):

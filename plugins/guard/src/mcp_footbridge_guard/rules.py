@@ -1,4 +1,4 @@
-"""A rule for one argument: what it adds to the schema, and what it refuses."""
+"""Defines a rule for one argument: what it adds to the schema, and what it refuses."""
 
 import re
 from collections.abc import Iterator
@@ -15,22 +15,36 @@ NO_FLAG = r"^\s*([^\s-]|$)"
 _HOST = re.compile(r"(\*\.)?([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(:\d+)?")
 
 
-def _in_any_case(text: str) -> str:
-    return "".join(f"[{c}{c.upper()}]" if c.isalpha() else f"\\{c}" if c in ".[]" else c for c in text)
+def _case_insensitive(text: str) -> str:
+    """Return a pattern for the lowercase text in either case, since a JSON Schema pattern takes no flags."""
+    pattern = ""
+    for character in text:
+        if character.isalpha():
+            pattern += f"[{character}{character.upper()}]"
+        elif character in ".[]":
+            pattern += f"\\{character}"
+        else:
+            pattern += character
+    return pattern
 
 
 def _host_pattern(entry: str) -> str:
     subdomains = r"([A-Za-z0-9_-]+\.)+" if entry.startswith("*.") else ""
     port = "" if re.search(r":\d+$", entry) else r"(:\d+)?"
-    return subdomains + _in_any_case(entry.removeprefix("*.")) + port
+    return subdomains + _case_insensitive(entry.removeprefix("*.")) + port
 
 
 def _url_pattern(hosts: list[str]) -> str:
-    """It admits no user name and no backslash, over which parsers disagree on the host."""
-    return rf"^{_in_any_case('https')}?://({'|'.join(map(_host_pattern, hosts))})([/?#][^\s\\]*)?$"
+    """Return a pattern for the HTTP URLs on these hosts.
+
+    It admits no user name and no backslash, because parsers disagree on the host of such a URL.
+    """
+    return rf"^{_case_insensitive('https')}?://({'|'.join(map(_host_pattern, hosts))})([/?#][^\s\\]*)?$"
 
 
 class Rule(BaseModel):
+    """The limits that the settings put on one argument, whichever tool it belongs to."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
     within: list[str] | None = Field(None, min_length=1)
@@ -50,14 +64,14 @@ class Rule(BaseModel):
 
     @field_validator("hosts")
     @classmethod
-    def _plain_hosts(cls, given: list[str] | None) -> list[str] | None:
+    def _normalise_hosts(cls, given: list[str] | None) -> list[str] | None:
         hosts = [host.strip().lower().encode("idna").decode() for host in given or ()]
         if not all(map(_HOST.fullmatch, hosts)):
             raise ValueError("write each as example.org, *.example.org or example.org:8443, with no scheme or path")
         return hosts or None
 
     @model_validator(mode="after")
-    def _does_something(self) -> Self:
+    def _check_keys(self) -> Self:
         if self.fixed is not None and self.model_fields_set != {"fixed"}:
             raise ValueError("fixed goes with no other key")
         if self.within and self.hosts:
@@ -68,42 +82,46 @@ class Rule(BaseModel):
             raise ValueError("within has an empty folder")
         if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
             raise ValueError("minimum is above maximum")
-        self._schema.problems(None)  # compiling it finds a bad pattern
+        self._schema.problems(None)  # Compiling the schema rejects a bad pattern.
         return self
 
     def keywords(self) -> Iterator[tuple[str, Any]]:
-        """All of the rule that JSON Schema can say."""
+        """Yield the parts of the rule that JSON Schema can express, as keywords with their values."""
         if self.no_flags:
             yield "pattern", NO_FLAG
         if self.hosts:
             yield "pattern", _url_pattern(self.hosts)
         for keyword in ("pattern", "enum", "minimum", "maximum"):
-            if (value := getattr(self, keyword)) is not None:
+            value = getattr(self, keyword)
+            if value is not None:
                 yield keyword, value
 
-    def remark(self, folders: list[str]) -> str:
-        """What a pattern would not tell a reader."""
+    def describe(self, folders: list[str]) -> str:
+        """Return a sentence for the argument's description, where keywords would not make the rule clear."""
         if self.hosts:
             return f"Must be an http or https URL on {' or '.join(self.hosts)}."
+        if not folders:
+            return ""
         kind = "full path" if all(map(is_absolute, folders)) else "path"
-        return f"Must be a {kind} within {' or '.join(folders)}." if folders else ""
+        return f"Must be a {kind} within {' or '.join(folders)}."
 
     @cached_property
     def _schema(self) -> Schema:
-        # Keywords pass whatever is of another type, so the type is demanded too.
-        demands: list[Json] = [{keyword: value} for keyword, value in self.keywords()]
+        # A keyword ignores values of other types, so the type is required too.
+        constraints: list[Json] = [{keyword: value} for keyword, value in self.keywords()]
         if self.pattern is not None or self.hosts or self.within:
-            demands.append({"type": "string"})
+            constraints.append({"type": "string"})
         if self.minimum is not None or self.maximum is not None:
-            demands.append({"type": "number"})
-        return Schema({"allOf": demands or [{}]})
+            constraints.append({"type": "number"})
+        return Schema({"allOf": constraints or [{}]})
 
-    def objection(self, value: Any, folders: list[str], *, local: bool) -> str | None:
+    def violation(self, value: Any, folders: list[str], *, local: bool) -> str | None:
+        """Return why a single value breaks the rule, or None if it does not."""
         if self.no_flags and (isinstance(value, dict) or re.match(r"[\s\ufeff]*-", str(value))):
             return "the value must not begin with a dash, as it could be taken for a flag"
         problems = self._schema.problems(value)
         if self.hosts and not (isinstance(value, str) and re.fullmatch(_url_pattern(self.hosts), value)):
-            return f"the value is not allowed. {self.remark(folders)[:-1]}, with no user name, spaces or backslashes"
+            return f"the value is not allowed. {self.describe(folders)[:-1]}, with no user name, spaces or backslashes"
         if self.within and not (isinstance(value, str) and is_within(value, folders, local=local)):
-            return f"the value is not allowed. {self.remark(folders)[:-1]}"
+            return f"the value is not allowed. {self.describe(folders)[:-1]}"
         return problems[0] if problems else None

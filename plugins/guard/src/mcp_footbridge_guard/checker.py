@@ -1,0 +1,174 @@
+"""Applies the rules to one tool: it narrows the tool's schema, and checks the arguments of each call."""
+
+import copy
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mcp_footbridge import Json, Refusal, Schema
+
+from .rules import Rule
+from .schema_editor import KeyPath, SchemaEditor
+
+LONGEST_REFUSAL = 2000
+
+
+@dataclass
+class BoundRule:
+    """A rule as it applies to one argument of one tool."""
+
+    glob: str
+    argument: str
+    rule: Rule
+    folders: list[str]
+    local: bool
+    """Whether the tool runs on this machine, where symbolic links can be resolved."""
+    path: KeyPath = ()
+    declared: bool = False
+    """Whether the tool's schema has the argument."""
+    required: bool = False
+    """Whether the argument must be given, because its default breaks the rule."""
+
+    def violation(self, value: Any) -> str | None:
+        """Return why the value breaks the rule, or None. A rule on a list applies to each item."""
+        if isinstance(value, list):
+            for item in value:
+                violation = self.violation("" if item is None else item)
+                if violation:
+                    return violation
+            return None
+        if value is None:
+            return None
+        if (self.rule.no_flags or self.rule.within) and self.violation(_embedded_list(value)):
+            return "give a list as a list, not as JSON in a string"
+        return self.rule.violation(value, self.folders, local=self.local)
+
+
+def _embedded_list(value: Any) -> list[Any]:
+    """Return the list that a string holds as JSON, because Python servers parse such a string into a list."""
+    if not isinstance(value, str) or not value.lstrip().startswith("["):
+        return []
+    try:
+        items: list[Any] = json.loads(value)
+    except (ValueError, RecursionError):
+        return []
+    return items
+
+
+class ToolChecker:
+    """Owns one tool's bound rules, its narrowed schema and the validator for that schema."""
+
+    def __init__(self, tool: Json, rules: list[BoundRule]) -> None:
+        self.tool, self.name = tool, tool["name"]
+        given = tool.get("inputSchema")
+        self.schema: Json = given if isinstance(given, dict) else {}
+        # Fixed values come last, and one that names this tool exactly wins over one from a glob.
+        self.rules = sorted(rules, key=lambda bound: (bound.rule.fixed is not None, bound.glob == self.name))
+        self._list_paths: set[KeyPath] = set()
+        if rules:
+            self.schema = copy.deepcopy(self.schema)
+            self._bind(SchemaEditor(self.schema))
+        self.error: str | None = None
+        """The reason why no call of this tool can be checked, if there is one. Every call is then refused."""
+        try:
+            self._validator = Schema(self.schema, lenient=True)
+        except ValueError as error:
+            self.error = f"its input schema cannot be checked ({error})"
+        for bound in self.rules:
+            if bound.glob == self.name and not bound.declared:
+                self.error = f"a guard rule names the argument {bound.argument!r}, which it lacks"
+
+    def _bind(self, editor: SchemaEditor) -> None:
+        """Find each rule's argument in the schema, and write the rule into it."""
+        for bound in self.rules:
+            name = bound.argument
+            path = (name,) if editor.has((name,)) else tuple(name.split("."))
+            bound.path = path
+            bound.declared = editor.has(path)
+            self._list_paths |= {path[:depth] for depth in range(1, len(path)) if editor.is_list(path[:depth])}
+        fixed = {bound.path for bound in self.rules if bound.rule.fixed is not None}
+        for bound in self.rules:
+            if bound.path in fixed:
+                editor.remove(bound.path)
+            else:
+                self._narrow(editor, bound)
+        editor.prune()
+
+    def _narrow(self, editor: SchemaEditor, bound: BoundRule) -> None:
+        for field in editor.fields(bound.path):
+            editor.narrow(field, list(bound.rule.keywords()))
+            note = bound.rule.describe(bound.folders)
+            if note:
+                field["description"] = f"{field.get('description') or ''} {note}".strip()
+            if bound.violation(field.get("default")):  # Leaving the argument out would bypass the rule.
+                del field["default"]
+                editor.require(bound.path)
+                bound.required = True
+
+    def check(self, given: Json) -> Json:
+        """Return the arguments to send, with the fixed values in them. Raises `Refusal`."""
+        if self.error:
+            raise Refusal(f"{self.name} is refused: {self.error}. Tell the user.")
+        arguments = copy.deepcopy(given) if self.rules else given
+        problems = [problem for bound in reversed(self.rules) for problem in self._violations(arguments, bound)]
+        if not problems:
+            problems = self._validator.problems(arguments)
+        if problems:
+            raise _refusal(problems)
+        for bound in self.rules:
+            if bound.declared and bound.rule.fixed is not None:
+                for parent in self._parents(arguments, bound, create=True):
+                    parent[bound.path[-1]] = copy.deepcopy(bound.rule.fixed)
+        return arguments
+
+    def _violations(self, arguments: Json, bound: BoundRule) -> Iterator[str]:
+        """Yield each way in which the arguments break one rule, and remove the argument if its value is fixed.
+
+        A rule also applies to an argument that is sent although the schema does not declare it.
+        """
+        name, key = bound.argument, bound.path[-1]
+        for parent in self._parents(arguments, bound):
+            if bound.rule.fixed is not None:
+                if parent.pop(key, None) not in (None, bound.rule.fixed):
+                    yield f"{name}: the value is fixed, so leave it out"
+            elif bound.required and parent.get(key) is None:
+                yield f"{name}: a value is required"
+            else:
+                violation = bound.violation(parent.get(key))
+                if violation:
+                    yield f"{name}: {violation}"
+
+    def _parents(self, value: Any, bound: BoundRule, depth: int = 0, *, create: bool = False) -> Iterator[Json]:
+        """Yield the objects in which the argument belongs. With `create`, add those that are missing."""
+        path, key = bound.path, bound.path[depth]
+        if isinstance(value, list):
+            for item in value:
+                yield from self._parents(item, bound, depth, create=create)
+            return
+        if bound.declared:  # In a tool that lacks the argument, the same names may mean something else.
+            _require_unambiguous_object(value, path[:depth], key)
+        if not isinstance(value, dict):
+            return
+        if depth == len(path) - 1:
+            yield value
+            return
+        if create and value.get(key) is None and path[: depth + 1] not in self._list_paths:
+            value[key] = {}
+        if value.get(key) is not None:
+            yield from self._parents(value[key], bound, depth + 1, create=create)
+        elif bound.required and key in value and path[: depth + 1] not in self._list_paths:
+            yield {}  # A null object would bring the forbidden default back.
+
+
+def _require_unambiguous_object(value: Any, path: KeyPath, key: str) -> None:
+    if not isinstance(value, dict):
+        raise _refusal([f"{'.'.join(path)}: the value must be an object"])
+    for other in value:  # Go and .NET servers ignore case, and would take a variant for the real key.
+        if other != key and other.strip().casefold() == key.casefold():
+            raise _refusal([f"write {key}, not {other!r}"])
+
+
+def _refusal(problems: list[str]) -> Refusal:
+    summary = ". ".join(dict.fromkeys(problems))[:LONGEST_REFUSAL]
+    return Refusal(f"Invalid arguments: {summary}. Nothing was sent: correct them and call again.")
