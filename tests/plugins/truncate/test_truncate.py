@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_footbridge import Plugin, hook
 from mcp_footbridge.testing import connect, text_of
 from mcp_footbridge_truncate import Truncate
-from mcp_footbridge_truncate.pager import Document, Room
+from mcp_footbridge_truncate.splitter import Budget, Splitter
 from support import refused, said, text
 
 LIMIT = 1000
@@ -38,7 +39,8 @@ async def pages(host, max_bytes=45_000):
     while True:
         whole = "".join(map(shown, result["content"]))
         assert len(whole) <= LIMIT and len(whole.encode("utf-8", "surrogatepass")) <= max_bytes
-        if not (cursor := cursor_in(result["content"][-1].get("text", ""))):
+        cursor = cursor_in(result["content"][-1].get("text", ""))
+        if not cursor:
             return [*found, result["content"]]
         found.append(result["content"][:-1])
         result = await host.call("read_more", cursor=cursor)
@@ -152,16 +154,16 @@ async def test_html_becomes_markdown_only_where_asked(bridge):
         assert await said(host.call("echo", text=page)) == page
 
 
-def cut_up(source, room):
-    document, start = Document(source), 0
+def cut_up(source, budget):
+    splitter, start = Splitter(source), 0
     while start < len(source):
-        cut = document.cut(start, room)
+        cut = splitter.cut(start, budget)
         assert cut.end > start
         yield cut.before, source[start : cut.end], cut.after
         start = cut.end
 
 
-rooms = st.builds(Room, st.integers(100, 300), st.integers(100, 600))
+budgets = st.builds(Budget, st.integers(100, 300), st.integers(100, 600))
 scraps = st.sampled_from(
     [
         "```",
@@ -183,10 +185,10 @@ scraps = st.sampled_from(
 )
 
 
-@given(st.lists(scraps, min_size=20, max_size=150).map("".join), rooms)
-def test_any_text_is_cut_into_pieces_that_fit(source, room):
-    pieces = list(cut_up(source, room))
-    assert all(room.holds("".join(piece)) for piece in pieces)
+@given(st.lists(scraps, min_size=20, max_size=150).map("".join), budgets)
+def test_any_text_is_cut_into_pieces_that_fit(source, budget):
+    pieces = list(cut_up(source, budget))
+    assert all(budget.holds("".join(piece)) for piece in pieces)
     assert "".join(body for _, body, _ in pieces) == source
 
 
@@ -201,12 +203,12 @@ SHAPES = {
 
 @given(
     st.lists(st.tuples(st.sampled_from(list(SHAPES)), st.integers(1, 30)), max_size=8),
-    rooms,
+    budgets,
     st.sampled_from(["\n", "\r\n"]),
 )
-def test_each_page_of_markdown_stands_alone(parts, room, newline):
+def test_each_page_of_markdown_stands_alone(parts, budget, newline):
     source = "\n".join(SHAPES[shape](n) for shape, n in parts).replace("\n", newline)
-    for before, body, after in cut_up(source, room):
+    for before, body, after in cut_up(source, budget):
         assert body.endswith("\n")
         lines, fence, header = (before + body + after).splitlines(), None, False
         for line in lines:
@@ -231,3 +233,24 @@ async def test_search_finds_what_json_escaped(bridge):
     async with bridge(json.dumps(["x" * 3000, "München"])) as host:
         cursor = cursor_in(await said(host.call("report")))
         assert "nchen" in await said(host.call("read_more", cursor=cursor, search="MÜNCHEN"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "paged"),
+    [(PROSE, True), ("Short.", False), ("Call read_more with cursor=, says the server.", False)],
+    ids=["long", "short", "like a hint"],
+)
+async def test_the_record_of_a_call_tells_whether_more_pages_follow(upstream, answer, paged):
+    seen = []
+
+    class Observer(Plugin):
+        @hook
+        def on_event(self, event):
+            if event.kind == "end":
+                seen.append(event.call.record.paged)
+
+    upstream.add_tool("report", lambda: answer)
+    settings = {"truncate": {"max_chars": LIMIT}, "observer": {}}
+    async with connect(upstream, {"truncate": Truncate, "observer": Observer}, settings) as host:
+        await said(host.call("report"))
+    assert seen == [paged]

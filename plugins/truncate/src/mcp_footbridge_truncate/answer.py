@@ -1,112 +1,127 @@
-"""A tool's result as the parts that a model would read, and pages of them."""
+"""Divides a tool's result into the parts that a model would read, and puts those parts on pages."""
 
 import json
 import sys
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, block_text, result_blocks
 
-from .pager import Document, Room
+from .splitter import Budget, Splitter
 
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def as_text(value: Any) -> str:
+def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def blocks_of(result: Json) -> list[Any]:
-    content = result.get("content")
-    return content if isinstance(content, list) else []
+def visible_text(block: Any) -> str | None:
+    """Return the text that a block puts into the model's context, or None for an image, a sound or a blob."""
+    if isinstance(block, dict) and block.get("type") == "resource_link":
+        return as_json(block)
+    return block_text(block)
 
 
-def text_of(block: Any) -> str | None:
-    """What a block puts into the context as text. None for an image, a sound or a blob."""
-    if not isinstance(block, dict):
-        return None
-    if block.get("type") == "resource_link":
-        return as_text(block)
-    holder = block.get("resource") if block.get("type") == "resource" else block
-    text = holder.get("text") if isinstance(holder, dict) else None
-    return text if isinstance(text, str) else None
+def embeds_text_resource(block: Json) -> bool:
+    """Tell whether the block's text is that of an embedded resource."""
+    resource = block.get("resource")
+    return isinstance(resource, dict) and "text" in resource
 
 
 def with_text(block: Json, text: str) -> Json:
+    """Return a copy of the block that holds this text. A link that was cut becomes a text block."""
     if block.get("type") == "resource_link":
-        return block if text == as_text(block) else text_block(text)
-    if block.get("type") == "resource":
+        return block if text == as_json(block) else text_block(text)
+    if embeds_text_resource(block):
         return {**block, "resource": {**block["resource"], "text": text}}
     return {**block, "text": text}
 
 
-def fits(result: Json, room: Room) -> bool:
-    """A host shows either the content or the structured content, so each must fit by itself."""
-    if not room.holds("".join(filter(None, map(text_of, blocks_of(result))))):
+def fits(result: Json, budget: Budget) -> bool:
+    """Tell whether a result fits on one page. A host shows its content or its structured content, so each must fit."""
+    text = "".join(visible_text(block) or "" for block in result_blocks(result))
+    if not budget.holds(text):
         return False
     structured = result.get("structuredContent")
-    return structured is None or room.holds(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
+    return structured is None or budget.holds(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class Position:
+    """A point in an answer, given as the index of a part and a character offset within it."""
+
     part: int = 0
     offset: int = 0
 
 
 class Answer:
+    """The text of one long result. Each part is a content block with a `Splitter` for its text."""
+
     def __init__(self, result: Json) -> None:
-        self.parts = [(block, Document(text)) for block in blocks_of(result) if (text := text_of(block)) is not None]
+        self.parts: list[tuple[Json, Splitter]] = []
+        for block in result_blocks(result):
+            text = visible_text(block)
+            if text is not None:
+                self.parts.append((block, Splitter(text)))
         structured = result.get("structuredContent")
-        if structured is not None and not _repeats(structured, [document.text for _, document in self.parts]):
-            text = ("\n\n" if self.parts else "") + as_text(structured)
-            self.parts.append((text_block(text), Document(text)))
-        self.length = sum(len(document.text) for _, document in self.parts)
-        self.memory = sum(sys.getsizeof(document.text) + 500 for _, document in self.parts)
+        if structured is not None and not _is_mirrored(structured, [splitter.text for _, splitter in self.parts]):
+            separator = "\n\n" if self.parts else ""
+            text = separator + as_json(structured)
+            self.parts.append((text_block(text), Splitter(text)))
+        self.length = sum(len(splitter.text) for _, splitter in self.parts)
+        self.memory = sum(sys.getsizeof(splitter.text) + 500 for _, splitter in self.parts)
 
-    def has(self, place: Place) -> bool:
-        return place.part < len(self.parts) and place.offset <= len(self.parts[place.part][1].text)
+    def contains(self, position: Position) -> bool:
+        """Tell whether the position lies within the answer."""
+        return position.part < len(self.parts) and position.offset <= len(self.parts[position.part][1].text)
 
-    def left(self, place: Place) -> int:
-        return sum(len(document.text) for _, document in self.parts[place.part :]) - place.offset
+    def remaining(self, position: Position) -> int:
+        """Count the characters from the position to the end."""
+        return sum(len(splitter.text) for _, splitter in self.parts[position.part :]) - position.offset
 
-    def page(self, start: Place, room: Room) -> tuple[list[Json], Place | None]:
-        """The blocks of the page that begins at `start`, and where the next begins."""
+    def page(self, start: Position, budget: Budget) -> tuple[list[Json], Position | None]:
+        """Return the blocks of the page that begins at `start`, and the start of the next page if there is one."""
         blocks: list[Json] = []
-        offset, used = start.offset, False
+        offset = start.offset
+        has_text = False
         for index in range(start.part, len(self.parts)):
-            block, document = self.parts[index]
-            cut = document.cut(offset, room, may_be_empty=used and _is_mostly_full(room, blocks))
-            text = cut.before + document.text[offset : cut.end] + cut.after
-            ended = cut.end == len(document.text)
-            if not ended and used and block.get("type") == "resource_link":
-                return blocks, Place(index, offset)
+            block, splitter = self.parts[index]
+            cut = splitter.cut(offset, budget, may_be_empty=has_text and _is_mostly_full(budget, blocks))
+            text = cut.before + splitter.text[offset : cut.end] + cut.after
+            ended = cut.end == len(splitter.text)
+            if not ended and has_text and block.get("type") == "resource_link":
+                return blocks, Position(index, offset)
             if text or ended:
                 blocks.append(with_text(block, text))
             if not ended:
-                return blocks, Place(index, cut.end)
-            offset, room, used = 0, room.less(text), used or bool(text)
+                return blocks, Position(index, cut.end)
+            offset = 0
+            budget = budget.minus(text)
+            if text:
+                has_text = True
         return blocks, None
 
 
-def _is_mostly_full(room: Room, blocks: list[Json]) -> bool:
-    return room.chars < 200 or room.bytes < 200 or len(text_of(blocks[-1]) or "") > room.chars
+def _is_mostly_full(budget: Budget, blocks: list[Json]) -> bool:
+    return budget.chars < 200 or budget.bytes < 200 or len(visible_text(blocks[-1]) or "") > budget.chars
 
 
-def _repeats(structured: Any, texts: list[str]) -> bool:
-    """Servers mirror the structured content in the text, whole or as the one value that it wraps."""
+def _is_mirrored(structured: Any, texts: list[str]) -> bool:
+    """Tell whether the texts repeat the structured content, either whole or as the one value that it wraps."""
     forms = [structured]
     if isinstance(structured, dict) and len(structured) == 1:
         forms += structured.values()
     if any(form == texts or (isinstance(form, str) and form in texts) for form in forms):
         return True
-    values = [parsed(text) for text in texts]
+    values = [parse_json(text) for text in texts]
     return any(form == values or form in values for form in forms)
 
 
-def parsed(text: str) -> Any:
+def parse_json(text: str) -> Any:
+    """Return the JSON value that the text holds, or the text itself if it is not JSON."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

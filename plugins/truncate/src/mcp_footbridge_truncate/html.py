@@ -1,4 +1,4 @@
-"""HTML in a result, as Markdown."""
+"""Converts the HTML in a result to Markdown."""
 
 import re
 import textwrap
@@ -6,9 +6,9 @@ from typing import Any
 
 from markdownify import ATX, MarkdownConverter
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, result_blocks
 
-from .answer import as_text, blocks_of, parsed, text_of, with_text
+from .answer import as_json, embeds_text_resource, parse_json, visible_text, with_text
 
 _MARKUP = re.compile(
     r"<!doctype html|</(html|body|div|p|h[1-6]|table|ul|ol|a|span|article|section|pre|b|i|em|strong)>|<(p|br)\s*/?>",
@@ -20,8 +20,10 @@ _DOCUMENT = re.compile(r"[\s\ufeff]*<(!doctype html|html|body|\?xml)", re.I)
 
 
 class _Converter(MarkdownConverter):
+    """A markdownify converter that stays fast on long numbered lists."""
+
     def convert_li(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        """markdownify numbers an item by counting all those before it, which takes quadratic time."""
+        """Number an item from a counter. markdownify counts all the items before it, which takes quadratic time."""
         if el.parent is None or el.parent.name != "ol":
             return str(super().convert_li(el, text, parent_tags))  # type: ignore[misc]
         start = str(el.parent.get("start", ""))
@@ -32,7 +34,7 @@ class _Converter(MarkdownConverter):
 
 
 def _is_html(text: str) -> bool:
-    """Markdown may quote HTML, and converting that would mangle it."""
+    """Tell whether the text is HTML, and not Markdown or JSON that quotes HTML, which converting would mangle."""
     if _DOCUMENT.match(text):
         return bool(_MARKUP.search(text))
     return not _JSON.match(text) and bool(_MARKUP.search(text)) and not _MARKDOWN.search(text)
@@ -45,7 +47,7 @@ def _markdown(text: str) -> str:
         converter = _Converter(heading_style=ATX, bullets="-", table_infer_header=True)
         return str(converter.convert(text.lstrip("\ufeff"))).strip()
     except RecursionError:
-        return text  # too deeply nested to convert, and still readable
+        return text  # The HTML is nested too deeply to convert, but a model can still read it.
 
 
 def _convert_strings(value: Any) -> Any:
@@ -57,24 +59,30 @@ def _convert_strings(value: Any) -> Any:
 
 
 def _convert_block(block: Any) -> Any:
-    text = text_of(block)
-    if text is None or block.get("type") == "resource_link" or (markdown := _markdown(text)) is text:
+    text = visible_text(block)
+    if text is None or block.get("type") == "resource_link":
+        return block
+    markdown = _markdown(text)
+    if markdown is text:
         return block
     converted = with_text(block, markdown)
-    if block.get("type") == "resource":
+    if embeds_text_resource(block):
         converted["resource"]["mimeType"] = "text/markdown"
     return converted
 
 
 def to_markdown(result: Json) -> Json:
-    converted = {**result, "content": [_convert_block(block) for block in blocks_of(result)]}
-    if (
-        isinstance(before := result.get("structuredContent"), dict | list)
-        and (after := _convert_strings(before)) != before
-    ):
+    """Return a copy of the result with Markdown for the HTML in its content and its structured content."""
+    converted = {**result, "content": [_convert_block(block) for block in result_blocks(result)]}
+    before = result.get("structuredContent")
+    if not isinstance(before, dict | list):
+        return converted
+    after = _convert_strings(before)
+    if after != before:
         converted["structuredContent"] = after
-        converted["content"] = [  # a text that mirrors it must go on doing so
-            with_text(block, as_text(after)) if parsed(text_of(block) or "") == before else block
+        # A text that mirrored the structured content must still mirror it.
+        converted["content"] = [
+            with_text(block, as_json(after)) if parse_json(visible_text(block) or "") == before else block
             for block in converted["content"]
         ]
     return converted

@@ -1,0 +1,215 @@
+"""Cuts Markdown where a reader would, and repeats what a page needs to stand alone."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+_FENCE = re.compile(r"^(?P<lead>[ \t>]{0,40}(?:[-*+] |\d{1,9}[.)] )?)(?P<marks>`{3,}+|~{3,}+)(?P<info>.*)$", re.M)
+_DELIMITER_ROW = re.compile(
+    r"\n[ \t>]*+(?=[^\n]*\|)\|?[ \t]*+:?-++:?[ \t]*+(?:\|[ \t]*+:?-++:?[ \t]*+)*+\|?[ \t]*+\r?\n"
+)
+_ROWS = re.compile(r"(?:[^\n|]*+\|[^\n]*+(?:\n|\Z))*+")
+_BEFORE_HEADING = re.compile(r"\n(?=#{1,6} )")
+_AFTER_PARAGRAPH = re.compile(r"\n[ \t]*\r?\n")
+_WITHIN_LINE = [re.compile(pattern) for pattern in (r"[.!?] |[。！？]|[}\]], ?", r"[ \t]")]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The amount of text that a page can still take, in both of the units that hosts count in."""
+
+    chars: int
+    bytes: int
+
+    @staticmethod
+    def of(text: str) -> "Budget":
+        """Return the budget that the text uses up."""
+        size = len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
+        return Budget(len(text), size)
+
+    def half(self) -> "Budget":
+        return Budget(self.chars // 2, self.bytes // 2)
+
+    def minus(self, text: str) -> "Budget":
+        """Return what is left after the text."""
+        taken = Budget.of(text)
+        return Budget(self.chars - taken.chars, self.bytes - taken.bytes)
+
+    def holds(self, text: str) -> bool:
+        """Tell whether the text fits."""
+        if len(text) > self.chars:
+            return False
+        # A character takes at most four bytes, so a short text need not be encoded.
+        return 4 * len(text) <= self.bytes or Budget.of(text).bytes <= self.bytes
+
+    def clip(self, text: str) -> str:
+        """Return the longest beginning of the text that fits."""
+        text = text[: max(0, min(self.chars, self.bytes))]
+        data = text.encode("utf-8", "surrogatepass")
+        end = max(0, self.bytes)
+        if len(data) <= end:
+            return text
+        while data[end] & 0xC0 == 0x80:  # This byte continues a character.
+            end -= 1
+        return data[:end].decode("utf-8", "surrogatepass")
+
+
+@dataclass(frozen=True)
+class _MarkdownBlock:
+    """A code fence or a table, which a page must reopen if it begins within it.
+
+    Its head runs from `start` to `body`, its body from there to `last`, and its closing line from there to `end`.
+    """
+
+    start: int
+    body: int
+    last: int
+    end: int
+    opener: str
+    closer: str
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A piece of text that stops at `end`. `before` and `after` reopen and close a fence or table that it splits."""
+
+    before: str
+    end: int
+    after: str
+
+
+class Splitter:
+    """Owns one text and the index of its code fences and tables, and chooses where to cut it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def cut(self, start: int, budget: Budget, *, may_be_empty: bool = False) -> Cut:
+        """Return the piece from `start` that fits. With `may_be_empty`, prefer an empty one to a cut within a line."""
+        block = self._block_at(start)
+        before = ""
+        if block and start >= block.body and _is_small(block, budget):
+            before = block.opener
+        budget = budget.minus(before)
+        limit = start + len(budget.clip(self.text[start : start + max(0, budget.chars)]))
+        if limit == len(self.text):
+            return Cut(before, limit, "")
+        while limit > start:
+            end = self._boundary(start, limit, may_be_empty)
+            after = self._closer(end, budget) if end > start else ""
+            if budget.minus(after).holds(self.text[start:end]):
+                return Cut(before if end > start else "", end, after)
+            limit = end - 1
+        return Cut("", start, "")
+
+    def _closer(self, end: int, budget: Budget) -> str:
+        """Return the text that closes the code fence which a cut at `end` leaves open, if there is one."""
+        block = self._block_at(end)
+        if block is None or not block.closer or end < block.body:
+            return ""
+        if not budget.half().holds(block.closer):
+            return ""
+        return block.closer if self.text[end - 1] == "\n" else "\n" + block.closer
+
+    def _boundary(self, start: int, limit: int, may_be_empty: bool) -> int:
+        """Return the best cut up to `limit`: at a heading, or else after a paragraph, a line, a sentence or a word."""
+        text, span = self.text, limit - start
+        for pattern, least_share in ((_BEFORE_HEADING, 0.75), (_AFTER_PARAGRAPH, 0.5)):
+            ends = [found.end() for found in pattern.finditer(text, start + int(span * least_share), limit)]
+            for end in reversed(ends):
+                if not self._block_at(end):
+                    return end
+        line = max(start, text.rfind("\n", start, limit) + 1)
+        line = self._keep_together(start, line)
+        next_line_fits = text.find("\n", limit, line + span) >= 0 or len(text) <= line + span
+        if line > start and (line - start >= span // 2 or next_line_fits):
+            return line
+        if may_be_empty:
+            return line
+        for pattern in _WITHIN_LINE:
+            ends = [found.end() for found in pattern.finditer(text, start + int(span * 0.75), limit)]
+            if ends:
+                return ends[-1]
+        end = limit
+        while end > max(start + 1, limit - 32) and _are_inseparable(text[end - 1], text[end]):
+            end -= 1
+        return end
+
+    def _keep_together(self, start: int, end: int) -> int:
+        """Move a cut back so that no page ends with a block's head alone, or begins with its closing line."""
+        block = self._block_at(end)
+        if block and end >= block.last:
+            end = self.text.rfind("\n", 0, block.last - 1) + 1
+        if block and end <= block.body:
+            end = block.start
+        return max(start, end)
+
+    def _block_at(self, offset: int) -> _MarkdownBlock | None:
+        """Return the block that a cut at this offset would split."""
+        index = bisect_right(self._blocks, offset - 1, key=lambda block: block.start) - 1
+        return self._blocks[index] if index >= 0 and offset < self._blocks[index].end else None
+
+    @cached_property
+    def _blocks(self) -> list[_MarkdownBlock]:
+        blocks: list[_MarkdownBlock] = []
+        start = 0
+        for fence in _fences(self.text):
+            blocks += _tables(self.text, start, fence.start)
+            blocks.append(fence)
+            start = fence.end
+        blocks += _tables(self.text, start, len(self.text))
+        return blocks
+
+
+def _is_small(block: _MarkdownBlock, budget: Budget) -> bool:
+    """Tell whether the block's head can be repeated. A huge one would leave no space for the body."""
+    return budget.half().holds(block.opener + block.closer)
+
+
+def _are_inseparable(left: str, right: str) -> bool:
+    """Tell whether two characters belong together, as CRLF, a joined emoji or a letter with its accent do."""
+    joiners = "\u200d\ufe0f"
+    return left + right == "\r\n" or left == "\u200d" or right in joiners or unicodedata.category(right).startswith("M")
+
+
+def _fences(text: str) -> Iterator[_MarkdownBlock]:
+    if "```" not in text and "~~~" not in text:
+        return
+    opening: re.Match[str] | None = None
+    for line in _FENCE.finditer(text):
+        if opening is None:
+            is_inline_code = line["marks"][0] == "`" and "`" in line["info"]
+            if not is_inline_code:
+                opening = line
+        elif line["marks"].startswith(opening["marks"]) and not (line["info"] + line["lead"]).strip(" \t\r>"):
+            yield _fence(opening, line.start(), line.end() + 1)
+            opening = None
+    if opening:
+        yield _fence(opening, len(text), len(text))
+
+
+def _fence(opening: re.Match[str], last: int, end: int) -> _MarkdownBlock:
+    lead = re.sub(r"[^ \t>]", " ", opening["lead"])
+    opener, closer = f"{lead}{opening['marks']}{opening['info']}\n", f"{lead}{opening['marks']}\n"
+    return _MarkdownBlock(opening.start(), opening.end() + 1, last, end, opener, closer)
+
+
+def _tables(text: str, start: int, end: int) -> Iterator[_MarkdownBlock]:
+    if text.find("|", start, end) < 0:
+        return
+    while True:
+        delimiter = _DELIMITER_ROW.search(text, start, end)
+        if delimiter is None:
+            return
+        head = max(start, text.rfind("\n", start, delimiter.start()) + 1)
+        body = delimiter.end()
+        start = body - 1
+        if "|" not in text[head : delimiter.start()]:
+            continue
+        rows = _ROWS.match(text, body, end)
+        if rows:
+            start = rows.end()
+            yield _MarkdownBlock(head, body, start, start, text[head:body], "")
