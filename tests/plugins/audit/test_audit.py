@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ from mcp_footbridge_secrets_env import SecretsEnv
 from support import ROOT, TOKEN, eventually, posix_only, refused, said, text
 
 PLUGINS = {"audit": Audit, "allowlist": Allowlist, "facade": Facade, "reinit": Reinit, "secrets_env": SecretsEnv}
+RELEASED_LOG = Path(__file__).with_name("audit-v1.log")
 
 
 @pytest.fixture
@@ -169,7 +171,8 @@ def audit(*arguments):
 
 
 def test_the_summary_of_a_version_1_log(tmp_path):
-    (path := tmp_path / "log").write_text(VERSION_1 + '\n[]\n{"v":99}\n{"v":1,"ti', encoding="utf-8-sig")
+    path = tmp_path / "log"
+    path.write_text(VERSION_1 + '\n[]\n{"v":99}\n{"v":1,"ti', encoding="utf-8-sig")
     assert json.loads(audit(path, "--json").stdout) == {
         "tools": {
             "act": {"calls": 3, "failures": 2, "refused": 1, "median_ms": 20, "p95_ms": 30},
@@ -179,9 +182,38 @@ def test_the_summary_of_a_version_1_log(tmp_path):
         "writes_without_an_end": [{"id": "bb-3", "tool": "post", "time": "2026-01-05T10:00:00.000Z"}],
         "unreadable_lines": 3,
     }
-    (config := tmp_path / "bridge.toml").write_text('[audit]\npath = "log"')
+    config = tmp_path / "bridge.toml"
+    config.write_text('[audit]\npath = "log"')
     rows = [line.split() for line in audit("--config", config).stdout.splitlines()]
     assert ["act", "3", "2", "1", "20.0", "30.0"] in rows and ["old", "2026-01-03T10:00:00.000Z"] in rows
+
+
+def test_a_log_that_the_first_release_wrote_opens_whole():
+    """Release 0.1.0 wrote audit-v1.log, and was killed during the last write. Never change it to suit the code."""
+    done = audit(RELEASED_LOG, "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {
+        "tools": {
+            "search": {"calls": 4, "failures": 0, "refused": 0, "median_ms": 1.4, "p95_ms": 4.0},
+            "report_bug": {"calls": 4, "failures": 2, "refused": 1, "median_ms": 5.2, "p95_ms": 6.4},
+            "create_issue": {"calls": 3, "failures": 1, "refused": 0, "median_ms": 2.8, "p95_ms": 3.4},
+        },
+        "deprecated_last_used": {"file_bug": "2026-12-26T08:30:58.896Z"},
+        "writes_without_an_end": [{"id": "e6ef66c2-32", "tool": "delete_issue", "time": "2026-12-26T08:30:58.905Z"}],
+        "unreadable_lines": 0,
+    }
+
+
+async def test_a_log_that_the_first_release_wrote_is_continued(bridge, log):
+    log.parent.mkdir()
+    log.write_bytes(RELEASED_LOG.read_bytes())
+    async with bridge() as host:
+        await said(host.call("write"))
+    assert log.read_bytes().startswith(RELEASED_LOG.read_bytes())
+    summary = json.loads(audit(log, "--json").stdout)
+    calls = {tool: figures["calls"] for tool, figures in summary["tools"].items()}
+    assert calls == {"search": 4, "report_bug": 4, "create_issue": 3, "write": 1}
+    assert summary["unreadable_lines"] == 0
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,12 @@ from mcp_footbridge import Call, Json, Plugin, Refusal, Settings, Source, hook, 
 
 
 class AllowlistSettings(Settings):
+    """The keys of `[allowlist]`."""
+
     short_names = {"MCP_BRIDGE_ALLOWED_TOOLS": "allow", "MCP_BRIDGE_DENIED_TOOLS": "deny"}
 
     allow: list[str] | None = None
-    """Globs of the tools to show. Unset shows all, and an empty list none."""
+    """Globs of the tools to show. If it is unset, every tool is shown. An empty list shows none."""
     deny: list[str] = []
     """Globs of the tools to hide, even if they are allowed."""
     read_only: bool = False
@@ -15,15 +17,19 @@ class AllowlistSettings(Settings):
 
 
 class Allowlist(Plugin):
+    """The plugin. It removes the tools that are not allowed from the list, and refuses calls to them."""
+
     stage = "guard"
+    hides_tools = True
     settings: AllowlistSettings
-    _counts = (0, 0)
+    _logged_counts = (0, 0)
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
-        shown = [tool for tool in tools if self._admits(tool["name"]) and self._is_harmless(tool)]
-        if tools and (counts := (len(shown), len(tools))) != self._counts:
-            self._counts = counts
+        shown = [tool for tool in tools if self._is_allowed(tool["name"]) and self._passes_read_only(tool)]
+        counts = (len(shown), len(tools))
+        if tools and counts != self._logged_counts:
+            self._logged_counts = counts
             self.log.info("%d of %d tools are shown.", *counts)
         self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools]))
         return shown
@@ -31,17 +37,17 @@ class Allowlist(Plugin):
     @hook
     async def on_call(self, call: Call) -> None:
         # The core refuses what was hidden. This also stops the tools that an upstream has but does not list.
-        if not self._admits(call.name) or call.name not in await self.layer.tools():
+        if not self._is_allowed(call.name) or call.name not in await self.layer.tools():
             raise Refusal.unknown_tool(call.name)
 
-    def _admits(self, name: str) -> bool:
+    def _is_allowed(self, name: str) -> bool:
         allow = self.settings.allow
         return (allow is None or matches(name, allow)) and not matches(name, self.settings.deny)
 
-    def _is_harmless(self, tool: Json) -> bool:
+    def _passes_read_only(self, tool: Json) -> bool:
         return not self.settings.read_only or is_read_only(tool)
 
     def named_tools(self) -> dict[str, Source]:
-        return {
-            glob: self.settings.source(key) for key in ("allow", "deny") for glob in getattr(self.settings, key) or ()
-        }
+        allowed = {glob: self.settings.source("allow") for glob in self.settings.allow or ()}
+        denied = {glob: self.settings.source("deny") for glob in self.settings.deny}
+        return {**allowed, **denied}

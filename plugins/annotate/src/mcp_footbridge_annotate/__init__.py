@@ -1,20 +1,27 @@
-"""Corrects what a server says of its tools. Hosts build their confirmations on it, as retries and `read_only` do."""
+"""Corrects what a server says of its tools.
+
+A host's confirmations, the bridge's retries and the allowlist's `read_only` all depend on a tool's annotations.
+"""
 
 from mcp_footbridge import Json, Plugin, Settings, Source, hook, matches, unmatched
 
 
 class AnnotateSettings(Settings):
+    """The keys of `[annotate]`."""
+
     read_only: list[str] = []
     """Globs of the tools that change nothing."""
     destructive: list[str] = []
-    """Globs of the tools that may delete or overwrite. It wins over read_only, and over the server's own word."""
+    """Globs of the tools that may delete or overwrite. It overrides read_only and the server's annotations."""
     idempotent: list[str] = []
     """Globs of the tools for which a second call changes nothing more."""
     descriptions: dict[str, str] = {}
-    """By tool, the description to show instead."""
+    """The descriptions to show instead of the server's, each under its tool's name."""
 
 
 class Annotate(Plugin):
+    """The plugin. It overrides the annotations and descriptions in one upstream's list of tools."""
+
     stage = "describe"
     settings: AnnotateSettings
 
@@ -29,13 +36,17 @@ class Annotate(Plugin):
             if key not in names and any(matches(name, [key]) for name in names):
                 self.report(f"{self.settings.source('descriptions', key)}: {key!r} is a glob. Name one tool.")
         for tool in tools:
-            if hints := self._hints(tool["name"]):
-                given = tool.get("annotations")
-                tool["annotations"] = {**(given if isinstance(given, dict) else {}), **hints}
+            hints = self._hints(tool["name"])
+            if hints:
+                declared = tool.get("annotations")
+                if not isinstance(declared, dict):
+                    declared = {}
+                tool["annotations"] = {**declared, **hints}
             if tool["name"] in self.settings.descriptions:
                 tool["description"] = self.settings.descriptions[tool["name"]]
 
     def _hints(self, name: str) -> Json:
+        """Return the annotations that the settings give this tool."""
         hints = {"idempotentHint": True} if matches(name, self.settings.idempotent) else {}
         if matches(name, self.settings.destructive):
             return {**hints, "readOnlyHint": False, "destructiveHint": True}

@@ -1,4 +1,7 @@
-"""Keeps a record of every call, and of every write before it is sent."""
+"""Keeps a record of every call, and of every write before it is sent.
+
+`logfile` appends the entries to the log, and `summary` is the command that reads them.
+"""
 
 import asyncio
 import json
@@ -25,10 +28,12 @@ from mcp_footbridge import (
     is_read_only,
 )
 
-from .journal import append
+from .logfile import append
 
 
 class AuditSettings(Settings):
+    """The keys of `[audit]`."""
+
     path: Path
     """The file to append to."""
     arguments: bool = False
@@ -36,87 +41,97 @@ class AuditSettings(Settings):
 
 
 @dataclass
-class _Running:
+class _CallStats:
+    """The figures that are collected while a call runs."""
+
     began: float = field(default_factory=time.monotonic)
     retries: int = 0
 
 
 class Audit(Plugin):
+    """The plugin. It turns the events of each call into log entries, and refuses a write that it cannot record."""
+
     stage = "present"
     settings: AuditSettings
     commands = {"audit": Command("summarise an audit log", f"{__name__}.summary:main")}
 
     def __init__(self, settings: AuditSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
-        self._bridge = secrets.token_hex(4)  # tells the calls of bridges that share a file apart
-        self._running: dict[int, _Running] = {}
+        self._bridge_id = secrets.token_hex(4)  # Several bridges may share a file, and their call ids repeat.
+        self._running: dict[int, _CallStats] = {}
         try:
             settings.path.parent.mkdir(parents=True, exist_ok=True)
             append(settings.path, None)
         except OSError as error:
-            raise SettingsError(f"{settings.source('path')}: {self._unwritable(error)}") from None
+            raise SettingsError(f"{settings.source('path')}: {self._describe_error(error)}") from None
 
     @hook
     async def on_event(self, event: Event) -> None:
         call = event.call
         if event.kind == "start":
-            self._running[call.id] = _Running()
+            self._running[call.id] = _CallStats()
         elif event.kind == "retry":
             self._running[call.id].retries += 1
         elif event.kind == "send" and not is_read_only(event.tool):
-            await self._announce(call)
+            await self._log_write(call)
         elif event.kind == "end":
-            self._end(event, self._running.pop(call.id, _Running()))
+            self._log_end(event, self._running.pop(call.id, _CallStats()))
 
-    async def _announce(self, write: Call) -> None:
+    async def _log_write(self, write: Call) -> None:
         try:
-            await asyncio.to_thread(append, self.settings.path, self._record("write", write), durable=True)
+            await asyncio.to_thread(append, self.settings.path, self._entry("write", write), durable=True)
         except OSError as error:
-            self.log.error("%s", self._unwritable(error))
+            self.log.error("%s", self._describe_error(error))
             raise Refusal("The call was not sent, as it cannot be recorded in the audit log. Tell the user.") from None
 
-    def _end(self, event: Event, running: _Running) -> None:
+    def _log_end(self, event: Event, stats: _CallStats) -> None:
         figures = {
             "outcome": _outcome(event),
-            "duration_ms": round((time.monotonic() - running.began) * 1000, 1),
-            "argument_bytes": _size(event.call.arguments),
-            "result_bytes": 0 if event.result is None else _size(event.result),
-            "retries": running.retries,
+            "duration_ms": round((time.monotonic() - stats.began) * 1000, 1),
+            "argument_bytes": _json_size(event.call.arguments),
+            "result_bytes": 0 if event.result is None else _json_size(event.result),
+            "retries": stats.retries,
         }
         try:
-            append(self.settings.path, {**self._record("call", event.call), **figures})
-        except OSError as error:  # the call has run, and withholding its result would only have it repeated
-            self.log.error("%s", self._unwritable(error))
+            append(self.settings.path, {**self._entry("call", event.call), **figures})
+        except OSError as error:  # The call has run. Withholding its result would only make the model repeat it.
+            self.log.error("%s", self._describe_error(error))
 
-    def _record(self, kind: str, call: Call) -> Json:
-        said: Json = {"tool": call.notes.get("tool", call.name)}
-        if deprecated := call.notes.get("deprecated_name"):
-            said["deprecated_name"] = deprecated
+    def _entry(self, kind: str, call: Call) -> Json:
+        """Return the fields that every entry has. Those that hold text from the model are masked."""
+        details: Json = {"tool": call.record.tool or call.name}
+        if call.record.deprecated_name:
+            details["deprecated_name"] = call.record.deprecated_name
         if self.settings.arguments:
-            said["arguments"] = call.arguments
-        said = self.layer.mask(said)
-        return {
+            details["arguments"] = call.arguments
+        details = self.layer.mask(details)
+        details["tool"] = details["tool"][:200]
+        entry = {
             "time": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "event": kind,
-            "id": f"{self._bridge}-{call.id}",
-            **({"parent": f"{self._bridge}-{call.parent.id}"} if call.parent else {}),
-            **said,
-            "tool": said["tool"][:200],
+            "id": f"{self._bridge_id}-{call.id}",
         }
+        if call.parent:
+            entry["parent"] = f"{self._bridge_id}-{call.parent.id}"
+        return {**entry, **details}
 
-    def _unwritable(self, error: OSError) -> str:
+    def _describe_error(self, error: OSError) -> str:
         return f"{self.settings.path} cannot be written: {error.strerror or error}."
 
 
 def _outcome(event: Event) -> str:
     if event.result is not None:
-        return str(event.call.notes.get("outcome", "error" if event.result.get("isError") else "ok"))
+        if event.call.record.outcome:
+            return event.call.record.outcome
+        return "error" if event.result.get("isError") else "ok"
     if isinstance(event.error, asyncio.CancelledError):
         return "cancelled"
     if isinstance(event.error, Refusal):
         return "refused"
-    return "failed" if isinstance(event.error, BridgeError) and not event.error.in_doubt else "unknown"
+    if isinstance(event.error, BridgeError) and not event.error.in_doubt:
+        return "failed"
+    return "unknown"
 
 
-def _size(value: Any) -> int:
+def _json_size(value: Any) -> int:
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode("utf-8", "replace"))

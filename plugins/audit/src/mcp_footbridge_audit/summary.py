@@ -1,4 +1,4 @@
-"""`mcp-footbridge audit`: what a log says, by tool."""
+"""Implements `mcp-footbridge audit`, which summarises an audit log by tool."""
 
 import json
 import math
@@ -10,39 +10,41 @@ from mcp_footbridge import Json, SettingsError
 from mcp_footbridge.commands import Parser, Setup, print_table
 
 from . import AuditSettings
-from .journal import VERSION
+from .logfile import VERSION
 
 
 def summarise(lines: Iterable[str]) -> Json:
+    """Return the summary that `--json` prints. A line that is damaged or of another version is only counted."""
     durations: dict[str, list[float]] = defaultdict(list)
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
     deprecated: dict[str, str] = {}
     open_writes: dict[str, Json] = {}
-    unread = 0
+    unreadable = 0
     for line in filter(str.strip, lines):
         try:
-            record = json.loads(line)
-            if record["v"] != VERSION:
+            entry = json.loads(line)
+            if entry["v"] != VERSION:
                 raise ValueError
-            id, tool, time = (str(record[key]) for key in ("id", "tool", "time"))
-            if record["event"] == "write":
+            id, tool, time = (str(entry[key]) for key in ("id", "tool", "time"))
+            if entry["event"] == "write":
                 open_writes[id] = {"id": id, "tool": tool, "time": time}
                 continue
-            duration, outcome = float(record["duration_ms"]), str(record["outcome"])
+            duration, outcome = float(entry["duration_ms"]), str(entry["outcome"])
         except (ValueError, KeyError, TypeError, RecursionError):
-            unread += 1
+            unreadable += 1
             continue
         open_writes.pop(id, None)
         durations[tool].append(duration)
         outcomes[tool][outcome] += 1
-        if name := str(record.get("deprecated_name") or ""):
+        name = str(entry.get("deprecated_name") or "")
+        if name:
             deprecated[name] = max(time, deprecated.get(name, ""))
     tools = {tool: _figures(sorted(durations[tool]), outcomes[tool]) for tool in durations}
     return {
         "tools": dict(sorted(tools.items(), key=lambda item: -item[1]["calls"])),
         "deprecated_last_used": deprecated,
         "writes_without_an_end": list(open_writes.values()),
-        "unreadable_lines": unread,
+        "unreadable_lines": unreadable,
     }
 
 
@@ -62,13 +64,16 @@ def _figures(durations: list[float], outcomes: Counter[str]) -> Json:
 
 
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit status."""
     description = "Summarise an audit log: calls, failures and latency by tool, and the last use of deprecated names."
     parser = Parser("audit", description, example="audit --config bridge.toml")
     parser.add_argument("file", nargs="?", type=Path, help="the log; by default the one in the settings")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse(arguments)
-    if (path := options.file) is None:
-        if not isinstance(settings := Setup(options).settings.get("audit"), AuditSettings):
+    path = options.file
+    if path is None:
+        settings = Setup(options).settings.get("audit")
+        if not isinstance(settings, AuditSettings):
             parser.error("Name a log, or give settings that have [audit] path")
         path = settings.path
     try:
@@ -81,18 +86,21 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print(json.dumps(summary, indent=2))
     else:
-        _show(summary)
+        _print_summary(summary)
     return 0
 
 
-def _show(summary: Json) -> None:
+def _print_summary(summary: Json) -> None:
     rows = [[tool, *figures.values()] for tool, figures in summary["tools"].items()]
     print_table(["tool", "calls", "failures", "refused", "median ms", "95% ms"], rows)
-    if deprecated := summary["deprecated_last_used"]:
+    deprecated = summary["deprecated_last_used"]
+    if deprecated:
         print()
         print_table(["deprecated name", "last used"], sorted(deprecated.items()))
-    if writes := summary["writes_without_an_end"]:
+    writes = summary["writes_without_an_end"]
+    if writes:
         print()
         print_table(["write with no end on record", "time"], [[write["tool"], write["time"]] for write in writes])
-    if count := summary["unreadable_lines"]:
+    count = summary["unreadable_lines"]
+    if count:
         print(f"\nLines left out, as they are damaged or of another version: {count}")
