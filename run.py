@@ -2,7 +2,7 @@
 
 python run.py demo          show the bridge at work
 python run.py test [ARGS]   run the tests; ARGS go to pytest
-python run.py lint          run ruff and mypy
+python run.py lint          run ruff, mypy and import-linter
 python run.py lock          write requirements.lock anew, after a change of dependencies
 """
 
@@ -60,6 +60,7 @@ def lint() -> None:
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
     python("-m", "mypy", "run.py", "benchmarks", *(member / "src" for member in MEMBERS), *ROOT.glob("examples/*/src"))
+    python("-c", "from importlinter.cli import lint_imports; exit(lint_imports(no_cache=True, no_logo=True))")
 
 
 def lock() -> None:

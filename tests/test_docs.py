@@ -15,7 +15,7 @@ from mcp_footbridge_facade.settings import ActionSettings, StepSettings
 from mcp_footbridge_guard.rules import Rule
 from support import ROOT
 
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 MANUAL = "\n".join(PAGES.values())
 
 
@@ -56,6 +56,16 @@ def test_the_messages_to_look_up_are_the_products():
     )
     quoted = re.findall(r"^\| `(.+?)`", PAGES[ROOT / "docs" / "troubleshooting.md"], re.M)
     assert quoted and not [words for words in quoted if words not in source]
+
+
+def test_the_cores_files_that_are_named_exist():
+    named = re.findall(r"`(_[a-z]+/[a-z_.]*)`", MANUAL)
+    assert named and not [name for name in named if not (ROOT / "core/src/mcp_footbridge" / name).exists()]
+
+
+def test_every_plugin_is_under_the_import_rules():
+    rules = (ROOT / ".importlinter").read_text().split()
+    assert {rules.count(f"mcp_footbridge_{path.parent.name}") for path in ROOT.glob("plugins/*/pyproject.toml")} == {2}
 
 
 def test_links_lead_somewhere():

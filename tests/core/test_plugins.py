@@ -7,6 +7,7 @@ import pytest
 
 from mcp_footbridge import Plugin, Refusal, Settings, SettingsError, hook
 from mcp_footbridge.testing import connect, text_of
+from mcp_footbridge_facade import Facade
 from support import TOKEN, eventually, refused, said, text
 
 
@@ -29,6 +30,42 @@ async def test_order_comes_from_the_stage_and_then_the_name(upstream):
     stages = {"a": "describe", "c": "guard", "z": "present", "b": "guard", "y": "connect", "x": "compose"}
     async with connect(upstream, {name: tagger(name, stage) for name, stage in stages.items()}) as host:
         assert await said(host.call("echo", text="")) == ">z>x>b>c>y>a<a<y<c<b<x<z"
+
+
+async def test_order_within_a_stage_beats_the_name(upstream):
+    plugins = {name: tagger(name, "guard") for name in "abcd"} | {"z": tagger("z", "present")}
+    plugins["a"].order, plugins["d"].order, plugins["z"].order = 1, -1, 99
+    async with connect(upstream, plugins) as host:
+        assert await said(host.call("echo", text="")) == ">z>d>b>c>a<a<c<b<d<z"
+
+
+async def test_a_plugin_knows_its_upstream(upstream):
+    served = []
+    plugins = {
+        stage: plugin(stage, on_start=lambda self: served.append(self.layer.upstream)) for stage in ("guard", "connect")
+    }
+    async with connect(upstream, plugins, {"upstreams": {"crm": {"url": upstream.url, "connect": {}}}}):
+        assert served == ["crm", "", None]
+
+
+@pytest.mark.parametrize("name", ["a_hider", "z_hider"])
+async def test_what_one_composer_hides_changes_no_tool_of_another(upstream, name):
+    hider = plugin("compose", on_list=lambda self, tools: [tool for tool in tools if tool["name"] != "echo"])
+    facade = {"expose": ["*"], "actions": {"look": {"steps": [{"tool": "echo", "arguments": {"text": "seen"}}]}}}
+    async with connect(upstream, {name: hider, "facade": Facade}, {"facade": facade}) as host:
+        tools = await host.tools()
+        assert sorted(tools) == ["look", "write"] and tools["look"]["annotations"]["readOnlyHint"] is True
+        assert await said(host.call("look")) == "seen"
+        assert "Unknown tool" in await refused(host.call("echo"))
+
+
+async def test_a_composer_can_replace_what_another_hides_but_not_show_it_again(upstream):
+    def on_list(self, tools):
+        return [*({**tool, "title": "Copy"} for tool in tools), {"name": "echo", "title": "Own", "inputSchema": {}}]
+
+    plugins = {"a": plugin("compose", on_list=on_list), "z": plugin("compose", on_list=lambda self: [])}
+    async with connect(upstream, plugins) as host:
+        assert {name: tool["title"] for name, tool in (await host.tools()).items()} == {"echo": "Own"}
 
 
 async def test_a_plugin_may_annotate_with_what_is_imported_only_for_type_checking(upstream):
