@@ -1,4 +1,9 @@
-"""Signs in to a server that asks for OAuth. Until one does, nothing is read and nothing more is imported."""
+"""Signs in to a server that asks for OAuth.
+
+This module holds the hooks. `sign_in` decides how to recover from a rejected request, `account` holds the tokens,
+`store` saves them, `flow` talks to the authorization server, and `browser` receives the redirect. None of those is
+imported, and no token file is read, until a server asks for OAuth.
+"""
 
 import logging
 import re
@@ -11,12 +16,14 @@ from mcp_footbridge import Address, Command, Json, Layer, Plugin, UpstreamError,
 from .settings import OAuthSettings
 
 if TYPE_CHECKING:
-    from .usher import Usher
+    from .sign_in import SignInManager
 
 _DEAD_SESSION = re.compile(r"session (id )?not found|(unknown|no valid) (mcp.)?session", re.IGNORECASE)
 
 
 class OAuth(Plugin):
+    """Adds the access token to one upstream's requests, and passes token errors to the `SignInManager`."""
+
     stage = "connect"
     always = True
     settings: OAuthSettings
@@ -31,27 +38,30 @@ class OAuth(Plugin):
         if self._secret:
             layer.add_secret(self._secret)
         self._headers: dict[str, str] = {}
-        self._awake = False
+        self._active = False
 
     @property
-    def idle_because(self) -> str | None:
+    def disabled_reason(self) -> str | None:
+        """Why OAuth does not apply to this upstream, or None if it does."""
         if self._address.command:
             return "a local server needs no sign-in"
-        if "authorization" in self._headers or re.match(r"[^/]*//[^/?#]*@", self._address.url):
+        url_has_password = re.match(r"[^/]*//[^/?#]*@", self._address.url)
+        if "authorization" in self._headers or url_has_password:
             return "an Authorization header is configured"
         return None
 
     @cached_property
-    def usher(self) -> "Usher":
+    def manager(self) -> "SignInManager":
+        """The sign-in manager. The first use creates it, which makes the plugin active."""
         from .account import Account
-        from .usher import Usher
+        from .sign_in import SignInManager
 
-        self._awake = True
+        self._active = True
         account = Account(self.settings, self._secret, self._address, lambda: self._headers, self.layer, self.log)
-        return Usher(account, self._is_about_token, self.layer, self.log)
+        return SignInManager(account, self._is_token_error, self.layer, self.log)
 
     def status(self) -> str | None:
-        return self.usher.account.describe() if self._awake else None
+        return self.manager.account.describe() if self._active else None
 
     @hook
     def on_address(self, address: Address) -> None:
@@ -60,22 +70,25 @@ class OAuth(Plugin):
     @hook
     async def on_headers(self, headers: Mapping[str, str]) -> Mapping[str, str] | None:
         self._headers = dict(headers)
-        if self._awake and not self.idle_because and (token := await self.usher.account.bearer()):
-            return {"Authorization": f"Bearer {token}"}
-        return None
+        if not self._active or self.disabled_reason:
+            return None
+        token = await self.manager.account.access_token()
+        return {"Authorization": f"Bearer {token}"} if token else None
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
-        return await self.usher.answer(error) if self._is_about_token(error) else None
+        return await self.manager.handle_error(error) if self._is_token_error(error) else None
 
     @hook
     async def on_stop(self) -> None:
-        if self._awake:
-            await self.usher.stop()
+        if self._active:
+            await self.manager.stop()
 
-    def _is_about_token(self, error: UpstreamError) -> bool:
-        if error.status not in (401, 403) or error.may_have_run or self.idle_because:
+    def _is_token_error(self, error: UpstreamError) -> bool:
+        """Return whether a new token could make the failed request succeed."""
+        if error.status not in (401, 403) or error.may_have_run or self.disabled_reason:
             return False
-        if error.tool_meta is not None:  # a REST API, which mostly wants a key of its own
+        if error.tool_meta is not None:
+            # Most REST APIs want an API key, so OAuth is tried only if the user has configured it.
             return bool(self.settings.model_fields_set - {"folder", "browser"})
         return not (error.in_session and _DEAD_SESSION.search(error.body[:500]))

@@ -1,4 +1,4 @@
-"""`mcp-footbridge login` and `logout`."""
+"""Implements the commands `mcp-footbridge login` and `mcp-footbridge logout`."""
 
 import argparse
 import asyncio
@@ -10,24 +10,27 @@ from mcp_footbridge.commands import Client, Parser, Setup, printable
 
 from . import OAuth
 from .account import Account
-from .browser import Landing, has_browser, in_background, open_tab
-from .troubles import Trouble
-from .usher import TAB_SECONDS
+from .browser import CallbackServer, has_browser, in_background, open_tab
+from .errors import AuthError
+from .sign_in import SIGN_IN_SECONDS
 
 
 def _run(options: argparse.Namespace, work: Callable[[Client, OAuth], Awaitable[str]]) -> int:
+    """Open a bridge to the chosen upstream, run `work`, and print the message that it returns."""
     setup = Setup(options)
     if options.upstream is None and len(setup.upstreams) > 1 and "" not in setup.upstreams:
         raise SettingsError(f"Say which upstream with --upstream. There are: {', '.join(setup.upstreams)}.")
 
     async def opened() -> int:
         async with setup.open(upstream=options.upstream or next(iter(setup.upstreams), None)) as client:
-            if not isinstance(plugin := client.plugins.get("oauth"), OAuth):
+            plugin = client.plugins.get("oauth")
+            if not isinstance(plugin, OAuth):
                 raise SettingsError("The plugin oauth is not running. Add it to the setting plugins.")
             try:
-                print(printable(setup.mask(await work(client, plugin))))
-            except Trouble as trouble:
-                raise BridgeError(setup.mask(str(trouble))) from None
+                message = await work(client, plugin)
+                print(printable(setup.mask(message)))
+            except AuthError as failure:
+                raise BridgeError(setup.mask(str(failure))) from None
         return 0
 
     return setup.run_alone(opened)
@@ -39,41 +42,51 @@ def _parser(name: str, description: str) -> Parser:
     return parser
 
 
-def _take_pasted(landing: Landing) -> None:
-    def read(line: str) -> None:
-        if line and not landing.offer(line.strip()):  # else there is no input, and the browser must come itself
-            if line.strip():
-                print("That is not the address of this sign-in. Paste all of it.", file=sys.stderr)
-            _take_pasted(landing)
+def _read_pasted_url(callback: CallbackServer) -> None:
+    """Read lines from the terminal until one is the redirect URL. This serves a browser on another machine."""
 
-    # Not sys.stdin, whose lock a waiting thread would hold while Python exits.
-    in_background(lambda: open(0, "rb", 0, closefd=False).readline().decode(errors="replace"), read)  # noqa: SIM115
+    def read_line() -> str:
+        # A thread that waits on sys.stdin would hold its lock while Python exits.
+        with open(0, "rb", buffering=0, closefd=False) as terminal:
+            return terminal.readline().decode(errors="replace")
+
+    def handle_line(line: str) -> None:
+        if not line:  # The input has ended, so only the browser can deliver the URL.
+            return
+        if callback.accept(line.strip()):
+            return
+        if line.strip():
+            print("That is not the address of this sign-in. Paste all of it.", file=sys.stderr)
+        _read_pasted_url(callback)
+
+    in_background(read_line, handle_line)
 
 
 async def _sign_in(account: Account, scopes: list[str], in_browser: bool) -> None:
-    flow = await account.flow(account.refusal)
+    flow = await account.flow(account.challenge)
     await flow.discover()
-    with account.store.claim("browser"):  # so that no bridge opens a second tab
-        async with Landing(account.settings, must_listen=False) as landing:
-            pending = await flow.begin(landing.uri, scopes)
-            landing.state = pending.state
+    with account.store.try_lock("browser"):  # The lock keeps running bridges from opening a second tab.
+        async with CallbackServer(account.settings, must_listen=False) as callback:
+            pending = await flow.begin(callback.uri, scopes)
+            callback.state = pending.state
+            opening = "Sign in in the browser. If none opens, open" if in_browser else "Open"
             print(
-                f"{'Sign in in the browser. If none opens, open' if in_browser else 'Open'} this address, on any "
-                f"machine:\n\n{printable(pending.url)}\n\n"
+                f"{opening} this address, on any machine:\n\n{printable(pending.url)}\n\n"
                 "If the browser ends on a page that cannot be loaded, paste that page's address here.",
                 file=sys.stderr,
             )
             if in_browser:
                 open_tab(pending.url)
-            _take_pasted(landing)
+            _read_pasted_url(callback)
             try:
-                answer = await asyncio.wait_for(landing.arrival, TAB_SECONDS)
+                answer = await asyncio.wait_for(callback.received_url, SIGN_IN_SECONDS)
             except TimeoutError:
-                raise Trouble(f"Nobody signed in within {TAB_SECONDS // 60} minutes.") from None
-        await account.signed_in(await flow.finish(pending, answer))
+                raise AuthError(f"Nobody signed in within {SIGN_IN_SECONDS // 60} minutes.") from None
+        await account.save(await flow.finish(pending, answer))
 
 
 def login(arguments: list[str]) -> int:
+    """Sign in, unless the stored token already works and no further scope is wanted."""
     parser = _parser("login", "Sign in to a server that wants OAuth. Running bridges take the sign-in up at once.")
     parser.add_argument("--scope", action="append", default=[], help="a scope to ask for, beside the usual ones")
     parser.add_argument("--no-browser", action="store_true", help="only print the address to open")
@@ -81,23 +94,24 @@ def login(arguments: list[str]) -> int:
     scopes = " ".join(options.scope).split()
 
     async def work(client: Client, plugin: OAuth) -> str:
-        account, failure = plugin.usher.account, None
+        account = plugin.manager.account
+        failure = None
         try:
             await client.tools()
         except BridgeError as error:
             failure = error
-        if plugin.idle_because:
-            raise Trouble(f"OAuth is not used, as {plugin.idle_because}.")
-        unattended = account.settings.grant == "client_credentials"
-        if failure and (unattended or account.refusal is None):
+        if plugin.disabled_reason:
+            raise AuthError(f"OAuth is not used, as {plugin.disabled_reason}.")
+        client_credentials = account.settings.grant == "client_credentials"
+        if failure and (client_credentials or account.challenge is None):
             raise failure
-        if unattended and not account.tokens:
+        if client_credentials and not account.tokens:
             await account.renew()
         elif failure or scopes or not account.tokens:
             account.reload()
             await _sign_in(account, scopes, has_browser(account.settings) and not options.no_browser)
-            await client.tools()  # which shows that the server takes the token
-        elif not unattended:
+            await client.tools()  # This proves that the server accepts the token.
+        elif not client_credentials:
             return f"You are already {account.describe()}. To change the account, run logout first."
         return f"You are {account.describe()}."
 
@@ -105,5 +119,6 @@ def login(arguments: list[str]) -> int:
 
 
 def logout(arguments: list[str]) -> int:
+    """Revoke and delete the stored tokens."""
     options = _parser("logout", "Revoke the sign-in to a server, and delete its tokens.").parse(arguments)
-    return _run(options, lambda _, plugin: plugin.usher.account.sign_out())
+    return _run(options, lambda _, plugin: plugin.manager.account.sign_out())

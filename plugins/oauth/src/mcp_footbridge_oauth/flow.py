@@ -1,4 +1,4 @@
-"""The steps of OAuth, which are the SDK's. Importing it takes a second."""
+"""Talks to the authorization server, using the MCP SDK's OAuth steps. The SDK takes about a second to import."""
 
 import contextlib
 import re
@@ -13,9 +13,9 @@ from mcp.client import oauth as sdk
 
 from mcp_footbridge import Address, UpstreamError
 
+from .errors import AuthError, InvalidGrantError, TemporaryAuthError
 from .settings import OAuthSettings
-from .store import Stored
-from .troubles import Passing, Spent, Trouble
+from .store import StoredTokens
 
 TOKEN_SECONDS = 15
 _STEPS = sdk.OAuthSteps()
@@ -34,45 +34,55 @@ _NO_REGISTRATION = (
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _translate_sdk_errors() -> Iterator[None]:
+    """Turn the SDK's errors into `AuthError`s, whose advice names our settings instead of the SDK's."""
     try:
         yield
     except sdk.PreRegistrationRequiredError:
-        raise Trouble(_NO_REGISTRATION) from None
+        raise AuthError(_NO_REGISTRATION) from None
     except sdk.OAuthError as error:
-        said = [_SDK_ADVICE.sub("", str(error)), *([repr(error.description)] if error.description else [])]
-        told = f"OAuth: {', '.join(said)}. {_ADVICE.get(error.reason, '')}".strip()
+        reason = _SDK_ADVICE.sub("", str(error))
+        if error.description:
+            reason += f", {error.description!r}"
+        message = f"OAuth: {reason}. {_ADVICE.get(error.reason, '')}".strip()
         if isinstance(error, sdk.OAuthUnavailableError):
-            raise Passing(f"{told} {error.__cause__ or ''}".strip()) from None
-        raise (Spent if isinstance(error, sdk.AuthorizationRequiredError) else Trouble)(told) from None
+            raise TemporaryAuthError(f"{message} {error.__cause__ or ''}".strip()) from None
+        if isinstance(error, sdk.AuthorizationRequiredError):
+            raise InvalidGrantError(message) from None
+        raise AuthError(message) from None
     except ValueError as error:
-        raise Trouble(f"The table [oauth] cannot be used: {error}.") from None
+        raise AuthError(f"The table [oauth] cannot be used: {error}.") from None
 
 
-def _kept(tokens: sdk.Tokens) -> Stored:
+def _to_stored(tokens: sdk.Tokens) -> StoredTokens:
     if tokens.token_type.lower() == "dpop":
-        raise Trouble("The authorization server gives DPoP tokens, which are not supported.")
-    return Stored.model_validate(tokens.model_dump(mode="json", exclude={"client": {"extra"}}))
+        raise AuthError("The authorization server gives DPoP tokens, which are not supported.")
+    return StoredTokens.model_validate(tokens.model_dump(mode="json", exclude={"client": {"extra"}}))
 
 
-class _Client(httpx2.AsyncClient):
-    def __init__(self, address: Address, headers: Mapping[str, str], refusal: httpx2.Response | None) -> None:
+class _HttpClient(httpx2.AsyncClient):
+    """The SDK's HTTP client, with the upstream's CA file. It sends the configured headers to the upstream alone."""
+
+    def __init__(self, address: Address, headers: Mapping[str, str], challenge: httpx2.Response | None) -> None:
         trusted = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if address.ca_file:
             trusted.load_verify_locations(address.ca_file)
         super().__init__(verify=trusted)
-        self._server, self._configured, self._refusal = httpx2.URL(address.url), headers, refusal
+        self._server_url = httpx2.URL(address.url)
+        self._configured_headers = headers
+        self._challenge = challenge
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if self._refusal and request.url == self._server:  # the SDK asks for a challenge that has already come
-            return httpx2.Response(self._refusal.status_code, headers=self._refusal.headers, request=request)
-        if (request.url.scheme, request.url.netloc) == (self._server.scheme, self._server.netloc):
-            request.headers.update(self._configured)  # a gateway in front may demand them
+        if self._challenge and request.url == self._server_url:
+            # The SDK asks the server for a challenge, but the bridge has already received one.
+            return httpx2.Response(self._challenge.status_code, headers=self._challenge.headers, request=request)
+        if (request.url.scheme, request.url.netloc) == (self._server_url.scheme, self._server_url.netloc):
+            request.headers.update(self._configured_headers)  # A gateway in front of the server may demand them.
         return await super().send(request, **options)
 
 
 class Flow:
-    """One attempt at getting tokens, in answer to one refusal."""
+    """Owns one attempt to get, refresh or revoke tokens, and what is discovered about the server on the way."""
 
     def __init__(
         self,
@@ -80,22 +90,23 @@ class Flow:
         secret: str | None,
         address: Address,
         headers: Mapping[str, str],
-        stored: Stored | None,
+        stored: StoredTokens | None,
         error: UpstreamError | None,
-        hide: Callable[[str | None], None],
+        mask_secret: Callable[[str | None], None],
     ) -> None:
-        self._settings, self._secret, self._hide = settings, secret, hide
-        refusal, omitted = None, {} if settings.send_resource else {"resource": None}
+        self._settings, self._secret, self._mask_secret = settings, secret, mask_secret
+        omitted = {} if settings.send_resource else {"resource": None}
+        challenge = None
         if error:
-            challenge = error.headers.get("www-authenticate", "").encode()
-            refusal = httpx2.Response(error.status or 401, headers={b"www-authenticate": challenge})
-        with _explained():
+            header = error.headers.get("www-authenticate", "").encode()
+            challenge = httpx2.Response(error.status or 401, headers={b"www-authenticate": header})
+        with _translate_sdk_errors():
             self._context = sdk.StepContext(
                 server_url=address.url,
                 client_name="mcp-footbridge",
                 client_metadata_url=settings.client_metadata_url,
-                http_client_factory=lambda: _Client(address, headers, refusal),
-                challenge=sdk.Challenge.from_response(refusal, address.url) if refusal else None,
+                http_client_factory=lambda: _HttpClient(address, headers, challenge),
+                challenge=sdk.Challenge.from_response(challenge, address.url) if challenge else None,
                 tokens=sdk.Tokens.model_validate_json(stored.model_dump_json()) if stored else None,
                 settings=sdk.ServerSettings(
                     issuer=settings.issuer,
@@ -111,20 +122,22 @@ class Flow:
 
     @property
     def missing_scopes(self) -> list[str]:
-        """Those that the server demands, and that nobody has asked for yet."""
+        """The scopes that the server demands, and that the current sign-in did not ask for."""
         challenge, tokens = self._context.challenge, self._context.tokens
         demanded = challenge.scopes if challenge and challenge.insufficient_scope else ()
-        return [scope for scope in demanded if not (tokens and scope in tokens.requested_scopes)]
+        requested = tokens.requested_scopes if tokens else ()
+        return [scope for scope in demanded if scope not in requested]
 
     def _configure(self, **changes: Any) -> None:
         self._context = replace(self._context, settings=replace(self._context.settings, **changes))
 
     def _use_own_client(self, issuer: str) -> None:
+        """Use the configured client, but never send its secret to another authorization server than before."""
         if not self._settings.client_id:
             return
         before = self._context.tokens.authorization_server.issuer if self._context.tokens else issuer
         if before.rstrip("/") != issuer.rstrip("/"):
-            raise Trouble(
+            raise AuthError(
                 f"The server now names the authorization server {issuer!r}, but [oauth] client_id was used with "
                 f"{before!r}. If that is right, run mcp-footbridge logout."
             )
@@ -133,50 +146,62 @@ class Flow:
         )
 
     async def discover(self) -> bool:
-        """Returns False if the server publishes nothing, so that its endpoints are a mere guess."""
-        with _explained():
-            self._found = await _STEPS.discover(self._context)
-            server = self._found.authorization_server
+        """Find the authorization server. Return False if it has no metadata, so that its endpoints are guessed."""
+        with _translate_sdk_errors():
+            self._discovery = await _STEPS.discover(self._context)
+            server = self._discovery.authorization_server
             self._use_own_client(server.issuer)
         has_document = self._settings.client_metadata_url and server.client_id_metadata_document_supported
         if not (self._settings.client_id or has_document or server.registration_endpoint):
-            raise Trouble(_NO_REGISTRATION)
+            raise AuthError(_NO_REGISTRATION)
         return bool(server.model_extra)
 
     async def begin(self, redirect_uri: str, more_scopes: Sequence[str] = ()) -> sdk.PendingAuthorization:
-        """After `discover`. Each sign-in registers anew: a client that the server has forgotten fails in silence."""
-        with _explained():
+        """Start a sign-in, and return the URL to open along with its state. Call `discover` first.
+
+        Each sign-in registers a new client. If the server had forgotten an old one, the browser would never be
+        redirected, and the bridge would not learn why.
+        """
+        with _translate_sdk_errors():
             self._configure(redirect_uri=redirect_uri, allow_fixed_redirect_uri="{" not in redirect_uri)
             self._context = replace(self._context, additional_scopes=more_scopes)
-            scopes = await _STEPS.select_scopes(self._context, self._found)
-            client = await _STEPS.get_client(self._context, self._found, scopes)
-            self._hide(client.client_secret)
-            return await _STEPS.start_authorization(self._context, self._found, client, scopes)
+            scopes = await _STEPS.select_scopes(self._context, self._discovery)
+            client = await _STEPS.get_client(self._context, self._discovery, scopes)
+            self._mask_secret(client.client_secret)
+            return await _STEPS.start_authorization(self._context, self._discovery, client, scopes)
 
-    async def finish(self, pending: sdk.PendingAuthorization, callback_url: str) -> Stored:
-        with _explained():
-            return _kept(await _STEPS.finish_authorization(self._context, pending, callback_url))
+    async def finish(self, pending: sdk.PendingAuthorization, callback_url: str) -> StoredTokens:
+        """Exchange the code in the redirect URL for tokens."""
+        with _translate_sdk_errors():
+            return _to_stored(await _STEPS.finish_authorization(self._context, pending, callback_url))
 
-    async def as_client(self) -> Stored:
+    async def client_credentials(self) -> StoredTokens:
+        """Get tokens for the client itself, with no user involved."""
         await self.discover()
-        with _explained():
-            scopes = [one for one in await _STEPS.select_scopes(self._context, self._found) if one != "offline_access"]
-            client, grant = self._context.settings.client, "client_credentials"
-            return _kept(await _STEPS.request_tokens(self._context, self._found, client, scopes, grant_type=grant))
+        with _translate_sdk_errors():
+            selected = await _STEPS.select_scopes(self._context, self._discovery)
+            scopes = [scope for scope in selected if scope != "offline_access"]
+            tokens = await _STEPS.request_tokens(
+                self._context, self._discovery, self._context.settings.client, scopes, grant_type="client_credentials"
+            )
+            return _to_stored(tokens)
 
-    async def refresh(self) -> Stored:
-        with _explained():
-            tokens = self._as_issued()
-            return _kept(await _STEPS.refresh(self._context, tokens))
+    async def refresh(self) -> StoredTokens:
+        """Exchange the refresh token for new tokens."""
+        with _translate_sdk_errors():
+            tokens = self._stored_tokens()
+            return _to_stored(await _STEPS.refresh(self._context, tokens))
 
     async def revoke(self) -> bool:
-        with _explained():
-            tokens = self._as_issued()
+        """Revoke the tokens. Return False if the authorization server has no endpoint for that."""
+        with _translate_sdk_errors():
+            tokens = self._stored_tokens()
             return await _STEPS.revoke(self._context, tokens)
 
-    def _as_issued(self) -> sdk.Tokens:
-        """What was stored says where to go, so nothing is discovered."""
-        if (tokens := self._context.tokens) is None:
-            raise Spent("There is no sign-in.")
+    def _stored_tokens(self) -> sdk.Tokens:
+        """Return the stored tokens. They name their authorization server, so no discovery is needed."""
+        tokens = self._context.tokens
+        if tokens is None:
+            raise InvalidGrantError("There is no sign-in.")
         self._use_own_client(tokens.authorization_server.issuer)
         return tokens

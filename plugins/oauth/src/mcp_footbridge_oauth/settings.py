@@ -1,4 +1,4 @@
-"""The table [oauth]."""
+"""Defines the settings in the table [oauth]."""
 
 import os
 import re
@@ -11,6 +11,8 @@ from mcp_footbridge import Field, Settings, SettingsError
 
 
 class OAuthSettings(Settings):
+    """The settings of [oauth]. A server that lets clients register themselves needs none of them."""
+
     client_id: str | None = None
     """A client that is registered already. Without it, the bridge registers one."""
     client_secret: str | None = Field(None, repr=False)
@@ -26,7 +28,7 @@ class OAuthSettings(Settings):
     resource: str | None = None
     """The resource indicator, instead of the one that the server names."""
     send_resource: bool = True
-    """False for an authorization server that rejects resource indicators."""
+    """Set it to false for an authorization server that rejects resource indicators."""
     redirect_uri: str | None = Field(None, pattern=r"^http://(127\.0\.0\.1|localhost|\[::1\]):\d{1,5}(/[^?#{\s]*)?$")
     """Where the browser returns to: a loopback URL with a port."""
     parameters: dict[str, str] = {}
@@ -41,7 +43,7 @@ class OAuthSettings(Settings):
     """Where tokens are stored. By default, in the user's folder for the state of programs."""
 
     @model_validator(mode="after")
-    def _has_its_client(self) -> Self:
+    def _check_client(self) -> Self:
         if self.grant == "client_credentials" and not (self.client_id and self.client_secret):
             raise ValueError("the grant client_credentials needs client_id and client_secret")
         if self.client_secret and not self.client_id:
@@ -49,9 +51,12 @@ class OAuthSettings(Settings):
         return self
 
     def secret(self) -> str | None:
+        """Return the client's secret, with a ${NAME} reference resolved. A literal secret in a file is refused."""
         source = self.source("client_secret")
-        if reference := re.fullmatch(r"\$\{(\w+)\}", self.client_secret or ""):
-            if value := os.environ.get(reference[1], "").strip():
+        reference = re.fullmatch(r"\$\{(\w+)\}", self.client_secret or "")
+        if reference:
+            value = os.environ.get(reference[1], "").strip()
+            if value:
                 return value
             raise SettingsError(f"{source} refers to {reference[0]}, but that variable is not set, or is empty.")
         if self.client_secret and source.kind != "environment":

@@ -1,4 +1,4 @@
-"""One server's tokens, in a file that only its owner can read and that several bridges share."""
+"""Keeps one server's tokens in a file that only its owner can read, and that several bridges share."""
 
 import asyncio
 import contextlib
@@ -16,15 +16,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_footbridge import Json
 
+from .errors import AuthError, TemporaryAuthError
 from .settings import OAuthSettings
-from .troubles import Passing, Trouble
 
 VERSION = 1
 LOCK_SECONDS = 25
 MARGIN_SECONDS = 30
 
 
-class Stored(BaseModel):
+class StoredTokens(BaseModel):
+    """The tokens of one sign-in, with all that is needed to refresh and revoke them. This is the file's format."""
+
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     access_token: str = Field(repr=False)
@@ -38,36 +40,43 @@ class Stored(BaseModel):
     client: Json | None = Field(None, repr=False)
 
     @property
-    def is_due(self) -> bool:
+    def needs_renewal(self) -> bool:
         """Whether the access token has expired, or is about to."""
-        end = self.expires_at
-        return end is not None and time.time() >= end - min(MARGIN_SECONDS, (end - self.issued_at) / 2)
+        if self.expires_at is None:
+            return False
+        lifetime = self.expires_at - self.issued_at
+        return time.time() >= self.expires_at - min(MARGIN_SECONDS, lifetime / 2)
 
 
-class Store:
+class TokenStore:
+    """Owns one token file: its name, its atomic replacement, and the locks that bridges take on it."""
+
     def __init__(self, url: str, settings: OAuthSettings) -> None:
         # Bridges that sign in as different clients, or for different rights, must not get each other's tokens.
+        # The file's name is a hash of this list, so any change to the list signs every user out.
         scopes = settings.scopes and sorted(settings.scopes)
-        identity = [url, settings.grant, settings.client_id, settings.issuer, settings.resource, scopes]
-        identity.append(list(map("=".join, sorted(settings.parameters.items()))))
+        parameters = [f"{name}={value}" for name, value in sorted(settings.parameters.items())]
+        identity = [url, settings.grant, settings.client_id, settings.issuer, settings.resource, scopes, parameters]
+        digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
         folder = settings.folder or user_state_path("mcp-footbridge", appauthor=False) / "oauth"
-        self.path = folder / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.json"
+        self.path = folder / f"{digest[:32]}.json"
 
-    def read(self) -> Stored | None:
-        with self._failing("read"):
+    def read(self) -> StoredTokens | None:
+        with self._explain_os_errors("read"):
             try:
                 written = json.loads(self.path.read_bytes())
                 if written["version"] == VERSION:
-                    return Stored.model_validate(written["tokens"])
+                    return StoredTokens.model_validate(written["tokens"])
             except FileNotFoundError:
                 return None
             except (ValueError, KeyError, TypeError):
-                raise Trouble(f"{self.path} is damaged. Run mcp-footbridge logout, and sign in again.") from None
-        raise Trouble(f"{self.path} was written by a later release of mcp-footbridge. Upgrade this one.")
+                raise AuthError(f"{self.path} is damaged. Run mcp-footbridge logout, and sign in again.") from None
+        raise AuthError(f"{self.path} was written by a later release of mcp-footbridge. Upgrade this one.")
 
-    def write(self, tokens: Stored) -> None:
-        with self._failing("written"):
-            descriptor, draft = tempfile.mkstemp(dir=self.path.parent, suffix=".tmp")  # for its owner alone
+    def write(self, tokens: StoredTokens) -> None:
+        with self._explain_os_errors("written"):
+            # mkstemp makes a file that only its owner can read.
+            descriptor, draft = tempfile.mkstemp(dir=self.path.parent, suffix=".tmp")
             try:
                 with open(descriptor, "w", encoding="utf-8") as file:
                     json.dump({"version": VERSION, "tokens": tokens.model_dump()}, file, indent=2)
@@ -78,13 +87,13 @@ class Store:
                 Path(draft).unlink(missing_ok=True)
 
     def delete(self) -> None:
-        with self._failing("deleted"):
+        with self._explain_os_errors("deleted"):
             self.path.unlink(missing_ok=True)
 
     @contextlib.contextmanager
-    def claim(self, purpose: str) -> Iterator[bool]:
-        """Take a lock, unless another bridge has it. The system frees that of one which has died."""
-        lock = self._try_lock(purpose)
+    def try_lock(self, purpose: str) -> Iterator[bool]:
+        """Take a lock without waiting, and yield whether that worked. The system frees the locks of a dead process."""
+        lock = self._acquire(purpose)
         try:
             yield lock is not None
         finally:
@@ -92,18 +101,19 @@ class Store:
                 lock.release()
 
     @contextlib.asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
+    async def write_lock(self) -> AsyncIterator[None]:
+        """Wait for the lock that a bridge must hold while it changes the tokens."""
         deadline = time.monotonic() + LOCK_SECONDS
         while time.monotonic() < deadline:
-            with self.claim("tokens") as ours:
+            with self.try_lock("tokens") as ours:
                 if ours:
                     yield
                     return
             await asyncio.sleep(0.05)
-        raise Passing("Another bridge is still renewing the token. Try again.")
+        raise TemporaryAuthError("Another bridge is still renewing the token. Try again.")
 
-    def _try_lock(self, purpose: str) -> BaseFileLock | None:
-        with self._failing("locked"):
+    def _acquire(self, purpose: str) -> BaseFileLock | None:
+        with self._explain_os_errors("locked"):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = FileLock(self.path.with_suffix(f".{purpose}.lock"), mode=0o600)
             try:
@@ -113,10 +123,10 @@ class Store:
         return lock
 
     @contextlib.contextmanager
-    def _failing(self, verb: str) -> Iterator[None]:
+    def _explain_os_errors(self, verb: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise Trouble(
+            raise AuthError(
                 f"{self.path} cannot be {verb}: {error.strerror}. Mend that, or set [oauth] folder."
             ) from None

@@ -1,4 +1,8 @@
-"""Makes the operations of a REST API into tools."""
+"""Makes the operations of a REST API into tools.
+
+`loader` reads the OpenAPI document, and `operations` and `schemas` turn it into tools. For each call, `api` has
+`requests` build the HTTP request, and `responses` turn the answer into a result.
+"""
 
 import json
 import logging
@@ -10,10 +14,12 @@ from mcp_footbridge import Address, Field, Json, Layer, Plugin, Settings, Web, h
 if TYPE_CHECKING:
     from .api import Api
 
-MOST_FLAWS = 3
+MAX_LOGGED_PROBLEMS = 3
 
 
 class OpenApiSettings(Settings):
+    """The keys of an [upstreams.NAME] table that describes a REST API."""
+
     openapi: str = Field(min_length=1, repr=False)
     """The API's document, in JSON or YAML: a file or a URL."""
     base_url: str = Field(min_length=1, repr=False)
@@ -21,14 +27,16 @@ class OpenApiSettings(Settings):
 
 
 class OpenApi(Plugin):
+    """Answers `tools/list` and `tools/call` for one REST API, whose document it loads at the first request."""
+
     stage = "serve"
     settings: OpenApiSettings
 
     def __init__(self, settings: OpenApiSettings, layer: Layer, log: logging.Logger) -> None:
-        from .location import Location  # every bridge imports this package, and few use it
+        from .loader import DocumentLoader  # Every bridge imports this package, and few use it.
 
         super().__init__(settings, layer, log)
-        self._location = Location(settings.openapi, settings.source("openapi"))
+        self._loader = DocumentLoader(settings.openapi, settings.source("openapi"))
         self._api: Api | None = None
 
     @hook
@@ -37,21 +45,24 @@ class OpenApi(Plugin):
 
     @hook
     async def on_request(self, method: str, params: Json, web: Web) -> Json | None:
-        if self._api is None:  # in the handshake, for which all other requests wait
-            self._api = await self._location.load(web, self.layer.mask)
-            self._review(self._api)
+        if self._api is None:  # The first request is the handshake, and all others wait for it.
+            self._api = await self._loader.load(web, self.layer.mask)
+            self._log_warnings(self._api)
         if method == "tools/list":
             return {"tools": self._api.tools}
         return await self._api.call(params, web) if method == "tools/call" else None
 
-    def _review(self, api: "Api") -> None:
+    def _log_warnings(self, api: "Api") -> None:
         source = self.settings.source("openapi")
-        if api.flaws:
-            rest = f" Set log_level to debug for all {len(api.flaws)}." if api.flaws[MOST_FLAWS:] else ""
-            self.log.warning("%s: the document has flaws. %s%s", source, " ".join(api.flaws[:MOST_FLAWS]), rest)
-        for flaw in api.flaws[MOST_FLAWS:]:
-            self.log.debug("%s", flaw)
+        if api.problems:
+            first = " ".join(api.problems[:MAX_LOGGED_PROBLEMS])
+            has_more = len(api.problems) > MAX_LOGGED_PROBLEMS
+            hint = f" Set log_level to debug for all {len(api.problems)}." if has_more else ""
+            self.log.warning("%s: the document has flaws. %s%s", source, first, hint)
+        for problem in api.problems[MAX_LOGGED_PROBLEMS:]:
+            self.log.debug("%s", problem)
         if not {"facade", "allowlist"} & set(self.layer.running):
-            size = f"{len(api.tools):,} in all, in {len(json.dumps(api.tools, separators=(',', ':'))):,} bytes"
+            byte_count = len(json.dumps(api.tools, separators=(",", ":")))
+            size = f"{len(api.tools):,} in all, in {byte_count:,} bytes"
             remedy = "Hide them behind a [facade], or narrow them with an [allowlist]."
             self.log.warning("%s shows the model every operation as a tool: %s. %s", source, size, remedy)

@@ -1,4 +1,4 @@
-"""One REST API: its tools, and calls to them."""
+"""Lists the tools of one REST API, and carries out calls to them."""
 
 from collections.abc import Callable
 
@@ -6,53 +6,64 @@ import httpx
 
 from mcp_footbridge import Json, Refusal, Web
 
-from .credentials import Credentials
-from .document import Document, table, text
+from .credentials import CredentialFilter
+from .document import Document
 from .names import tool_names
-from .operations import READS, Operation, entries
-from .pages import Pages, next_link
+from .operations import READ_METHODS, Operation, find_operations
+from .pagination import PageTokens, next_link
 from .requests import request_for
-from .results import content_of, error_of, is_success
+from .responses import content_of, error_of, is_success
+from .values import as_dict, as_string
 
 META = "mcp-footbridge/http"
 
 
 class Api:
-    def __init__(self, document: Document, credentials: Credentials, mask: Callable[[str], str]) -> None:
-        self._credentials, self._mask, self._pages = credentials, mask, Pages()
+    """Owns the operations of one loaded document by tool name, and the page tokens that their answers gave out."""
+
+    def __init__(self, document: Document, credentials: CredentialFilter, mask: Callable[[str], str]) -> None:
+        self._credentials, self._mask, self._pages = credentials, mask, PageTokens()
         self._operations: dict[str, Operation] = {}
         self.tools: list[Json] = []
-        found = {entry.route: entry for entry in entries(document)}
-        names = tool_names({route: text(entry.node.get("operationId")) for route, entry in found.items()})
-        for route, name in names.items():
+        found = {raw.endpoint: raw for raw in find_operations(document)}
+        names = tool_names({endpoint: as_string(raw.node.get("operationId")) for endpoint, raw in found.items()})
+        for endpoint, name in names.items():
             try:
-                operation = Operation(document, found[route], credentials)
+                operation = Operation(document, found[endpoint], credentials)
                 self.tools.append(operation.as_tool(name))
                 self._operations[name] = operation
-            except Exception as error:  # a defect that nobody foresaw still costs only its own operation
-                document.flaws[f"{route[:200]!r} is left out: {type(error).__name__}: {error}."] = None
-        self.flaws = list(document.flaws)
+            except Exception as error:  # An unforeseen defect must cost only its own operation.
+                document.report(f"{endpoint[:200]!r} is left out: {type(error).__name__}: {error}.")
+        self.problems = list(document.problems)
 
     async def call(self, params: Json, web: Web) -> Json:
-        name, arguments = params["name"], table(params.get("arguments"))
-        if (operation := self._operations.get(name)) is None:
+        """Answer a `tools/call` by sending the operation's HTTP request."""
+        name, arguments = params["name"], as_dict(params.get("arguments"))
+        operation = self._operations.get(name)
+        if operation is None:
             raise Refusal.unknown_tool(name)
         request = request_for(operation, arguments, web.url, self._credentials)
-        if (token := table(table(params.get("_meta")).get(META)).get("next")) is not None:
+        meta = as_dict(params.get("_meta"))
+        token = as_dict(meta.get(META)).get("next")
+        if token is not None:
             request.url = self._pages.url(name, arguments, token)
         response = await web.send(request)
-        about = self._about(response, name, arguments, web.url)
+        metadata = self._metadata(response, name, arguments, web.url)
         if not is_success(response):
-            raise error_of(response, {META: about}, self._mask)
-        return {"content": content_of(response, name), "_meta": {META: about}}
+            raise error_of(response, {META: metadata}, self._mask)
+        return {"content": content_of(response, name), "_meta": {META: metadata}}
 
-    def _about(self, response: httpx.Response, name: str, arguments: Json, base: httpx.URL) -> Json:
-        about: Json = {"status": response.status_code}
+    def _metadata(self, response: httpx.Response, name: str, arguments: Json, base: httpx.URL) -> Json:
+        """Return what the result's `_meta` says of the response: its status, and how to get the next page."""
+        metadata: Json = {"status": response.status_code}
         if not response.content:
-            about["empty"] = True
-        if (link := next_link(response)) is not None:
-            about["more"] = True
-            pageable = response.is_success and response.request.method in READS
-            if pageable and (token := self._pages.token(name, arguments, link, response.request.url, base)):
-                about["next"] = token
-        return about
+            metadata["empty"] = True
+        link = next_link(response)
+        if link is None:
+            return metadata
+        metadata["more"] = True
+        if response.is_success and response.request.method in READ_METHODS:
+            token = self._pages.token(name, arguments, link, response.request.url, base)
+            if token:
+                metadata["next"] = token
+        return metadata

@@ -1,4 +1,4 @@
-"""The argument `body`: which media type it has, and how it is written."""
+"""Chooses the media type of an operation's request body, and encodes the argument `body` in it."""
 
 from __future__ import annotations
 
@@ -9,34 +9,39 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal
 
-from .document import listed, table, text
 from .parameters import Parameter, is_json, media_type, style_of
-from .styles import Style, as_json, as_text, percent
+from .styles import Style, as_json, as_text, percent_encode
+from .values import as_dict, as_list, as_string
 
 JSON, FORM, MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
 _WILDCARDS = ("*/*", "application/*", "application/*+json")
 
 
 def _preferred(offered: Iterable[str]) -> str:
+    """Return the offered media type that a model can fill in most easily."""
+
     def rank(media: str) -> list[bool]:
         kind = media_type(media)
-        # Beside other kinds of patch, the one schema describes an object, which JSON Patch is not.
+        # Merge patch beats JSON Patch: where both are offered, their shared schema describes an object, not a list.
         return [kind == JSON, "merge-patch" in kind, is_json(kind), kind == FORM, kind == MULTIPART, "*/" in kind]
 
-    return max((media for media in offered if media.isascii() and media.isprintable()), key=rank, default=JSON)
+    usable = [media for media in offered if media.isascii() and media.isprintable()]
+    return max(usable, key=rank, default=JSON)
 
 
 @dataclass(frozen=True)
 class Body:
+    """The request body of one operation, in the same form for every version of OpenAPI."""
+
     media: str
     required: bool
     schema: Json
-    """As the document has it."""
+    """The schema as the document has it, before conversion."""
     styles: dict[str, Style] = field(default_factory=dict)
-    """Of the fields of a form that have their own."""
+    """The styles of those form fields for which the document gives one."""
 
     @classmethod
-    def _of(cls, media: str, required: bool, schema: Any, description: str, styles: dict[str, Style]) -> Body:
+    def _create(cls, media: str, required: bool, schema: Any, description: str, styles: dict[str, Style]) -> Body:
         kind = media_type(media)
         if kind in _WILDCARDS or "/" not in kind:
             media = JSON
@@ -48,33 +53,36 @@ class Body:
         return cls(media, required, {"allOf": [schema], "description": description}, styles)
 
     @classmethod
-    def of_request(cls, node: Json) -> Body:
-        """From OpenAPI 3's `requestBody`."""
-        content = table(node.get("content"))
-        chosen = table(content.get(media := _preferred(content)))
+    def from_request(cls, node: Json) -> Body:
+        """Read OpenAPI 3's `requestBody`."""
+        content = as_dict(node.get("content"))
+        media = _preferred(content)
+        chosen = as_dict(content.get(media))
         styles = {
             name: style_of(one, "form")
-            for name, one in table(chosen.get("encoding")).items()
-            if table(one).keys() & {"style", "explode"}
+            for name, one in as_dict(chosen.get("encoding")).items()
+            if as_dict(one).keys() & {"style", "explode"}
         }
-        return cls._of(media, node.get("required") is True, chosen.get("schema"), text(node.get("description")), styles)
+        return cls._create(
+            media, node.get("required") is True, chosen.get("schema"), as_string(node.get("description")), styles
+        )
 
     @classmethod
-    def of_parameter(cls, one: Parameter, consumes: list[str]) -> Body:
-        """From Swagger's parameter in `body`."""
-        return cls._of(_preferred(consumes), one.required, one.schema, "", {})
+    def from_parameter(cls, one: Parameter, consumes: list[str]) -> Body:
+        """Read Swagger's parameter in `body`."""
+        return cls._create(_preferred(consumes), one.required, one.schema, "", {})
 
     @classmethod
-    def of_fields(cls, fields: list[Parameter], consumes: list[str]) -> Body:
-        """From Swagger's parameters in `formData`."""
+    def from_fields(cls, fields: list[Parameter], consumes: list[str]) -> Body:
+        """Read Swagger's parameters in `formData`."""
         kinds = set(map(media_type, consumes))
         multipart = any(one.is_file for one in fields) or (MULTIPART in kinds and FORM not in kinds)
         required = [one.name for one in fields if one.required]
         schema = {"type": "object", "properties": {one.name: one.schema for one in fields}, "required": required}
         return cls(MULTIPART if multipart else FORM, bool(required), schema, {one.name: one.style for one in fields})
 
-    def written(self, value: Any) -> Json:
-        """As arguments for `httpx.Request`."""
+    def encode(self, value: Any) -> Json:
+        """Encode the value, and return it as keyword arguments for `httpx.Request`."""
         if is_json(self.media):
             return {"content": as_json(value).encode()}
         if self.media not in (FORM, MULTIPART):
@@ -86,24 +94,29 @@ class Body:
         given = {name: item for name, item in value.items() if item is not None}
         if self.media == MULTIPART:
             return {"files": [part for name, item in given.items() for part in self._parts(name, item)]}
-        pairs = [pair for name, item in given.items() for pair in self._style(name, item).pairs(name, item, percent)]
-        return {"content": "&".join(f"{percent(key)}={item}" for key, item in pairs).encode()}
+        pairs = []
+        for name, item in given.items():
+            pairs += self._style(name, item).pairs(name, item, percent_encode)
+        return {"content": "&".join(f"{percent_encode(key)}={item}" for key, item in pairs).encode()}
 
     def _style(self, name: str, value: Any) -> Style:
         return self.styles.get(name) or (Style("json") if isinstance(value, dict) else Style("form", explode=True))
 
     def _parts(self, name: str, value: Any) -> Iterator[tuple[str, tuple[str | None, bytes, str | None]]]:
-        items = listed(value) or [value]
+        """Yield the multipart parts of one field, each as httpx takes it: `(name, (filename, content, media))`."""
+        items = as_list(value) or [value]
         if all(map(_is_file, items)):
-            yield from ((name, (as_text(one["filename"]), _content(name, one), None)) for one in items)
+            for file in items:
+                yield name, (as_text(file["filename"]), _content(name, file), None)
         else:
             style = self._style(name, value)
             media = JSON if style.name == "json" else None
-            yield from ((key, (None, item.encode(), media)) for key, item in style.pairs(name, value, str))
+            for key, item in style.pairs(name, value, str):
+                yield key, (None, item.encode(), media)
 
 
 def _is_file(value: Any) -> bool:
-    return "filename" in table(value) and value.keys() <= {"filename", "text", "base64"}
+    return "filename" in as_dict(value) and value.keys() <= {"filename", "text", "base64"}
 
 
 def _content(name: str, file: Json) -> bytes:

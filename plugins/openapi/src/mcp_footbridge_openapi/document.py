@@ -1,4 +1,4 @@
-"""An OpenAPI document, read leniently: nothing in it can be trusted to have the right type."""
+"""Parses an OpenAPI document, and follows the references within it."""
 
 import json
 from typing import Any
@@ -6,60 +6,52 @@ from urllib.parse import unquote
 
 from mcp_footbridge import Json
 
-LONGEST_CHAIN = 20
+from .values import as_dict, as_list, as_string
 
-
-def table(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def text(value: Any) -> str:
-    """YAML reads a name such as 404 as a number, and JSON can hold half of a surrogate pair."""
-    return str(value).encode(errors="replace").decode() if type(value) in (str, int) else ""
-
-
-def shortened(prose: str, length: int) -> str:
-    prose = prose.strip()
-    return prose if len(prose) <= length else prose[: length - 1].rstrip() + "…"
+MAX_REF_CHAIN = 20
 
 
 class Document:
-    def __init__(self, data: bytes) -> None:
-        """Raises `ValueError`."""
-        try:
-            self.root = table(json.loads(data, strict=False))
-        except (ValueError, RecursionError):
-            from .yaml12 import load  # slow to import
+    """Owns the parsed document, and the list of problems that are found while it is read."""
 
-            self.root = table(load(data))
+    def __init__(self, data: bytes) -> None:
+        """Parse JSON or YAML. Raise `ValueError` if the data is neither, or has no paths."""
+        try:
+            self.root = as_dict(json.loads(data, strict=False))
+        except (ValueError, RecursionError):
+            from .yaml12 import load  # PyYAML is slow to import.
+
+            self.root = as_dict(load(data))
         if not isinstance(self.root.get("paths"), dict):
             raise ValueError("it has no paths")
         self.is_swagger = "swagger" in self.root
-        self.flaws: dict[str, None] = {}
-        """What was found wrong so far, in order and once each."""
+        self.problems: dict[str, None] = {}
+        """The keys are the problems found so far. A dict keeps them in order, and each only once."""
+
+    def report(self, problem: str) -> None:
+        """Record a defect of the document, for the warning that is logged after loading."""
+        self.problems[problem] = None
 
     def target(self, reference: str) -> Any:
-        """What a `$ref` points at, or None."""
+        """Return what a `$ref` points at. If there is nothing, report that and return None."""
         address, _, pointer = reference.partition("#")
         found: Any = self.root if not address and pointer.startswith("/") else None
         for step in unquote(pointer).split("/")[1:]:
             key = step.replace("~1", "/").replace("~0", "~")
-            found = ({str(at): one for at, one in enumerate(found)} if listed(found) else table(found)).get(key)
+            found = ({str(at): one for at, one in enumerate(found)} if as_list(found) else as_dict(found)).get(key)
         if found is None:
             why = "is in another file, which is never read" if address else "leads nowhere"
-            self.flaws[f"The $ref {reference[:200]!r} {why}."] = None
+            self.report(f"The $ref {reference[:200]!r} {why}.")
         return found
 
     def resolve(self, node: Any) -> Json:
-        """An object that may be a reference. What stands beside a `$ref` wins."""
-        found = table(node)
-        for _ in range(LONGEST_CHAIN):
-            if not isinstance(reference := found.get("$ref"), str):
+        """Return an object with its `$ref` followed. Keys that stand beside a `$ref` override those of its target."""
+        found = as_dict(node)
+        for _ in range(MAX_REF_CHAIN):
+            reference = found.get("$ref")
+            if not isinstance(reference, str):
                 return found
-            found = table(self.target(reference)) | {key: value for key, value in found.items() if key != "$ref"}
-        self.flaws[f"The $ref {text(node['$ref'])[:200]!r} leads in a circle."] = None
+            siblings = {key: value for key, value in found.items() if key != "$ref"}
+            found = as_dict(self.target(reference)) | siblings
+        self.report(f"The $ref {as_string(node['$ref'])[:200]!r} leads in a circle.")
         return found

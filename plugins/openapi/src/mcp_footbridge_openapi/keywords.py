@@ -1,4 +1,4 @@
-"""The keywords of a schema that hold no other schema, as JSON Schema 2020-12 has them. The malformed are dropped."""
+"""Converts the keywords that hold no subschema to JSON Schema 2020-12. Malformed keywords are dropped."""
 
 import re
 from functools import lru_cache
@@ -6,12 +6,12 @@ from typing import Any
 
 from mcp_footbridge import Json, Schema
 
-from .document import listed, shortened, text
 from .styles import as_text
+from .values import as_list, as_string, shorten
 
-LONGEST_DESCRIPTION = 500
-LONGEST_EXAMPLE = 80
-MOST_OPTIONS = 500
+MAX_DESCRIPTION_LENGTH = 500
+MAX_EXAMPLE_LENGTH = 80
+MAX_OPTIONS = 500
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -25,73 +25,94 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 _FLAGS = ("uniqueItems", "deprecated", "readOnly")
-# What other dialects have and ECMAScript's Unicode mode lacks: /slashes/, (?i), [:alpha:], a++, \A and \_.
-_FOREIGN = re.compile(r"^/.*/[a-z]*$|\(\?[^:=!<]|\[:\^?[a-z]+:\]|[+*?}]\+|\\[^bBdDfnrsStuvwWxpP^$.*+?()[\]{}|/]")
+# This matches syntax that ECMAScript's Unicode mode lacks: /slashes/, (?i), [:alpha:], a++, \A and \_.
+_NOT_ECMASCRIPT = re.compile(r"^/.*/[a-z]*$|\(\?[^:=!<]|\[:\^?[a-z]+:\]|[+*?}]\+|\\[^bBdDfnrsStuvwWxpP^$.*+?()[\]{}|/]")
 
 
 @lru_cache(maxsize=1024)
 def is_pattern(pattern: str) -> bool:
+    """Return whether both the bridge and a host written in JavaScript can compile the pattern."""
     try:
         Schema({"pattern": pattern})
     except ValueError:
         return False
+    # Escapes that are valid everywhere are replaced first, so that they are not mistaken for foreign syntax.
     plain = re.sub(r"\\[\\+*?(}[\]]", "x", pattern)
-    return not _FOREIGN.search(re.sub(r"\[.*?\]", lambda found: found[0].replace("\\-", "x"), plain))
+    plain = re.sub(r"\[.*?\]", lambda character_class: character_class[0].replace("\\-", "x"), plain)
+    return not _NOT_ECMASCRIPT.search(plain)
 
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 1e308
 
 
-def _is_scalar(value: Any, longest: int = LONGEST_DESCRIPTION) -> bool:
-    """No other value is copied, since one that is made of YAML aliases can be endless."""
+def _is_scalar(value: Any, max_length: int = MAX_DESCRIPTION_LENGTH) -> bool:
+    """Return whether a value is small and safe to copy. A collection that is made of YAML aliases can be endless."""
     if isinstance(value, str):
-        return len(value) <= longest and text(value) == value
+        return len(value) <= max_length and as_string(value) == value
     return value is None or isinstance(value, bool) or _is_number(value)
 
 
 def _are_scalars(value: Any) -> bool:
-    return isinstance(value, list) and 0 < len(value) <= MOST_OPTIONS and all(map(_is_scalar, value))
+    return isinstance(value, list) and 0 < len(value) <= MAX_OPTIONS and all(map(_is_scalar, value))
 
 
 def keywords(node: Json) -> Json:
-    return {**_values(node), **_prose(node), **_limits(node)}
+    """Return the schema's valid keywords, except for those that hold subschemas."""
+    return {**_values(node), **_annotations(node), **_limits(node)}
+
+
+def _types(node: Json) -> list[str]:
+    """Return the schema's types. If one is unknown, return none, so that every value is allowed."""
+    declared = as_list(node.get("type"))
+    names = [as_string(name).lower().replace("file", "string") for name in declared or [node.get("type")]]
+    if None in declared:  # YAML reads a null without quotes as no value.
+        names.append("null")
+    types = [name for name in dict.fromkeys(names) if name]
+    return types if all(name in _TYPES for name in types) else []
 
 
 def _values(node: Json) -> Json:
-    named = [text(one).lower().replace("file", "string") for one in listed(node.get("type")) or [node.get("type")]]
-    if None in listed(node.get("type")):  # YAML's null, without quotes
-        named.append("null")
-    types = [one for one in dict.fromkeys(named) if one in _TYPES] if set(named) <= {*_TYPES, ""} else []
+    """Return the keywords `type`, `enum` and `const`."""
+    types = _types(node)
+    options = as_list(node.get("enum"))
     found: Json = {}
-    if _are_scalars(options := node.get("enum")) and "array" not in types:
-        if types == ["string"]:  # the quotes were forgotten
-            options = [option if option is None else as_text(option) for option in listed(options)]
-        found["enum"] = list({repr(option): option for option in listed(options)}.values())
+    if _are_scalars(options) and "array" not in types:
+        if types == ["string"]:  # Authors often forget the quotes around an option.
+            options = [option if option is None else as_text(option) for option in options]
+        found["enum"] = list({repr(option): option for option in options}.values())
         if not any(type(option) in _TYPES[kind] for option in found["enum"] for kind in types):
-            types = []  # or no value would do
+            types = []  # The type contradicts every option, so no value would be valid with both.
     if "const" in node and _is_scalar(node["const"]):
         found["const"] = node["const"]
-    return {"type": types if types[1:] else types[0], **found} if types else found
+    if not types:
+        return found
+    return {"type": types[0] if len(types) == 1 else types, **found}
 
 
-def _prose(node: Json) -> Json:
+def _annotations(node: Json) -> Json:
+    """Return the keywords that describe a value without restricting it."""
     found: Json = {}
-    if description := shortened(text(node.get("description")), LONGEST_DESCRIPTION):
+    description = shorten(as_string(node.get("description")), MAX_DESCRIPTION_LENGTH)
+    title = shorten(as_string(node.get("title")), MAX_EXAMPLE_LENGTH)
+    if description:
         found["description"] = description
-    elif title := shortened(text(node.get("title")), LONGEST_EXAMPLE):
+    elif title:
         found["title"] = title
-    if form := text(node.get("format")):
-        found["format"] = form[:LONGEST_EXAMPLE]
-    if (default := node.get("default")) is not None and (_is_scalar(default) or _are_scalars(default)):
+    format_name = as_string(node.get("format"))
+    if format_name:
+        found["format"] = format_name[:MAX_EXAMPLE_LENGTH]
+    default = node.get("default")
+    if default is not None and (_is_scalar(default) or _are_scalars(default)):
         found["default"] = default
-    example = next(iter(listed(node.get("examples"))), node.get("example"))
-    if example and isinstance(example, str) and _is_scalar(example, LONGEST_EXAMPLE) and "enum" not in node:
+    example = next(iter(as_list(node.get("examples"))), node.get("example"))
+    if example and isinstance(example, str) and _is_scalar(example, MAX_EXAMPLE_LENGTH) and "enum" not in node:
         found["examples"] = [example]
     return found | {flag: True for flag in _FLAGS if node.get(flag) is True}
 
 
 def _limits(node: Json) -> Json:
+    """Return the keywords that restrict a value's size, range or pattern."""
     found = {key: node[key] for key in _COUNTS if type(node.get(key)) is int and 0 <= node[key] < 2**53}
     for bound, exclusive in _BOUNDS.items():
         if _is_number(node.get(bound)):
@@ -100,6 +121,7 @@ def _limits(node: Json) -> Json:
             found[exclusive] = node[exclusive]
     if _is_number(node.get("multipleOf")) and node["multipleOf"] > 0:
         found["multipleOf"] = node["multipleOf"]
-    if (pattern := text(node.get("pattern"))) and is_pattern(pattern):
+    pattern = as_string(node.get("pattern"))
+    if pattern and is_pattern(pattern):
         found["pattern"] = pattern
     return found

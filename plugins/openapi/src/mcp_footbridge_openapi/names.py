@@ -1,45 +1,53 @@
-"""Names that hosts accept, and that stay the same when the document is reordered."""
+"""Gives tools and arguments names that hosts accept, and that stay the same when the document is reordered."""
 
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-LONGEST_TOOL = 56
+MAX_TOOL_NAME_LENGTH = 56
 """Of the 64 characters that hosts allow, this leaves eight for `NAME__`."""
-LONGEST_ARGUMENT = 64
+MAX_ARGUMENT_NAME_LENGTH = 64
 
 
 def _safe(name: str, allowed: str = "A-Za-z0-9_-") -> str:
     return "_".join(re.findall(f"[{allowed}]+", name))
 
 
-def _marked(name: str, identity: str, longest: int) -> str:
-    return f"{name[: longest - 7]}_{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
+def _with_hash(name: str, identity: str, max_length: int) -> str:
+    """Make a name unique, and short enough, by ending it with a hash of `identity`."""
+    digest = hashlib.sha256(identity.encode()).hexdigest()
+    return f"{name[: max_length - 7]}_{digest[:6]}"
 
 
 def tool_names(ids: Mapping[str, str]) -> dict[str, str]:
-    """From the operationId of each route, such as `GET /users/{id}`, to its tool's name."""
+    """Return the tool name for each endpoint, such as `GET /users/{id}`, given each endpoint's operationId."""
     wanted = {}
-    for route, given in ids.items():
-        verb, _, path = route.partition(" ")
-        name = _safe(given) or _safe(f"{verb.lower()} {path}")
-        wanted[route] = name if len(name) <= LONGEST_TOOL else _marked(name, given or route, LONGEST_TOOL)
-    rivals, owners = Counter(wanted.values()), Counter(ids.values())
-    return {
-        route: name
-        if rivals[name] == 1 or (ids[route] == name and owners[name] == 1)
-        else _marked(name, route, LONGEST_TOOL)
-        for route, name in wanted.items()
-    }
+    for endpoint, given in ids.items():
+        method, _, path = endpoint.partition(" ")
+        name = _safe(given) or _safe(f"{method.lower()} {path}")
+        if len(name) > MAX_TOOL_NAME_LENGTH:
+            name = _with_hash(name, given or endpoint, MAX_TOOL_NAME_LENGTH)
+        wanted[endpoint] = name
+    name_counts, id_counts = Counter(wanted.values()), Counter(ids.values())
+    names = {}
+    for endpoint, name in wanted.items():
+        # Of several operations that want one name, it goes to the only one whose operationId is exactly that name.
+        keeps_name = name_counts[name] == 1 or (ids[endpoint] == name and id_counts[name] == 1)
+        names[endpoint] = name if keeps_name else _with_hash(name, endpoint, MAX_TOOL_NAME_LENGTH)
+    return names
 
 
 def plain_argument(name: str) -> str:
-    """Some model APIs reject a whole catalogue over one `$filter` or `page[size]`."""
-    return _safe(name, "A-Za-z0-9_.-")[:LONGEST_ARGUMENT]
+    """Remove unusual characters. Some model APIs reject a whole catalogue over one `$filter` or `page[size]`."""
+    return _safe(name, "A-Za-z0-9_.-")[:MAX_ARGUMENT_NAME_LENGTH]
 
 
-def argument_name(place: str, name: str, taken: Collection[str]) -> str:
+def argument_name(location: str, name: str, taken: Collection[str]) -> str:
+    """Return a name that is not taken: the parameter's own, else with its location in front, else with a hash."""
     plain = plain_argument(name)
-    placed = plain_argument(f"{place}_{plain}")
-    return next((one for one in (plain, placed) if one and one not in taken), _marked(placed, name, LONGEST_ARGUMENT))
+    prefixed = plain_argument(f"{location}_{plain}")
+    for candidate in (plain, prefixed):
+        if candidate and candidate not in taken:
+            return candidate
+    return _with_hash(prefixed, name, MAX_ARGUMENT_NAME_LENGTH)

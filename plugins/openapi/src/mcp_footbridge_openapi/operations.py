@@ -7,106 +7,128 @@ from dataclasses import dataclass
 from mcp_footbridge import Json
 
 from .bodies import JSON, MULTIPART, Body
-from .credentials import Credentials
-from .document import Document, listed, shortened, table, text
+from .credentials import CredentialFilter
+from .document import Document
 from .names import argument_name, plain_argument
 from .parameters import Parameter, is_json
 from .schemas import convert
+from .values import as_dict, as_list, as_string, shorten
 
-READS = ("GET", "HEAD")
-VERBS = (*READS, "POST", "PUT", "PATCH", "DELETE", "OPTIONS")  # not TRACE, which echoes the credentials
-PLACES = ("path", "query", "header")
+READ_METHODS = ("GET", "HEAD")
+# TRACE is left out, because it echoes the credentials.
+METHODS = (*READ_METHODS, "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+LOCATIONS = ("path", "query", "header")
 PLACEHOLDER = re.compile(r"\{[+*]*([^{}]+?)[+*]*\}")
-LONGEST_DESCRIPTION = 1000
+MAX_DESCRIPTION_LENGTH = 1000
 
 
 @dataclass(frozen=True)
-class Entry:
+class RawOperation:
     """An operation as it stands in the document."""
 
-    verb: str
+    method: str
     path: str
     node: Json
-    shared: Json
-    """Its path item."""
+    path_item: Json
+    """The enclosing path item, whose parameters apply to all of its operations."""
 
     @property
-    def route(self) -> str:
-        return f"{self.verb} {self.path}"
+    def endpoint(self) -> str:
+        return f"{self.method} {self.path}"
 
 
-def entries(document: Document) -> Iterator[Entry]:
+def find_operations(document: Document) -> Iterator[RawOperation]:
     for path, given in document.root["paths"].items():
         if path.startswith("x-"):
             continue
-        for key, node in (item := document.resolve(given)).items():
-            if key.upper() in VERBS and isinstance(node, dict):
-                yield Entry(key.upper(), text(path), document.resolve(node), item)
-            elif key.upper() in VERBS:
-                document.flaws[f"{key.upper()} {path[:200]!r} is left out: it is no object."] = None
+        path_item = document.resolve(given)
+        for key, node in path_item.items():
+            method = key.upper()
+            if method not in METHODS:
+                continue
+            if isinstance(node, dict):
+                yield RawOperation(method, as_string(path), document.resolve(node), path_item)
+            else:
+                document.report(f"{method} {path[:200]!r} is left out: it is no object.")
 
 
 class Operation:
-    def __init__(self, document: Document, entry: Entry, credentials: Credentials) -> None:
-        self._document, self._entry = document, entry
-        self.verb = entry.verb
+    """Owns what one tool needs: its arguments and their schemas, and where each goes in the HTTP request."""
+
+    def __init__(self, document: Document, raw: RawOperation, credentials: CredentialFilter) -> None:
+        self._document, self._raw = document, raw
+        self.method = raw.method
         # To tell operations on one path apart, documents append a query or a fragment, or use RFC 6570's {?a,b}.
-        path, _, query = re.sub(r"\{[?&][^{}]*\}", "", entry.path).partition("#")[0].partition("?")
+        template = re.sub(r"\{[?&][^{}]*\}", "", raw.path)
+        path, _, query = template.partition("#")[0].partition("?")
         self.path = path if path.startswith("/") else "/" + path
         self.query = [pair for pair in query.split("&") if pair and "{" not in pair]
         found = self._parameters([pair.partition("=")[0] for pair in query.split("&") if "={" in pair])
-        self.withheld = [one for one in found if credentials.include(one.place, one.name, one.description)]
+        self.withheld = [one for one in found if credentials.is_credential(one.location, one.name, one.description)]
         usable = [one for one in found if one not in self.withheld]
         self.body = self._body(usable)
-        self.parameters: dict[str, Parameter] = {}
-        """By the argument's name."""
-        arguments = [one for one in usable if one.place in PLACES and not one.is_the_bridges_own]
-        for one in sorted(arguments, key=lambda one: (plain_argument(one.name) != one.name, PLACES.index(one.place))):
-            self.parameters[argument_name(one.place, one.name, {"body", *self.parameters})] = one
-        self.arguments: dict[str, Parameter | Body] = {**self.parameters, **({"body": self.body} if self.body else {})}
+        self.parameters = _by_argument_name(usable)
+        self.arguments: dict[str, Parameter | Body] = dict(self.parameters)
+        if self.body:
+            self.arguments["body"] = self.body
         uploads = self.body is not None and self.body.media == MULTIPART
         self.schemas = convert(document, {name: one.schema for name, one in self.arguments.items()}, uploads=uploads)
         self.accept = self._accept()
 
     def _parameters(self, in_query: list[str]) -> list[Parameter]:
-        """The operation's own override those of its path, and the template has the last word on what is in it."""
+        """Collect the parameters. The operation's own override those of its path item.
+
+        The path's template decides which path parameters exist, whatever the document declares.
+        """
         in_path = PLACEHOLDER.findall(self.path)
         implied = [
-            {"in": place, "name": name, "type": "string"}
-            for place, names in (("path", in_path), ("query", in_query))
+            {"in": location, "name": name, "type": "string"}
+            for location, names in (("path", in_path), ("query", in_query))
             for name in names
         ]
-        declared = listed(self._entry.shared.get("parameters")) + listed(self._entry.node.get("parameters"))
+        declared = as_list(self._raw.path_item.get("parameters")) + as_list(self._raw.node.get("parameters"))
         found = {}
-        for node in filter(None, map(self._document.resolve, implied + declared)):
-            one = Parameter.read(node, swagger=self._document.is_swagger)
-            if one.place != "body" and not (one.name and one.place in (*PLACES, "formData", "cookie")):
-                self._document.flaws[f"{self._entry.route[:200]!r} has a parameter without a name or a place."] = None
-            elif one.place != "path" or one.name in in_path:
-                found[one.place, one.name.lower() if one.place == "header" else one.name] = one
+        for given in implied + declared:
+            node = self._document.resolve(given)
+            if not node:
+                continue
+            parameter = Parameter.read(node, swagger=self._document.is_swagger)
+            location, name = parameter.location, parameter.name
+            is_complete = location == "body" or (name and location in (*LOCATIONS, "formData", "cookie"))
+            if not is_complete:
+                self._document.report(f"{self._raw.endpoint[:200]!r} has a parameter without a name or a place.")
+            elif location != "path" or name in in_path:
+                key = name.lower() if location == "header" else name
+                found[location, key] = parameter
         return list(found.values())
 
     def _body(self, parameters: list[Parameter]) -> Body | None:
-        if table(request := self._entry.node.get("requestBody")):
-            return Body.of_request(self._document.resolve(request))
-        if whole := [one for one in parameters if one.place == "body"]:
-            return Body.of_parameter(whole[-1], self._inherited("consumes"))
-        fields = [one for one in parameters if one.place == "formData"]
-        return Body.of_fields(fields, self._inherited("consumes")) if fields else None
+        request = as_dict(self._raw.node.get("requestBody"))
+        if request:
+            return Body.from_request(self._document.resolve(request))
+        whole = [one for one in parameters if one.location == "body"]
+        if whole:
+            return Body.from_parameter(whole[-1], self._inherited("consumes"))
+        fields = [one for one in parameters if one.location == "formData"]
+        return Body.from_fields(fields, self._inherited("consumes")) if fields else None
 
     def _inherited(self, key: str) -> list[str]:
-        return list(map(text, listed(self._entry.node.get(key)) or listed(self._document.root.get(key))))
+        """Return the operation's `consumes` or `produces`, or else the document's."""
+        values = as_list(self._raw.node.get(key)) or as_list(self._document.root.get(key))
+        return [as_string(value) for value in values]
 
     def _accept(self) -> str:
-        """JSON where there is a choice. Rails would take `application/json, */*` for a browser."""
+        """Return the Accept header, preferring JSON. It names one type: Rails treats a list with `*/*` as a browser."""
         offered = self._inherited("produces")
-        for status, response in table(self._entry.node.get("responses")).items():
+        for status, response in as_dict(self._raw.node.get("responses")).items():
             if status.startswith("2"):
-                offered += table(self._document.resolve(response).get("content"))
+                offered += as_dict(self._document.resolve(response).get("content"))
+        # The pattern allows printable ASCII, except for the wildcard.
         usable = [media for media in offered if is_json(media) and re.fullmatch("[ -)+-~]+", media)]
         return JSON if JSON in usable else next(iter(usable), "*/*")
 
     def as_tool(self, name: str) -> Json:
+        """Return the operation's entry in `tools/list`."""
         required = [key for key, one in self.arguments.items() if one.required]
         return {
             "name": name,
@@ -117,16 +139,31 @@ class Operation:
                 **({"required": required} if required else {}),
                 "additionalProperties": False,
             },
-            # Nothing says whether another write destroys, and MCP then assumes that it may.
+            # The document does not say whether other writes are destructive, and MCP then assumes that they are.
             "annotations": {
-                "readOnlyHint": self.verb in READS,
-                **({"destructiveHint": True} if self.verb == "DELETE" else {}),
+                "readOnlyHint": self.method in READ_METHODS,
+                **({"destructiveHint": True} if self.method == "DELETE" else {}),
             },
         }
 
     def _description(self) -> str:
-        node = self._entry.node
-        summary, details = (text(node.get(key)).strip() for key in ("summary", "description"))
-        prose = details if details.startswith(summary) else f"{summary}\n\n{details}"
+        node = self._raw.node
+        summary, details = (as_string(node.get(key)).strip() for key in ("summary", "description"))
+        description = details if details.startswith(summary) else f"{summary}\n\n{details}"
         warning = "Deprecated. " if node.get("deprecated") is True else ""
-        return shortened(warning + (prose or self._entry.route), LONGEST_DESCRIPTION)
+        return shorten(warning + (description or self._raw.endpoint), MAX_DESCRIPTION_LENGTH)
+
+
+def _by_argument_name(parameters: list[Parameter]) -> dict[str, Parameter]:
+    """Give a unique argument name to each parameter that the model may set."""
+
+    def priority(parameter: Parameter) -> tuple[bool, int]:
+        is_renamed = plain_argument(parameter.name) != parameter.name
+        return is_renamed, LOCATIONS.index(parameter.location)
+
+    settable = [one for one in parameters if one.location in LOCATIONS and not one.is_reserved_header]
+    named: dict[str, Parameter] = {}
+    for parameter in sorted(settable, key=priority):
+        name = argument_name(parameter.location, parameter.name, taken={"body", *named})
+        named[name] = parameter
+    return named

@@ -1,4 +1,4 @@
-"""A parameter, the same whichever version of OpenAPI describes it."""
+"""Reads an operation's parameters into one form, whichever version of OpenAPI describes them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 from mcp_footbridge import Json
 
-from .document import table, text
 from .styles import Style
+from .values import as_dict, as_string
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_BRIDGES_OWN = {
+_RESERVED_HEADERS = {
     "accept",
     "accept-encoding",
     "connection",
@@ -32,39 +32,46 @@ def is_json(media: str) -> bool:
 
 
 def style_of(node: Json, default: str) -> Style:
-    """Of a parameter or a form's field in OpenAPI 3."""
-    name = text(node.get("style")) or default
-    return Style(name, node["explode"] if isinstance(node.get("explode"), bool) else name == "form")
+    """Return the style of a parameter or of a form's field in OpenAPI 3."""
+    name = as_string(node.get("style")) or default
+    explode = node.get("explode")
+    return Style(name, explode if isinstance(explode, bool) else name == "form")
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    place: str
+    """One parameter of an operation: where it goes in the request, and how its value is written there."""
+
+    location: str
+    """The document's `in`, such as `path`, `query` or `header`."""
     name: str
     required: bool
     description: str
     style: Style
     schema: Json
-    """As the document has it."""
+    """The schema as the document has it, before conversion."""
     is_file: bool
 
     @classmethod
     def read(cls, node: Json, *, swagger: bool) -> Parameter:
-        place, description = text(node.get("in")), text(node.get("description"))
-        media, content = next(iter(table(node.get("content")).items()), ("", None))
+        location, description = as_string(node.get("in")), as_string(node.get("description"))
+        media, content = next(iter(as_dict(node.get("content")).items()), ("", None))
         if is_json(media):
             style = Style("json")
         elif swagger or "collectionFormat" in node:
-            style = Style(text(node.get("collectionFormat")), node.get("collectionFormat") == "multi")
+            style = Style(as_string(node.get("collectionFormat")), node.get("collectionFormat") == "multi")
         else:
-            style = style_of(node, "form" if place == "query" else "simple")
-        inner: Any = table(content).get("schema") or node.get("schema") or {**node, "required": None}
+            style = style_of(node, "form" if location == "query" else "simple")
+        # Swagger puts the schema's keywords on the parameter itself, where `required` means something else.
+        inner: Any = as_dict(content).get("schema") or node.get("schema") or {**node, "required": None}
         schema = {"allOf": [inner], "description": description, "deprecated": node.get("deprecated")}
-        required = place == "path" or node.get("required") in (True, "true")
-        is_file = "file" in (node.get("type"), table(node.get("items")).get("type"))
-        return cls(place, text(node.get("name")), required, description, style, schema, is_file)
+        required = location == "path" or node.get("required") in (True, "true")
+        is_file = "file" in (node.get("type"), as_dict(node.get("items")).get("type"))
+        return cls(location, as_string(node.get("name")), required, description, style, schema, is_file)
 
     @property
-    def is_the_bridges_own(self) -> bool:
+    def is_reserved_header(self) -> bool:
         """Whether it is a header that the bridge sets itself, or that HTTP cannot carry."""
-        return self.place == "header" and (self.name.lower() in _BRIDGES_OWN or not _HEADER_NAME.fullmatch(self.name))
+        return self.location == "header" and (
+            self.name.lower() in _RESERVED_HEADERS or not _HEADER_NAME.fullmatch(self.name)
+        )

@@ -8,28 +8,30 @@ import httpx
 from mcp_footbridge import Json, Refusal
 
 from .bodies import MULTIPART
-from .credentials import Credentials
-from .document import shortened, table
+from .credentials import CredentialFilter
 from .operations import PLACEHOLDER, Operation
-from .styles import percent
+from .styles import percent_encode
 from .urls import path_of, with_query_of
+from .values import as_dict, shorten
 
 _LITERAL = "/%:@!$&'()*+,;="
 
 
-def request_for(operation: Operation, arguments: Json, base: httpx.URL, credentials: Credentials) -> httpx.Request:
+def request_for(operation: Operation, arguments: Json, base: httpx.URL, credentials: CredentialFilter) -> httpx.Request:
+    """Build the HTTP request for a call. Raise `Refusal` if the arguments do not fit the operation."""
     given = {name: value for name, value in arguments.items() if value is not None}
     try:
         _check_names(operation, given)
         path = path_of(base).rstrip("/") + _path(operation, given)
         query = "&".join(_query(operation, given, credentials))
-        url = with_query_of(base, base.copy_with(raw_path=f"{path}{'?' if query else ''}{query}".encode()))
+        target = f"{path}?{query}" if query else path
+        url = with_query_of(base, base.copy_with(raw_path=target.encode()))
         headers, content = _headers(operation, given), {}
         if operation.body and "body" in given:
-            content = operation.body.written(given["body"])
-            if operation.body.media != MULTIPART:  # httpx writes that one, with its boundary
+            content = operation.body.encode(given["body"])
+            if operation.body.media != MULTIPART:  # httpx sets the multipart type, with its boundary.
                 headers["content-type"] = operation.body.media
-        return httpx.Request(operation.verb, url, headers=headers, **content)
+        return httpx.Request(operation.method, url, headers=headers, **content)
     except UnicodeEncodeError:
         problem = "A text holds half of a surrogate pair."
     except httpx.InvalidURL:
@@ -39,24 +41,27 @@ def request_for(operation: Operation, arguments: Json, base: httpx.URL, credenti
     raise Refusal(f"{problem} Nothing was sent: correct the arguments and call again.")
 
 
-def _credential(name: str) -> Refusal:
+def _credential_refusal(name: str) -> Refusal:
     return Refusal(f"Leave {name[:100]!r} out: the bridge's settings supply it, as they do every credential.")
 
 
 def _check_names(operation: Operation, given: Json) -> None:
+    """Refuse credentials, unknown arguments and missing ones."""
     unknown = [name for name in given if name not in operation.arguments]
     for one in operation.withheld:
-        if one.name in (table(given.get("body")) if one.place == "formData" else unknown):
-            raise _credential(one.name)
+        names = as_dict(given.get("body")) if one.location == "formData" else unknown
+        if one.name in names:
+            raise _credential_refusal(one.name)
     if unknown:
         known = f"The arguments are: {', '.join(operation.arguments)}." if operation.arguments else "There are none."
-        raise Refusal(f"Unknown arguments: {shortened(', '.join(map(repr, unknown)), 300)}. {known}")
-    if missing := [name for name, one in operation.arguments.items() if one.required and name not in given]:
+        raise Refusal(f"Unknown arguments: {shorten(', '.join(map(repr, unknown)), 300)}. {known}")
+    missing = [name for name, one in operation.arguments.items() if one.required and name not in given]
+    if missing:
         raise Refusal(f"Required arguments are missing: {', '.join(missing)}.")
 
 
 def _path(operation: Operation, given: Json) -> str:
-    arguments = {one.name: name for name, one in operation.parameters.items() if one.place == "path"}
+    arguments = {one.name: name for name, one in operation.parameters.items() if one.location == "path"}
 
     def filled(name: str) -> str:
         style, value = operation.parameters[arguments[name]].style, given[arguments[name]]
@@ -64,35 +69,38 @@ def _path(operation: Operation, given: Json) -> str:
             raise Refusal(f'{arguments[name]} is part of a path, so it cannot be empty, "." or "..".')
         return style.in_path(name, value)
 
-    pieces = PLACEHOLDER.split(operation.path)  # literals and names, in turn
+    pieces = PLACEHOLDER.split(operation.path)  # Literal text and parameter names alternate.
     path = "".join(filled(piece) if at % 2 else quote(piece, _LITERAL) for at, piece in enumerate(pieces))
     if re.search(r"/(\.|%2[eE]){1,2}(/|$)", path):
         raise Refusal(f'The path {operation.path} would have "." or ".." as a segment.')
     return path
 
 
-def _query(operation: Operation, given: Json, credentials: Credentials) -> list[str]:
-    declared = {one.name: name for name, one in operation.parameters.items() if one.place == "query"}
+def _query(operation: Operation, given: Json, credentials: CredentialFilter) -> list[str]:
+    declared = {one.name: name for name, one in operation.parameters.items() if one.location == "query"}
     pairs: list[tuple[str, str]] = []
     for key, name in declared.items():
-        if name in given:
-            style = operation.parameters[name].style
-            pairs += (own := style.pairs(key, given[name], percent))
-            if style.name != "deepObject" and (keys := [other for other, _ in own if other != key]):
-                if "object" not in operation.schemas[name].get("type", "object"):
-                    raise Refusal(f"{name} cannot be an object.")
-                _check_keys(keys, name, declared, credentials)
+        if name not in given:
+            continue
+        style = operation.parameters[name].style
+        new_pairs = style.pairs(key, given[name], percent_encode)
+        pairs += new_pairs
+        object_keys = [other for other, _ in new_pairs if other != key]
+        if object_keys and style.name != "deepObject":
+            if "object" not in operation.schemas[name].get("type", "object"):
+                raise Refusal(f"{name} cannot be an object.")
+            _check_keys(object_keys, name, declared, credentials)
     sent = {key for key, _ in pairs}
     fixed = [quote(pair, _LITERAL) for pair in operation.query if pair.partition("=")[0] not in sent]
-    return [*fixed, *(f"{percent(key)}={value}" for key, value in pairs)]
+    return [*fixed, *(f"{percent_encode(key)}={value}" for key, value in pairs)]
 
 
-def _check_keys(keys: list[str], argument: str, declared: dict[str, str], credentials: Credentials) -> None:
-    """An exploded object brings its own keys, which must not pass for parameters that a policy may have bound."""
+def _check_keys(keys: list[str], argument: str, declared: dict[str, str], credentials: CredentialFilter) -> None:
+    """Refuse keys of an exploded object that name a credential, or another parameter, which a policy may restrict."""
     others = {key.lower(): name for key, name in declared.items() if name != argument}
     for key in keys:
-        if credentials.include("query", key):
-            raise _credential(key)
+        if credentials.is_credential("query", key):
+            raise _credential_refusal(key)
         if key.lower() in others:
             raise Refusal(f"Give {others[key.lower()]} as an argument of its own, and not within {argument}.")
 
@@ -100,8 +108,9 @@ def _check_keys(keys: list[str], argument: str, declared: dict[str, str], creden
 def _headers(operation: Operation, given: Json) -> dict[str, str]:
     headers = {"accept": operation.accept}
     for name, one in operation.parameters.items():
-        if one.place == "header" and name in given:
-            if not re.fullmatch(r"[\t -~]*", value := one.style.joined(given[name], str)):
+        if one.location == "header" and name in given:
+            value = one.style.joined(given[name], str)
+            if not re.fullmatch(r"[\t -~]*", value):
                 raise Refusal(f"{name} is sent as a header, so it must be one line of ASCII.")
             headers[one.name] = value.strip()
     return headers

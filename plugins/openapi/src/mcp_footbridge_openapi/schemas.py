@@ -1,7 +1,7 @@
 """Turns the document's schemas into JSON Schema 2020-12 without references, within a size.
 
-Whatever is cut or dropped makes a schema accept more, never less: the API has the last word. That is why `oneOf`
-becomes `anyOf`, and `not` and `if` go.
+Whatever is cut or dropped makes a schema accept more, never less, since the API checks each request itself. That is
+why `oneOf` becomes `anyOf`, and why `not` and `if` are dropped.
 """
 
 from collections.abc import Mapping
@@ -9,13 +9,15 @@ from typing import Any
 
 from mcp_footbridge import Json
 
-from .document import Document, listed, table, text
+from .document import Document
 from .keywords import is_pattern, keywords
+from .values import as_dict, as_list, as_string
 
-BUDGET, ALLOWANCE = 30_000, 500
-"""Roughly the characters that one operation's schemas may take, and those that each argument adds."""
-DEEPEST = 10
-LONGEST_TRAIL = 40
+BUDGET = 30_000
+"""One operation's schemas may take roughly this many characters, plus `BUDGET_PER_ARGUMENT` for each argument."""
+BUDGET_PER_ARGUMENT = 500
+MAX_DEPTH = 10
+MAX_ANCESTORS = 40
 
 FILE = {
     "type": "object",
@@ -26,50 +28,56 @@ _FILE_HINT = "A file: its filename, and either text or base64."
 
 
 class _TooLarge(Exception):
-    pass
+    """The schemas have exceeded their budget at the depth that was tried."""
 
 
 def convert(document: Document, schemas: Mapping[str, Any], *, uploads: bool) -> dict[str, Json]:
-    """The schemas of an operation's arguments: whole if they fit the budget, or else to the greatest depth that does.
+    """Convert the schemas of an operation's arguments, to the greatest depth that fits the budget.
 
     With `uploads`, a binary string in `body` is a file.
     """
 
     def to_depth(depth: int) -> dict[str, Json] | None:
-        walk = _Walk(document, BUDGET + ALLOWANCE * len(schemas))
+        converter = _Converter(document, BUDGET + BUDGET_PER_ARGUMENT * len(schemas))
         try:
-            return {name: walk.schema(one, depth, uploads and name == "body") for name, one in schemas.items()}
+            return {name: converter.schema(one, depth, uploads and name == "body") for name, one in schemas.items()}
         except _TooLarge:
             return None
 
-    if (whole := to_depth(DEEPEST)) is not None:
+    whole = to_depth(MAX_DEPTH)
+    if whole is not None:
         return whole
     best: dict[str, Json] = {name: {} for name in schemas}
-    for depth in range(DEEPEST):
-        if (deeper := to_depth(depth)) is None:
+    for depth in range(MAX_DEPTH):
+        deeper = to_depth(depth)
+        if deeper is None:
             break
         best = deeper
     return best
 
 
-class _Walk:
+class _Converter:
+    """Owns one attempt at a conversion: the budget that is left, and the schemas that enclose the current one."""
+
     def __init__(self, document: Document, budget: int) -> None:
         self._document, self._left = document, budget
-        self._trail: list[int] = []
+        self._ancestors: list[int] = []
 
     def schema(self, given: Any, depth: int, uploads: bool) -> Json:
-        node = table(given)
+        node = as_dict(given)
         found = keywords(node)
         if uploads and _is_binary(node):
             found = {**FILE, "description": f"{found.get('description', '')} {_FILE_HINT}".strip()}
         self._spend(len(repr(found)))
-        if id(node) not in self._trail and len(self._trail) < LONGEST_TRAIL:  # a cycle ends with its type
-            self._trail.append(id(node))
+        # A schema that contains itself keeps only its own keywords the second time.
+        if id(node) not in self._ancestors and len(self._ancestors) < MAX_ANCESTORS:
+            self._ancestors.append(id(node))
             found = self._composed(node, found, depth, uploads)
-            self._trail.pop()
-        if found.get("type") == "array" or "array" in listed(found.get("type")):
-            found.setdefault("items", {})  # some hosts insist
-        return _or_null(found) if node.get("nullable") is True or node.get("x-nullable") is True else found
+            self._ancestors.pop()
+        if found.get("type") == "array" or "array" in as_list(found.get("type")):
+            found.setdefault("items", {})  # Some hosts reject an array without `items`.
+        nullable = node.get("nullable") is True or node.get("x-nullable") is True
+        return _or_null(found) if nullable else found
 
     def _spend(self, characters: int) -> None:
         self._left -= characters
@@ -77,41 +85,52 @@ class _Walk:
             raise _TooLarge
 
     def _composed(self, node: Json, own: Json, depth: int, uploads: bool) -> Json:
+        """Merge a schema's own keywords with its subschemas, and with those of its `$ref` and `allOf`."""
         bases = [self._document.target(node["$ref"])] if isinstance(node.get("$ref"), str) else []
-        parts = [self.schema(base, depth, uploads) for base in bases + listed(node.get("allOf"))]
+        parts = [self.schema(base, depth, uploads) for base in bases + as_list(node.get("allOf"))]
         if depth > 0:
             own |= self._members(node, depth - 1, uploads) | self._items(node, depth - 1, uploads)
-            for branches in filter(None, map(listed, (node.get("anyOf"), node.get("oneOf")))):
-                parts.append({"anyOf": [self.schema(branch, depth, uploads) for branch in branches]})
+            for keyword in ("anyOf", "oneOf"):
+                branches = as_list(node.get(keyword))
+                if branches:
+                    parts.append({"anyOf": [self.schema(branch, depth, uploads) for branch in branches]})
         found: Json = {}
         for part in [*parts, own]:
             found = _merged(found, part)
         properties = found.get("properties", {})
-        if required := [name for name in found.pop("required", ()) if "readOnly" not in properties.get(name, ())]:
+        required = [name for name in found.pop("required", ()) if "readOnly" not in properties.get(name, ())]
+        if required:
             found["required"] = required
         return found
 
     def _members(self, node: Json, depth: int, uploads: bool) -> Json:
         found: Json = {}
-        properties, patterns = table(node.get("properties")), table(node.get("patternProperties"))
+        properties, patterns = as_dict(node.get("properties")), as_dict(node.get("patternProperties"))
         if properties:
-            found["properties"] = {text(name): self.schema(one, depth, uploads) for name, one in properties.items()}
-        marked = [name for name, one in properties.items() if table(one).get("required") is True]
-        if required := [text(name) for name in listed(node.get("required")) + marked if text(name)]:
+            found["properties"] = {
+                as_string(name): self.schema(one, depth, uploads) for name, one in properties.items()
+            }
+        marked = [name for name, one in properties.items() if as_dict(one).get("required") is True]
+        required = [as_string(name) for name in as_list(node.get("required")) + marked if as_string(name)]
+        if required:
             found["required"] = list(dict.fromkeys(required))
         self._spend(sum(len(name) + 8 for name in [*properties, *patterns, *required]))
         if all(map(is_pattern, patterns)):
             if patterns:
                 found["patternProperties"] = {key: self.schema(one, depth, uploads) for key, one in patterns.items()}
-            if (others := node.get("additionalProperties")) is False or table(others):
-                found["additionalProperties"] = others and self.schema(others, depth, uploads)
+            others = node.get("additionalProperties")
+            if others is False:
+                found["additionalProperties"] = False
+            elif as_dict(others):
+                found["additionalProperties"] = self.schema(others, depth, uploads)
         return found
 
     def _items(self, node: Json, depth: int, uploads: bool) -> Json:
         items = node.get("items")
-        if leading := listed(node.get("prefixItems")) or listed(items):
+        leading = as_list(node.get("prefixItems")) or as_list(items)
+        if leading:
             return {"prefixItems": [self.schema(one, depth, uploads) for one in leading]}
-        return {"items": self.schema(items, depth, uploads)} if table(items) else {}
+        return {"items": self.schema(items, depth, uploads)} if as_dict(items) else {}
 
 
 def _is_binary(node: Json) -> bool:
@@ -122,7 +141,10 @@ def _is_binary(node: Json) -> bool:
 
 
 def _merged(first: Json, second: Json) -> Json:
-    """Flatten `allOf`. Models read that better, and a closed base no longer shuts its heirs' properties out."""
+    """Merge two parts of an `allOf` into one schema.
+
+    Models read that better, and `additionalProperties: false` in one part no longer forbids the other's properties.
+    """
     both = first | second
     for key in first.keys() & second.keys():
         one, other = first[key], second[key]
@@ -138,12 +160,14 @@ def _merged(first: Json, second: Json) -> Json:
 
 
 def _or_null(schema: Json) -> Json:
+    """Make the schema accept null too, as OpenAPI's `nullable` asks."""
     if schema.keys() & {"anyOf", "const"}:
-        prose: Json = {key: schema.pop(key) for key in ("description", "readOnly") if key in schema}
+        annotations: Json = {key: schema.pop(key) for key in ("description", "readOnly") if key in schema}
         branches = schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]
-        return {**prose, "anyOf": [*branches, {"type": "null"}]}
+        return {**annotations, "anyOf": [*branches, {"type": "null"}]}
     if "type" in schema:
-        schema["type"] = list(dict.fromkeys([*(listed(schema["type"]) or [schema["type"]]), "null"]))
-    if None not in schema.get("enum", [None]):
+        types = as_list(schema["type"]) or [schema["type"]]
+        schema["type"] = list(dict.fromkeys([*types, "null"]))
+    if "enum" in schema and None not in schema["enum"]:
         schema["enum"] = [*schema["enum"], None]
     return schema

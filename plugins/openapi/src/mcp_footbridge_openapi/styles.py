@@ -11,7 +11,7 @@ Escape = Callable[[str], str]
 _DELIMITERS = {"spaceDelimited": " ", "ssv": " ", "pipeDelimited": "|", "pipes": "|", "tsv": "\t"}
 
 
-def percent(value: str) -> str:
+def percent_encode(value: str) -> str:
     return quote(value, safe="")
 
 
@@ -20,19 +20,21 @@ def as_json(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():  # a server that wants an integer refuses 5.0
+    if isinstance(value, float) and value.is_integer():  # A server that wants an integer refuses 5.0.
         value = int(value)
     return value if isinstance(value, str) else as_json(value)
 
 
 @dataclass(frozen=True)
 class Style:
+    """The rule by which a parameter's value, which may be a list or an object, becomes text."""
+
     name: str
     """OpenAPI's `style`, Swagger's `collectionFormat`, or `json`."""
     explode: bool = False
 
     def joined(self, value: Any, escape: Escape, separator: str = ",") -> str:
-        """A value as one text. `separator` stands between its parts if it is exploded."""
+        """Write a value as one string. If the style is exploded, `separator` stands between its parts."""
         if self.name == "json":
             return escape(as_json(value))
         if not self.explode:
@@ -44,15 +46,19 @@ class Style:
 
     def in_path(self, name: str, value: Any) -> str:
         if self.name == "matrix":
-            return "".join(f";{percent(key)}={item}" for key, item in self.pairs(name, value, percent))
-        return "." + self.joined(value, percent, ".") if self.name == "label" else self.joined(value, percent)
+            return "".join(f";{percent_encode(key)}={item}" for key, item in self.pairs(name, value, percent_encode))
+        if self.name == "label":
+            return "." + self.joined(value, percent_encode, ".")
+        return self.joined(value, percent_encode)
 
     def pairs(self, name: str, value: Any, escape: Escape) -> list[tuple[str, str]]:
-        """The keys as they are, and the values escaped."""
+        """Write a value as the key-value pairs of a query or a form. The values are escaped, and the keys are not."""
         if self.name == "deepObject":
             found = list(_flattened(name, value))
-        elif not self.explode or self.name == "json":
-            return [(name, self.joined(value, escape))] if value != [] or self.name == "json" else []
+        elif self.name == "json":
+            return [(name, self.joined(value, escape))]
+        elif not self.explode:
+            return [] if value == [] else [(name, self.joined(value, escape))]
         else:
             found = _members(value) if isinstance(value, dict) else [(name, value)]
         return [(key, escape(as_text(item))) for key, items in found for item in _items(items)]
@@ -67,12 +73,13 @@ def _members(value: dict[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """OpenAPI leaves nesting undefined. These are the brackets that PHP, Rails and Stripe read."""
+    """Flatten a nested value into keys with brackets, as PHP, Rails and Stripe read them. OpenAPI defines no form."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flattened(f"{name}[{key}]", item)
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _flattened(f"{name}[{index if isinstance(item, dict | list) else ''}]", item)
+            subscript = index if isinstance(item, dict | list) else ""
+            yield from _flattened(f"{name}[{subscript}]", item)
     else:
         yield name, value

@@ -1,4 +1,4 @@
-"""How a URL stands to `base_url`. URLs are handled as they are written, since decoding one could change it."""
+"""Compares and combines URLs with `base_url`. They are kept as written, since decoding a URL could change it."""
 
 import re
 from urllib.parse import unquote, unquote_plus
@@ -15,6 +15,7 @@ def path_of(url: httpx.URL) -> str:
 
 
 def is_under(url: httpx.URL, base: httpx.URL) -> bool:
+    """Return whether the URL stays within the origin and path of `base`, however the server reads it."""
     path = path_of(url)
     # Some servers decode twice, take a backslash for a slash, or ignore what follows a semicolon.
     climbs = re.search(r"[/\\]\.\.?($|[/\\;])", unquote(unquote(path)))
@@ -23,7 +24,7 @@ def is_under(url: httpx.URL, base: httpx.URL) -> bool:
 
 
 def with_query_of(base: httpx.URL, url: httpx.URL) -> httpx.URL:
-    """The keys of `base` take the place of those of the same name."""
+    """Add the query of `base` to the URL, replacing parameters of the same name."""
     if not base.query:
         return url
     own = set(base.params)

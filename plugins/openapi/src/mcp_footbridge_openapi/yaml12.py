@@ -1,4 +1,4 @@
-"""YAML as OpenAPI means it: version 1.2, with text for keys.
+"""Reads YAML as OpenAPI means it: version 1.2, with strings for keys.
 
 PyYAML's own loaders read `no` and dates as 1.1 does, refuse an anchor that is defined again, multiply `<<` keys and
 overflow the C stack on deep nesting. So only its parser is used. An alias shares its value, and is never expanded.
@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from .document import listed, table
+from .values import as_dict, as_list
 
-DEEPEST = 500
+MAX_DEPTH = 500
 
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
@@ -23,20 +23,21 @@ _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99}|(?=\.[0-9]))(?P<fraction>(\.[0-9
 
 
 @dataclass
-class _Open:
+class _OpenCollection:
     """A mapping or a sequence whose end is yet to come."""
 
     value: Any
     key: str | None = None
 
     def add(self, value: Any, spelling: str = "") -> None:
+        """Add the next item, key or value. A key is kept as it was spelled, so that `404` stays a string."""
         if isinstance(self.value, list):
             self.value.append(value)
         elif self.key is None:
             self.key = spelling
         elif self.key == "<<":
-            for merged in listed(value) or [value]:
-                self.value.update(table(merged) | self.value)
+            for merged in as_list(value) or [value]:
+                self.value.update(as_dict(merged) | self.value)
             self.key = None
         else:
             self.value[self.key], self.key = value, None
@@ -45,14 +46,15 @@ class _Open:
 def _scalar(event: yaml.ScalarEvent) -> Any:
     if event.style or event.tag == "tag:yaml.org,2002:str":
         return event.value
-    if number := _NUMBER.fullmatch(event.value):
+    number = _NUMBER.fullmatch(event.value)
+    if number:
         return float(event.value) if number["fraction"] else int(event.value)
     return _WORDS.get(event.value, event.value)
 
 
 def load(data: bytes) -> Any:
-    """The first document in the data. Raises `ValueError`."""
-    stack = [_Open([])]
+    """Return the first document in the data. Raise `ValueError` if it cannot be read."""
+    stack = [_OpenCollection([])]
     anchors: dict[str | None, tuple[Any, str]] = {}
     try:
         for event in yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
@@ -60,10 +62,10 @@ def load(data: bytes) -> Any:
                 anchors[event.anchor] = _scalar(event), event.value
                 stack[-1].add(*anchors[event.anchor])
             elif isinstance(event, yaml.CollectionStartEvent):
-                stack.append(_Open({} if isinstance(event, yaml.MappingStartEvent) else []))
+                stack.append(_OpenCollection({} if isinstance(event, yaml.MappingStartEvent) else []))
                 anchors[event.anchor] = stack[-1].value, ""
-                if len(stack) > DEEPEST:
-                    raise ValueError(f"it is nested more than {DEEPEST} levels deep")
+                if len(stack) > MAX_DEPTH:
+                    raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
             elif isinstance(event, yaml.CollectionEndEvent):
                 ended = stack.pop()
                 stack[-1].add(ended.value)
@@ -72,6 +74,6 @@ def load(data: bytes) -> Any:
                     raise ValueError(f"its alias *{event.anchor} has no anchor")
                 stack[-1].add(*anchors[event.anchor])
     except yaml.YAMLError as error:
-        said = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise ValueError(f"it is neither JSON nor YAML ({said[:300]})") from None
+        message = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise ValueError(f"it is neither JSON nor YAML ({message[:300]})") from None
     return next(iter(stack[0].value), None)

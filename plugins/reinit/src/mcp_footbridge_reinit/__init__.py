@@ -1,4 +1,4 @@
-"""Renews a dead session and rides out an outage, without ever running a write twice."""
+"""Renews a lost session and retries requests during an outage, without ever running a write twice."""
 
 import asyncio
 import time
@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, cast
 
 from mcp_footbridge import BridgeError, Field, Json, Plugin, Settings, UpstreamError, hook, is_read_only, matches
 
-from .rules import Verdict, is_outage, is_read, judge, refused_alike, retry_after
+from .rules import Decision, classify, is_outage, is_read, ping_fails_alike, retry_after
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
-FIRST_DELAY, LONGEST_DELAY = 0.1, 2.0
-WATCH_DELAY, LONGEST_WATCH_DELAY = 3.0, 12.0
+# The pause between two attempts at one request grows from the first of these to the second, in seconds.
+FIRST_DELAY, MAX_DELAY = 0.1, 2.0
+# The pause between two attempts to reach an upstream that was down at the start lies between these.
+RECONNECT_DELAY, MAX_RECONNECT_DELAY = 3.0, 12.0
 
 
 class ReinitSettings(Settings):
+    """The settings of [reinit]."""
+
     budget: float = Field(20, ge=0)
     """Seconds for which one request is tried again."""
     safe_tools: list[str] = []
@@ -23,42 +27,48 @@ class ReinitSettings(Settings):
 
 
 class Reinit(Plugin):
+    """Owns the retries for one upstream, and the task that reconnects to it if it was down at the start."""
+
     stage = "connect"
     always = True
     settings: ReinitSettings
 
-    _renewed = False
-    _watch: asyncio.Task[None] | None = None
+    _logged_renewal = False
+    _reconnect_task: asyncio.Task[None] | None = None
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
         began = time.monotonic()
-        verdict = await self._settle(error)
-        if verdict is Verdict.NEVER:
+        decision = await self._decide(error)
+        if decision is Decision.NEVER:
             return None
-        if verdict is Verdict.SESSION_REFUSED:  # the usual case, which needs no delay and no budget
+        if decision is Decision.SESSION_LOST:  # This is the usual case, and it needs no delay and no budget.
             try:
                 return await error.retry()
             except UpstreamError as again:
-                if await self._settle(error := again) is Verdict.NEVER:
+                if await self._decide(again) is Decision.NEVER:
                     raise
-        return await self._persist(error, began)
+                error = again
+        return await self._retry_within_budget(error, began)
 
-    async def _persist(self, error: UpstreamError, began: float) -> Json:
-        import tenacity  # most conversations never need it
+    async def _retry_within_budget(self, error: UpstreamError, began: float) -> Json:
+        """Retry with growing pauses. If the budget runs out, the host's handshake is answered all the same."""
+        import tenacity  # Most conversations never need it.
 
-        backoff = tenacity.wait_exponential(FIRST_DELAY, LONGEST_DELAY) + tenacity.wait_random(0, 2 * FIRST_DELAY)
-        latest, known = error, True
+        backoff = tenacity.wait_exponential(FIRST_DELAY, MAX_DELAY) + tenacity.wait_random(0, 2 * FIRST_DELAY)
+        latest = error
+        is_first = True
 
         async def attempt() -> Json:
-            nonlocal latest, known
-            if known:  # the first attempt is the one that has already failed
-                known = False
+            nonlocal latest, is_first
+            if is_first:  # The first attempt has already failed, so tenacity must begin with a pause.
+                is_first = False
                 raise tenacity.TryAgain
             try:
                 return await latest.retry()
             except UpstreamError as again:
-                if await self._settle(latest := again) is Verdict.NEVER:
+                latest = again
+                if await self._decide(again) is Decision.NEVER:
                     raise
                 raise tenacity.TryAgain from again
 
@@ -67,53 +77,59 @@ class Reinit(Plugin):
 
         budget = self.settings.budget
         stop = tenacity.stop_before_delay(budget - (time.monotonic() - began))
+        retrying = tenacity.AsyncRetrying(retry=tenacity.retry_never, wait=delay, stop=stop)
         try:
-            return cast(Json, await tenacity.AsyncRetrying(retry=tenacity.retry_never, wait=delay, stop=stop)(attempt))
+            return cast(Json, await retrying(attempt))
         except tenacity.RetryError:
-            wanted = f" It asks for a pause of {retry_after(latest):.0f} s." if retry_after(latest) >= 1 else ""
-            latest.message += f"{wanted} The budget of {budget:g} s for trying again ([reinit] budget) is spent."
-            if (greeting := latest.stand_in()) is None:
+            pause = retry_after(latest)
+            if pause >= 1:
+                latest.message += f" It asks for a pause of {pause:.0f} s."
+            latest.message += f" The budget of {budget:g} s for trying again ([reinit] budget) is spent."
+            greeting = latest.stand_in()
+            if greeting is None:
                 raise latest from None
         self.log.warning("%s The host is served without it until it is back.", latest)
         self.on_stop()
-        self._watch = asyncio.create_task(self._await_return(latest))
+        self._reconnect_task = asyncio.create_task(self._reconnect(latest))
         return greeting
 
-    async def _await_return(self, error: UpstreamError) -> None:
+    async def _reconnect(self, error: UpstreamError) -> None:
+        """Repeat the handshake in the background until it succeeds."""
         while True:
-            await asyncio.sleep(min(max(WATCH_DELAY, retry_after(error)), LONGEST_WATCH_DELAY))
+            await asyncio.sleep(min(max(RECONNECT_DELAY, retry_after(error)), MAX_RECONNECT_DELAY))
             try:
                 await error.retry()
                 return
             except UpstreamError as again:
-                if judge(again) is Verdict.NEVER and judge(error) is not Verdict.NEVER:
+                if classify(again) is Decision.NEVER and classify(error) is not Decision.NEVER:
                     self.log.warning("The upstream is back, but cannot be used. %s", again)
                 error = again
 
     @hook
     def on_stop(self) -> None:
-        if self._watch:
-            self._watch.cancel()
+        if self._reconnect_task:
+            self._reconnect_task.cancel()
 
-    async def _settle(self, error: UpstreamError) -> Verdict:
-        """Decide for good whether to send again, and give up the session if it was refused."""
-        verdict = judge(error)
-        if verdict is Verdict.ASK_PING:
-            if refused_alike(error, await error.ping()):
-                verdict = Verdict.SESSION_REFUSED
+    async def _decide(self, error: UpstreamError) -> Decision:
+        """Decide whether to send the request again, and drop the session if it turns out to be lost."""
+        decision = classify(error)
+        if decision is Decision.CHECK_WITH_PING:
+            if ping_fails_alike(error, await error.ping()):
+                decision = Decision.SESSION_LOST
             else:
-                verdict = Verdict.IF_HARMLESS if is_outage(error) else Verdict.NEVER
-        if verdict is Verdict.IF_HARMLESS and not await self._is_harmless(error):
-            return Verdict.NEVER
-        if verdict is Verdict.SESSION_REFUSED:
+                decision = Decision.IF_SAFE if is_outage(error) else Decision.NEVER
+        if decision is Decision.IF_SAFE and not await self._is_safe_to_repeat(error):
+            return Decision.NEVER
+        if decision is Decision.SESSION_LOST:
             error.may_have_run = False
             error.drop_session()
-            if not self._renewed:
-                self._renewed = True
+            if not self._logged_renewal:
+                self._logged_renewal = True
                 self.log.info("The upstream's session has ended, so a new one is opened, now and whenever needed.")
-        return verdict
+        return decision
 
-    async def _is_harmless(self, error: UpstreamError) -> bool:
+    async def _is_safe_to_repeat(self, error: UpstreamError) -> bool:
+        """Return whether it would do no harm if the request ran twice."""
         if error.tool is None:
             return is_read(error.method)
         if matches(error.tool, self.settings.safe_tools):

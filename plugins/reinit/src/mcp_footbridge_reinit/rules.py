@@ -1,4 +1,4 @@
-"""When a request may be sent again. Plain functions over errors."""
+"""Classifies an upstream's errors by whether the request may be sent again. Nothing here sends anything."""
 
 import re
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ _KNOWN_PHRASES = re.compile(
     r"(^|[:\"]\s*)(Session not found|Unknown Mcp-Session-Id|No valid session ID provided|Server not initialized)"
 )
 _TOKEN_WORDS = re.compile(r"token|jwt", re.IGNORECASE)
-_READS = {
+_READ_METHODS = {
     "completion/complete",
     "logging/setLevel",
     "ping",
@@ -36,64 +36,78 @@ _READS = {
 _METHOD_NOT_FOUND = -32601
 
 
-class Verdict(Enum):
+class Decision(Enum):
+    """What an error says about sending its request again."""
+
     NEVER = auto()
+    """The error stands."""
     DID_NOT_RUN = auto()
-    IF_HARMLESS = auto()
-    SESSION_REFUSED = auto()
-    ASK_PING = auto()
-    """The session is refused if a ping is refused in the same way."""
+    """The request did not run, so it can be sent again."""
+    IF_SAFE = auto()
+    """The request may have run, so it can be sent again only if running it twice does no harm."""
+    SESSION_LOST = auto()
+    """The server no longer knows the session, so the request can be sent in a new one."""
+    CHECK_WITH_PING = auto()
+    """The session is lost if a ping fails in the same way."""
 
 
-def judge(error: UpstreamError) -> Verdict:
+def classify(error: UpstreamError) -> Decision:
+    """Return what the error alone says about sending its request again."""
     status = error.status or 0
     if error.kind in ("unreachable", "slow") or status == 429:
-        return Verdict.DID_NOT_RUN
+        return Decision.DID_NOT_RUN
     if error.in_handshake:
-        lost_at_once = error.in_session and (status == 404 or _speaks_of_session(error))
-        return Verdict.DID_NOT_RUN if is_outage(error) or lost_at_once or error.kind == "timeout" else Verdict.NEVER
+        lost_at_once = error.in_session and (status == 404 or _mentions_lost_session(error))
+        is_temporary = is_outage(error) or lost_at_once or error.kind == "timeout"
+        return Decision.DID_NOT_RUN if is_temporary else Decision.NEVER
     if error.kind == "closed":
-        return Verdict.SESSION_REFUSED
+        return Decision.SESSION_LOST
     if 400 <= status < 500:
-        return _judge_refusal(error)
-    if error.kind in ("answered", "rejected") and _speaks_of_session(error):
-        return Verdict.ASK_PING  # the same words can come from a tool that did run
-    return Verdict.IF_HARMLESS if is_outage(error) else Verdict.NEVER
+        return _classify_client_error(error)
+    if error.kind in ("answered", "rejected") and _mentions_lost_session(error):
+        return Decision.CHECK_WITH_PING  # The same words can come from a tool that did run.
+    return Decision.IF_SAFE if is_outage(error) else Decision.NEVER
 
 
-def _judge_refusal(error: UpstreamError) -> Verdict:
-    if error.kind == "answered":  # the server read this very request, so its words may be the tool's
-        return Verdict.NEVER if error.code == _METHOD_NOT_FOUND else Verdict.ASK_PING
-    if "www-authenticate" in error.headers and not (error.status == 401 and "not found" in error.body.lower()):
-        return Verdict.NEVER  # about the credential, even where that is called a session
+def _classify_client_error(error: UpstreamError) -> Decision:
+    if error.kind == "answered":  # The server read this very request, so the message may be the tool's own.
+        return Decision.NEVER if error.code == _METHOD_NOT_FOUND else Decision.CHECK_WITH_PING
+    # A challenge is about the credential, even if the server calls that a session. Only a 401 that says
+    # "not found" may be about the MCP session.
+    says_not_found = error.status == 401 and "not found" in error.body.lower()
+    if "www-authenticate" in error.headers and not says_not_found:
+        return Decision.NEVER
     if error.status in (401, 403) and _TOKEN_WORDS.search(error.body[:500]) and "session" not in error.body.lower():
-        return Verdict.NEVER
+        return Decision.NEVER
     known = error.status in (400, 401) and _KNOWN_PHRASES.search(error.body[:500])
     if known or (error.in_session and error.status == 404):
-        return Verdict.SESSION_REFUSED
-    return Verdict.ASK_PING
+        return Decision.SESSION_LOST
+    return Decision.CHECK_WITH_PING
 
 
-def refused_alike(error: UpstreamError, ping: UpstreamError | None) -> bool:
+def ping_fails_alike(error: UpstreamError, ping: UpstreamError | None) -> bool:
+    """Return whether a ping failed as the request did, which shows that the session is at fault."""
     if ping is None or (ping.status, ping.code) != (error.status, error.code):
         return False
-    return 400 <= (ping.status or 0) < 500 or _speaks_of_session(ping)
+    return 400 <= (ping.status or 0) < 500 or _mentions_lost_session(ping)
 
 
 def is_outage(error: UpstreamError) -> bool:
+    """Return whether the server or the connection failed, whatever the request was."""
     return error.kind in ("broken", "closed") or error.status in (502, 503, 504)
 
 
 def is_read(method: str) -> bool:
-    return method in _READS
+    """Return whether a request with this method can run twice without harm."""
+    return method in _READ_METHODS
 
 
-def _speaks_of_session(error: UpstreamError) -> bool:
+def _mentions_lost_session(error: UpstreamError) -> bool:
     return _SESSION_WORDS.search(error.body[:4000]) is not None
 
 
 def retry_after(error: UpstreamError) -> float:
-    """The seconds for which the server asked to be left alone."""
+    """Return the seconds that the Retry-After header asks to wait, or 0 if it has no usable value."""
     value = error.headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return float(value)

@@ -1,4 +1,4 @@
-"""Credentials come from the environment alone, go to the upstream alone, and are masked on the way back."""
+"""Takes credentials from the environment, sends them to the upstream alone, and has them masked in its answers."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, SettingsError, Source, hook
 
-from .credentials import (
+from .extract import (
     REFERENCE,
     basic_tokens,
     command_secrets,
@@ -21,11 +21,13 @@ from .credentials import (
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
-_BRIDGES_OWN = ("content-length", "transfer-encoding", "mcp-session-id", "accept-encoding")
+_RESERVED_HEADERS = ("content-length", "transfer-encoding", "mcp-session-id", "accept-encoding")
 _USE_A_REFERENCE = "Put it in an environment variable, and write ${NAME} in its place."
 
 
 class SecretsEnvSettings(Settings):
+    """The settings of [secrets_env]. Their values may hold ${NAME} references to environment variables."""
+
     short_names = {"MCP_BRIDGE_UPSTREAM_HEADERS": "headers"}
 
     headers: dict[str, str] = Field({}, repr=False)
@@ -37,21 +39,23 @@ class SecretsEnvSettings(Settings):
 
 
 class SecretsEnv(Plugin):
+    """Owns one upstream's credentials: it resolves their references, supplies them, and registers them for masking."""
+
     stage = "connect"
-    always = True  # a key in the URL needs masking, though it is none of this plugin's settings
+    always = True  # A key in the URL needs masking, even if this plugin has no settings.
     settings: SecretsEnvSettings
 
     def __init__(self, settings: SecretsEnvSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
         # Names differ in case between sources, and the environment's must win.
         names = sorted(settings.headers, key=lambda name: settings.source("headers", name).kind != "file")
-        self._headers = {name.lower(): self._header(name, settings.headers[name]) for name in names}
+        self._headers = {name.lower(): self._resolve_header(name, settings.headers[name]) for name in names}
         self._arguments = {
-            tool: {name: self._argument(tool, name, template) for name, template in arguments.items()}
+            tool: {name: self._resolve_argument(tool, name, template) for name, template in arguments.items()}
             for tool, arguments in settings.arguments.items()
         }
         if not self._arguments:
-            self.unhook("on_list", "on_call")  # so that no call waits for the catalogue
+            self.unhook("on_list", "on_call")  # Without these hooks, no call waits for the catalogue.
 
     @hook
     def on_address(self, address: Address) -> Address:
@@ -59,16 +63,17 @@ class SecretsEnv(Plugin):
             raise SettingsError(f"{self.settings.source('headers')} would do nothing for a local server. Use env.")
         if address.url and self.settings.env:
             raise SettingsError(f"{self.settings.source('env')} would do nothing for a URL. Use headers.")
-        for secret in command_secrets(address.command):  # some servers take a credential in no other way
+        for secret in command_secrets(address.command):  # Some servers take a credential in no other way.
             self.layer.add_secret(secret)
-        env = {name: self._variable(name, template) for name, template in self.settings.env.items()}
-        return replace(address, url=self._url(address), env={**address.env, **env})
+        env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}
+        return replace(address, url=self._resolve_url(address), env={**address.env, **env})
 
-    def _url(self, address: Address) -> str:
+    def _resolve_url(self, address: Address) -> str:
+        """Return the URL with its references expanded, and mask the credentials in it."""
         for name, value in url_credentials(address.url).items():
             if not REFERENCE.search(value):
-                self._literal(value, f"The {name} of {address.source}", address.source)
-        # A value is one component, unless it is the URL's beginning or the whole of it.
+                self._accept_literal(value, f"The {name} of {address.source}", address.source)
+        # A reference at the start may hold a whole URL. Any other holds one component, and is percent-encoded.
         start = REFERENCE.match(address.url)
         head, rest = (start[0], address.url[start.end() :]) if start else ("", address.url)
         url = self._expand(head, str(address.source)) + self._expand(rest, str(address.source), in_url=True)
@@ -91,18 +96,20 @@ class SecretsEnv(Plugin):
 
     @hook
     def on_call(self, call: Call) -> Call | None:
-        if not (supplied := self._arguments.get(call.name)):
+        supplied = self._arguments.get(call.name)
+        if not supplied:
             return None
-        taken = {name.casefold() for name in supplied}  # some servers ignore case
+        taken = {name.casefold() for name in supplied}  # Some servers ignore the case of names.
         given = {name: value for name, value in call.arguments.items() if name.casefold() not in taken}
         return call.replace(arguments={**given, **supplied})
 
-    def _header(self, name: str, template: str) -> str:
+    def _resolve_header(self, name: str, template: str) -> str:
+        """Check a header, mask the credentials in it, and return its value with references expanded."""
         source = self.settings.source("headers", name)
-        if not _HEADER_NAME.fullmatch(name):  # it may be a whole line, with the secret in it
+        if not _HEADER_NAME.fullmatch(name):  # The name is not quoted, since it may be a whole line with a secret.
             raise SettingsError(f"{source}: a header's name holds a space, a colon or the like.")
         where = f"The header {name} of {source}"
-        if name.lower() in _BRIDGES_OWN:
+        if name.lower() in _RESERVED_HEADERS:
             raise SettingsError(f"{where} is set by the bridge itself. Remove it.")
         value = self._expand(template, where)
         if not _HEADER_VALUE.fullmatch(value):
@@ -112,50 +119,57 @@ class SecretsEnv(Plugin):
             if REFERENCE.search(template):
                 self.layer.add_secret(secret)
             else:
-                self._literal(secret, where, source)
-            for cookie in cookie_secrets(template) if "cookie" in name.lower() else ():
+                self._accept_literal(secret, where, source)
+            cookies = cookie_secrets(template) if "cookie" in name.lower() else []
+            for cookie in cookies:
                 if not REFERENCE.search(cookie):
-                    self._literal(cookie, where, source)
+                    self._accept_literal(cookie, where, source)
             for part in parts:
                 self.layer.add_secret(part)
         return value
 
-    def _variable(self, name: str, template: str) -> str:
+    def _resolve_variable(self, name: str, template: str) -> str:
+        """Mask the credentials in a local server's variable, and return its value with references expanded."""
         source = self.settings.source("env", name)
         where = f"The variable {name} of {source}"
         literals = [template] if is_credential(name, template) else list(url_credentials(template).values())
         for literal in literals:
             if not REFERENCE.search(literal):
-                self._literal(literal, where, source)
+                self._accept_literal(literal, where, source)
         value = self._expand(template, where)
-        for secret in url_credentials(value).values():  # as in a database's address
+        for secret in url_credentials(value).values():  # A database's URL often holds a password.
             self.layer.add_secret(secret)
         return value
 
-    def _argument(self, tool: str, name: str, template: str) -> str:
+    def _resolve_argument(self, tool: str, name: str, template: str) -> str:
+        """Return the value of a supplied argument, which always counts as a credential."""
         source = self.settings.source("arguments", tool, name)
         where = f"The argument {name} of {tool}, in {source},"
         if not REFERENCE.search(template):
-            self._literal(template, where, source)
+            self._accept_literal(template, where, source)
         return self._expand(template, where)
 
-    def _literal(self, secret: str, where: str, source: Source) -> None:
+    def _accept_literal(self, secret: str, where: str, source: Source) -> None:
+        """Mask a credential that was written out. Outside the environment, such a credential stops the start."""
         if source.kind != "environment":
             raise SettingsError(f"{where} is a literal credential, where others can read it. {_USE_A_REFERENCE}")
-        self._register(secret, where)
+        self._add_secret(secret, where)
 
     def _expand(self, template: str, where: str, *, in_url: bool = False) -> str:
+        """Replace each ${NAME} with that variable's value, and mask the value."""
+
         def fill(reference: re.Match[str]) -> str:
-            if not (value := os.environ.get(reference[1], "").strip()):
+            value = os.environ.get(reference[1], "").strip()
+            if not value:
                 raise SettingsError(f"{where} refers to {reference[0]}, but that variable is not set, or is empty.")
-            self._register(value, f"The value of {reference[0]}")
+            self._add_secret(value, f"The value of {reference[0]}")
             return quote(value, safe="", errors="surrogateescape") if in_url else value
 
         if "${" in REFERENCE.sub("", template):
             raise SettingsError(f"{where} has a malformed reference. Write it as ${{NAME}}.")
         return REFERENCE.sub(fill, template)
 
-    def _register(self, secret: str, where: str) -> None:
+    def _add_secret(self, secret: str, where: str) -> None:
         if not self.layer.add_secret(secret):
             self.log.warning(
                 "%s is too short to mask without damaging answers: an upstream that echoes it shows it.", where
@@ -163,7 +177,7 @@ class SecretsEnv(Plugin):
 
 
 def _remove_arguments(schema: object, names: set[str]) -> None:
-    """Also from the branches that describe the same object, and from what they refer to."""
+    """Remove arguments from a schema, from the branches that describe the same object, and from what they refer to."""
     waiting, seen = [schema], set()
     while waiting:
         node = waiting.pop()

@@ -177,7 +177,7 @@ async def test_a_call_cancelled_while_it_waits_is_never_sent_again(upstream, bri
 
 @pytest.mark.parametrize("protocol", [LEGACY, MODERN])
 async def test_a_server_that_is_down_at_the_start_joins_later(upstream, protocol, monkeypatch):
-    monkeypatch.setattr(mcp_footbridge_reinit, "WATCH_DELAY", 0.1)
+    monkeypatch.setattr(mcp_footbridge_reinit, "RECONNECT_DELAY", 0.1)
     del upstream.capabilities["prompts"]
     upstream.script("prompts/list", lambda x: x.fail(-32601, "Method not found"))
     await upstream.stop()

@@ -4,7 +4,7 @@ import pytest
 from test_openapi import one, origin, param, rest
 
 from mcp_footbridge.testing import text_of
-from mcp_footbridge_openapi import pages, results
+from mcp_footbridge_openapi import pagination, responses
 from support import TOKEN, refused, said
 
 META = "mcp-footbridge/http"
@@ -42,7 +42,7 @@ async def test_binary_is_an_image_a_blob_or_a_note(monkeypatch):
     image, blob = [await answered(200, b"\0\xff", {"Content-Type": kind}) for kind in ("image/png", "application/zip")]
     assert image["content"] == [{"type": "image", "mimeType": "image/png", "data": "AP8="}]
     assert blob["content"][0]["resource"] == {"uri": "openapi:op", "mimeType": "application/zip", "blob": "AP8="}
-    monkeypatch.setattr(results, "LARGEST_BINARY", 1)
+    monkeypatch.setattr(responses, "MAX_BINARY_BYTES", 1)
     assert "2 bytes of image/png" in text_of(await answered(200, b"\0\xff", {"Content-Type": "image/png"}))
 
 
@@ -66,7 +66,7 @@ async def test_nor_do_they_delay_a_read(status):
 
 
 async def test_an_error_page_is_brief_and_holds_no_part_of_a_secret():
-    page = f"<style>p {{}}</style><p>{'x' * (results.LONGEST_MESSAGE - 12)} {TOKEN} {'y' * 9000}</p>"
+    page = f"<style>p {{}}</style><p>{'x' * (responses.MAX_MESSAGE_LENGTH - 12)} {TOKEN} {'y' * 9000}</p>"
     words = text_of(await answered(403, page.encode(), {"Content-Type": "text/html"}))
     assert words.startswith("The API answered HTTP 403: xxx") and len(words) < 2100 and TOKEN[:6] not in words
 
@@ -137,7 +137,7 @@ async def test_nor_does_one_to_another_origin_or_after_a_write(upstream):
 
 
 async def test_a_token_is_bound_to_its_call_and_expires(monkeypatch):
-    monkeypatch.setattr(pages, "MOST_TOKENS", 1)
+    monkeypatch.setattr(pagination, "MAX_TOKENS", 1)
     document = one(param("q"))
     document["paths"]["/things"]["delete"] = {"operationId": "remove", "parameters": [param("q")]}
     async with rest(document) as (host, api):

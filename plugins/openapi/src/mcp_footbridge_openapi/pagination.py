@@ -11,7 +11,7 @@ from mcp_footbridge import Json, Refusal
 
 from .urls import is_under, with_query_of
 
-MOST_TOKENS = 1000
+MAX_TOKENS = 1000
 
 # httpx's own reader misses rel="next last", and cuts a URL at a semicolon.
 _LINK = re.compile(r'<([^<>]*)>((?:"(?:[^"\\]|\\.)*+"|[^",<])*+)')
@@ -19,9 +19,11 @@ _ATTRIBUTE = re.compile(r';\s*([^\s=;]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s;]*)
 
 
 def next_link(response: httpx.Response) -> str | None:
+    """Return the target of the response's link to the next page, if it has one."""
     for target, attributes in _LINK.findall(response.headers.get("link", "")):
         relations = (quoted + bare for name, quoted, bare in _ATTRIBUTE.findall(attributes) if name.lower() == "rel")
-        if "next" in next(relations, "").lower().replace("'", "").split():
+        relation = next(relations, "")
+        if "next" in relation.lower().replace("'", "").split():
             return str(target).strip()
     return None
 
@@ -30,25 +32,29 @@ def _fingerprint(tool: str, arguments: Json) -> bytes:
     return hashlib.sha256(json.dumps([tool, arguments], sort_keys=True).encode()).digest()
 
 
-class Pages:
+class PageTokens:
+    """Owns the tokens that stand for next-page URLs. Each is valid only for the call whose answer gave it out."""
+
     def __init__(self) -> None:
         self._known: dict[str, tuple[bytes, httpx.URL]] = {}
 
     def token(self, tool: str, arguments: Json, link: str, asked: httpx.URL, base: httpx.URL) -> str | None:
-        """For a link in the answer to `asked`, if it may be followed."""
+        """Return a token for a link in the answer to `asked`, or None if the link must not be followed."""
         try:
             url = with_query_of(base, asked.join(link).copy_with(fragment=None))
         except (httpx.InvalidURL, ValueError):
             return None
         if not is_under(url, base) or url == asked:
             return None
-        self._known[token := secrets.token_urlsafe(16)] = _fingerprint(tool, arguments), url
-        if len(self._known) > MOST_TOKENS:
-            del self._known[next(iter(self._known))]
+        token = secrets.token_urlsafe(16)
+        self._known[token] = _fingerprint(tool, arguments), url
+        if len(self._known) > MAX_TOKENS:
+            oldest = next(iter(self._known))
+            del self._known[oldest]
         return token
 
     def url(self, tool: str, arguments: Json, token: object) -> httpx.URL:
-        """A token stays good once used, since the request may have to be sent again."""
+        """Return a token's URL. The token stays valid, since the request may have to be sent again."""
         known = self._known.get(token) if isinstance(token, str) else None
         if known is None or known[0] != _fingerprint(tool, arguments):
             raise Refusal("The token for the next page has expired, or is another call's. Start from the first page.")

@@ -8,13 +8,13 @@ import httpx
 
 from mcp_footbridge import Json, UpstreamError
 
-from .document import shortened
 from .parameters import is_json, media_type
+from .values import shorten
 
-LONGEST_MESSAGE = 2000
-LARGEST_BINARY = 4 * 1024 * 1024
+MAX_MESSAGE_LENGTH = 2000
+MAX_BINARY_BYTES = 4 * 1024 * 1024
 
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that models take
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # Models accept these image types.
 _MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 
 
@@ -27,7 +27,10 @@ def _media(response: httpx.Response) -> str:
 
 
 def _text(response: httpx.Response) -> str | None:
-    """None for what is binary. Many servers call any file a stream of octets, so the bytes have a say."""
+    """Return the body as text, or None if it is binary.
+
+    Many servers label every file `application/octet-stream`, so the bytes decide unless the type is textual.
+    """
     media = _media(response)
     textual = media.startswith("text/") or is_json(media) or media.endswith(("/xml", "+xml"))
     errors = "replace" if textual else "strict"
@@ -41,12 +44,14 @@ def _text(response: httpx.Response) -> str | None:
 
 
 def content_of(response: httpx.Response, tool: str) -> list[Json]:
+    """Return the body as MCP content: text, an image or a binary resource."""
     media, size = _media(response), len(response.content)
     if not size:
         return []
-    if media not in _IMAGES and (text := _text(response)) is not None:
+    text = None if media in _IMAGES else _text(response)
+    if text is not None:
         return [{"type": "text", "text": text}]
-    if size > LARGEST_BINARY:
+    if size > MAX_BINARY_BYTES:
         return [{"type": "text", "text": f"The API answered with {size:,} bytes of {media}: too many to pass on."}]
     data = base64.b64encode(response.content).decode()
     if media in _IMAGES:
@@ -55,13 +60,16 @@ def content_of(response: httpx.Response, tool: str) -> list[Json]:
 
 
 def error_of(response: httpx.Response, meta: Json, mask: Callable[[str], str]) -> UpstreamError:
+    """Return the error for a failed response, with a short form of its body in the message."""
     status = response.status_code
-    body = mask(_text(response) or "")[: 50 * LONGEST_MESSAGE]  # cutting first could leave half a secret
+    # The body is masked before it is cut, because cutting first could leave half of a secret.
+    body = mask(_text(response) or "")[: 50 * MAX_MESSAGE_LENGTH]
     words = _MARKUP.sub(" ", body) if _media(response) == "text/html" else body
-    said = shortened(" ".join(words.split()), LONGEST_MESSAGE).rstrip(".")
+    message = shorten(" ".join(words.split()), MAX_MESSAGE_LENGTH).rstrip(".")
+    detail = f": {message}" if message else ""
     advice = " That is a redirect, which was not followed." if status < 400 else ""
     return UpstreamError(
-        f"The API answered HTTP {status}{f': {said}' if said else ''}.{advice}",
+        f"The API answered HTTP {status}{detail}.{advice}",
         # A gateway's error, or a redirect, does not tell how a write went.
         "answered" if 400 <= status <= 501 else "rejected",
         may_have_run=not response.is_client_error,

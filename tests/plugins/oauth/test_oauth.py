@@ -14,9 +14,9 @@ from servers.authority import Authority
 
 from mcp_footbridge import SettingsError
 from mcp_footbridge.testing import FakeUpstream, RpcError, connect, spawn
-from mcp_footbridge_oauth import OAuth, browser, usher
+from mcp_footbridge_oauth import OAuth, browser, sign_in
 from mcp_footbridge_oauth.settings import OAuthSettings
-from mcp_footbridge_oauth.store import Store
+from mcp_footbridge_oauth.store import TokenStore
 from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_secrets_env import SecretsEnv
 from support import LEGACY, MODERN, SERVERS, TOKEN, eventually, free_port, posix_only, refused, said
@@ -42,7 +42,7 @@ def bridge(upstream, authority, tmp_path, monkeypatch):
 
     monkeypatch.setenv("BROWSER", "any")
     monkeypatch.setattr(browser.webbrowser, "open", visit)
-    monkeypatch.setattr(usher, "START_PATIENCE", 25)
+    monkeypatch.setattr(sign_in, "START_WAIT_SECONDS", 25)
     return start
 
 
@@ -166,7 +166,7 @@ async def test_a_revoked_sign_in_is_asked_for_again(bridge, upstream, authority)
 
 
 async def test_an_outage_of_the_authority_loses_no_sign_in(bridge, authority, tmp_path, monkeypatch):
-    monkeypatch.setattr(usher, "OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr(sign_in, "OUTAGE_SECONDS", 0.1)
     async with bridge():
         expire(tmp_path, authority)
     authority.down = True
@@ -223,7 +223,7 @@ async def test_other_parameters_make_another_sign_in(bridge, authority):
 
 
 def test_a_files_name_stays_the_same_in_every_release(tmp_path):
-    store = Store("https://example.com/mcp", OAuthSettings(folder=tmp_path))
+    store = TokenStore("https://example.com/mcp", OAuthSettings(folder=tmp_path))
     assert store.path.name == "fe7edad459c091e1597694d1e6a59b3a.json"
 
 
@@ -269,7 +269,7 @@ async def test_a_wrong_key_still_fails_the_start(bridge, upstream, in_browser):
 
 
 async def test_a_server_that_was_down_at_the_start_gets_its_token(bridge, upstream, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge_reinit.WATCH_DELAY", 0.1)
+    monkeypatch.setattr("mcp_footbridge_reinit.RECONNECT_DELAY", 0.1)
     await upstream.stop()
     async with bridge(more={"reinit": {"budget": 0}}) as host:
         await upstream.start()

@@ -1,4 +1,4 @@
-"""Gets the document, from a file or a URL."""
+"""Loads the OpenAPI document from a file or a URL."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,15 +9,17 @@ import httpx
 from mcp_footbridge import SettingsError, Source, UpstreamError, Web
 
 from .api import Api
-from .credentials import Credentials
+from .credentials import CredentialFilter
 from .document import Document
 from .urls import same_origin, with_query_of
 
 
-class Location:
+class DocumentLoader:
+    """Owns the setting `openapi`. It checks the path or URL at the start, and loads the document when asked."""
+
     def __init__(self, given: str, source: Source) -> None:
         self._source = source
-        self._place = self._url(given) if "://" in given else self._file(given)
+        self._location = self._url(given) if "://" in given else self._file(given)
 
     def _url(self, given: str) -> httpx.URL:
         try:
@@ -40,32 +42,39 @@ class Location:
         return path
 
     async def load(self, web: Web, mask: Callable[[str], str]) -> Api:
+        """Read and convert the document. That runs in a thread, because a large document takes seconds."""
         headers = await web.header_names()
 
         def build(data: bytes) -> Api:
             document = Document(data)
-            return Api(document, Credentials(document, headers, web.url.params), mask)
+            return Api(document, CredentialFilter(document, headers, web.url.params), mask)
 
         try:
-            if isinstance(self._place, Path):
-                return await asyncio.to_thread(build, await asyncio.to_thread(self._place.read_bytes))
-            return await asyncio.to_thread(build, await self._fetch(self._place, web))
+            if isinstance(self._location, Path):
+                data = await asyncio.to_thread(self._location.read_bytes)
+            else:
+                data = await self._fetch(self._location, web)
+            return await asyncio.to_thread(build, data)
         except (OSError, ValueError) as error:
-            said = f"{self._source} cannot be used: {error}. It must name a Swagger 2.0 or OpenAPI 3 document."
-            raise UpstreamError(said, "invalid", may_have_run=False) from None
+            message = f"{self._source} cannot be used: {error}. It must name a Swagger 2.0 or OpenAPI 3 document."
+            raise UpstreamError(message, "invalid", may_have_run=False) from None
 
     async def _fetch(self, url: httpx.URL, web: Web) -> bytes:
-        own, failed = same_origin(url, web.url), f"{self._source} cannot be fetched."
+        at_api = same_origin(url, web.url)
+        if at_api:
+            url = with_query_of(web.url, url)
+        failed = f"{self._source} cannot be fetched."
         accept = {"accept": "application/json, application/yaml;q=0.9, */*;q=0.8"}
         try:
-            response = await web.send(httpx.Request("GET", with_query_of(web.url, url) if own else url, headers=accept))
+            response = await web.send(httpx.Request("GET", url, headers=accept))
         except UpstreamError as error:
             error.message = f"{failed} {error}"
             raise
         if response.is_success:
             return response.content
         status = response.status_code
-        said = f"{failed} Its server answered HTTP {status}. Check the URL, or download the document and name the file."
-        if status in (401, 403) and not own:  # a stranger's challenge must not start a login to the API
-            raise UpstreamError(said, "invalid", may_have_run=False)
-        raise UpstreamError(said, "rejected", may_have_run=False, status=status, headers=dict(response.headers))
+        advice = "Check the URL, or download the document and name the file."
+        message = f"{failed} Its server answered HTTP {status}. {advice}"
+        if status in (401, 403) and not at_api:  # Another server's challenge must not start a sign-in to the API.
+            raise UpstreamError(message, "invalid", may_have_run=False)
+        raise UpstreamError(message, "rejected", may_have_run=False, status=status, headers=dict(response.headers))

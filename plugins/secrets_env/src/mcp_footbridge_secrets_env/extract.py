@@ -1,0 +1,107 @@
+"""Extracts the credentials from headers, cookies, URLs and command lines, so that each can be masked."""
+
+import base64
+import contextlib
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from urllib.parse import unquote, unquote_plus
+
+REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+_SECRET_NAME = re.compile(
+    r"auth(?!or(?!i[sz]))|key(?!word|board|space)|token|cookie|secret|passw|passphrase|credential|signature|session|bearer|jwt"
+    r"|(^|[^a-z])(pwd|pass|pat|sid|sig|code)($|[^a-z])",
+    re.IGNORECASE,
+)
+_KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
+_USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
+_SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
+_SECRET_FLAG = re.compile(r"-*[\w-]*((?<!max.)token|api.?key|secret|password)", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(
+    r"(lang|language|country|region|locale|currency|zip|postal)[-_]code"
+    r"|[-_](file|path|dir|sock|mode|type|method|url|timeout|ttl)$|(max|next|page)[-_]?tokens?$",
+    re.IGNORECASE,
+)
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Return whether a named value is a credential. An empty value or a switch such as `true` never is."""
+    named = _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name)
+    if value.lower() in ("", "true", "false", "0", "1"):
+        return False
+    return bool(named or _SCHEME.match(value))
+
+
+def header_secrets(name: str, value: str) -> tuple[str, list[str]]:
+    """Return the credential in a header, and those of its parts that a server may echo on their own."""
+    if "cookie" in name.lower():
+        return value, cookie_secrets(value)
+    scheme, _, rest = value.partition(" ")
+    if not (rest and re.fullmatch(r"[A-Za-z][A-Za-z-]{1,19}", scheme)):
+        return value, []
+    token = rest.strip()
+    parts = re.findall(r'=\s*"?([^\s",=]+)', rest)  # These are the values in a list such as `key="a", nonce=b`.
+    if scheme.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            user, _, password = base64.b64decode(token).decode().partition(":")
+            parts = [password or user]
+            if _KEY_LIKE.search(user):
+                parts.append(user)
+    return token, parts
+
+
+def cookie_secrets(header: str) -> list[str]:
+    """Return the cookies' values that are secret. Masking all, such as `consent=required`, would damage schemas."""
+    secrets = []
+    for cookie in header.split(";"):
+        name, _, value = cookie.partition("=")
+        value = value.strip('" ')
+        if is_credential(name, value) or _KEY_LIKE.search(value):
+            secrets.append(value)
+    return secrets
+
+
+def path_keys(url: str) -> list[str]:
+    """Return the segments of a URL's path that look like keys."""
+    without_query = re.split("[?#]", url)[0]
+    segments = without_query.split("/")[3:]  # The first three parts are the scheme, an empty one and the host.
+    return [unquote(segment) for segment in segments if _KEY_LIKE.search(segment)]
+
+
+def url_credentials(url: str) -> dict[str, str]:
+    """Return a URL's decoded credentials, each under a label for messages. The URL may still hold references."""
+    found = {}
+    userinfo = _USERINFO.match(url)
+    if userinfo:
+        user, _, password = userinfo[1].partition(":")
+        found["password"] = unquote(password or user)
+    query = url.partition("#")[0].partition("?")[2]
+    for pair in query.split("&"):
+        name, _, value = pair.partition("=")
+        if is_credential(name, value):
+            found[f"query parameter {name}"] = unquote_plus(value) if "%" in value else value
+    return found
+
+
+def basic_tokens(url: str) -> list[str]:
+    """Return a URL's user and password as Basic authentication sends them, and the user if that is itself a key."""
+    userinfo = _USERINFO.match(url)
+    if not userinfo:
+        return []
+    user, _, password = map(unquote, userinfo[1].partition(":"))
+    token = base64.b64encode(f"{user}:{password}".encode()).decode()
+    return [token, user] if _KEY_LIKE.search(user) else [token]
+
+
+def command_secrets(words: Sequence[str]) -> list[str]:
+    """Return the secrets in a local server's arguments: those after a flag such as `--token`, or within a URL."""
+    flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
+    for word in words:
+        flag, _, value = word.partition("=")
+        flags.append((flag, value))
+    secrets = [value for flag, value in flags if _SECRET_FLAG.fullmatch(flag) and not value.startswith("-")]
+    for word in words:
+        if "://" in word:
+            secrets += url_credentials(word).values()
+    return secrets
