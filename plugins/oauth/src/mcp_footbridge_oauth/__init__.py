@@ -88,7 +88,9 @@ class OAuth(Plugin):
         """Return whether a new token could make the failed request succeed."""
         if error.status not in (401, 403) or error.may_have_run or self.disabled_reason:
             return False
-        if error.tool_meta is not None:
+        # A call that failed in the handshake never reached the API: it was the API's document that was refused.
+        is_api_call = not self._address.speaks_mcp and error.tool is not None and not error.in_handshake
+        if is_api_call:
             # Most REST APIs want an API key, so OAuth is tried only if the user has configured it.
             return bool(self.settings.model_fields_set - {"folder", "browser"})
         return not (error.in_session and _DEAD_SESSION.search(error.body[:500]))

@@ -62,7 +62,7 @@ class SignInManager:
             advice = self._layer.mask(str(failure))[:1000]
             if isinstance(failure, SignInRequiredError):
                 error.message = ""  # The advice says it all, and the HTTP status would only distract from it.
-            error.message = f"{error.message} {advice}".strip()
+            error.advise(advice)
             if not isinstance(failure, TemporaryAuthError) or self._layer.attended:
                 return None
         placeholder = _placeholder_result(error)

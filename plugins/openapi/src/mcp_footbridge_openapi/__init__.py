@@ -61,7 +61,7 @@ class OpenApi(Plugin):
             self.log.warning("%s: the document has flaws. %s%s", source, first, hint)
         for problem in api.problems[MAX_LOGGED_PROBLEMS:]:
             self.log.debug("%s", problem)
-        if not {"facade", "allowlist"} & set(self.layer.running):
+        if not self.layer.tools_hidden:
             byte_count = len(json.dumps(api.tools, separators=(",", ":")))
             size = f"{len(api.tools):,} in all, in {byte_count:,} bytes"
             remedy = "Hide them behind a [facade], or narrow them with an [allowlist]."

@@ -1,36 +1,42 @@
-"""Tells which parameters carry a credential. Those are the user's to give, and never the model's."""
+"""Tells which parameters carry a credential. The user's settings supply those, and the model never does."""
 
 import re
 from collections.abc import Iterable
 
+from mcp_footbridge import is_credential_name
+
 from .document import Document
 from .values import as_dict, as_string
 
-_ANYWHERE = re.compile(
-    r"x?((proxy)?authorization|authentication|cookie|jwt|(auth|app|access|secret)key)"
-    r"|x?(api|app|bearer|private|user|id|session|refresh|security)?token"
-    r"|.*(apikey|(api|access|auth)token|(api|app|client)secret|subscriptionkey)"
-)
-_IN_HEADERS = re.compile(r".*(token|secret|password|authorization|auth|(app|auth|access|secret)key)")
 _CURSOR_WORDS = re.compile(r"pag(e|ing|inat)|next|continu|cursor|sync|idempoten")
 
 
 class CredentialFilter:
+    """Knows the credentials of one API: those that its document declares, and those that the settings supply."""
+
     def __init__(self, document: Document, headers: Iterable[str], query: Iterable[str]) -> None:
         """`headers` and `query` name what the settings add to each request."""
+        self._known = {("header", name.lower()) for name in headers} | {("query", name.lower()) for name in query}
         root = document.root
         schemes = root.get("securityDefinitions") or as_dict(root.get("components")).get("securitySchemes")
-        declared = [(one.get("in"), one.get("name")) for one in map(document.resolve, as_dict(schemes).values())]
-        given = [*(("header", name) for name in headers), *(("query", name) for name in query)]
-        self._known = {(as_string(location), as_string(name).lower()) for location, name in [*declared, *given]}
+        for node in as_dict(schemes).values():
+            scheme = document.resolve(node)
+            self._known.add((as_string(scheme.get("in")), as_string(scheme.get("name")).lower()))
 
     def is_credential(self, location: str, name: str, description: str = "") -> bool:
+        """Return whether a parameter must be withheld from the model."""
         if location == "path":
             return False
-        # Many servers read a form's fields and the query as one.
-        if location == "cookie" or ("header" if location == "header" else "query", name.lower()) in self._known:
+        if location == "cookie":
             return True
+        in_header = location == "header"
+        # Many servers read a form's fields and the query as one.
+        if ("header" if in_header else "query", name.lower()) in self._known:
+            return True
+        # The model needs a page's cursor, which is often called a token. If that is the whole name, only the
+        # description can tell the two apart.
         letters = re.sub("[^a-z0-9]", "", name.lower())
-        if _CURSOR_WORDS.search(description.lower() if letters == "token" and location != "header" else letters):
+        clue = description.lower() if letters == "token" and not in_header else letters
+        if _CURSOR_WORDS.search(clue):
             return False
-        return bool(_ANYWHERE.fullmatch(letters) or (location == "header" and _IN_HEADERS.fullmatch(letters)))
+        return is_credential_name(name, "likely" if in_header else "certain")

@@ -2,11 +2,10 @@
 
 import json
 from typing import Any
-from urllib.parse import unquote
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, resolve_ref
 
-from .values import as_dict, as_list, as_string
+from .values import as_dict, as_string
 
 MAX_REF_CHAIN = 20
 
@@ -35,10 +34,8 @@ class Document:
     def target(self, reference: str) -> Any:
         """Return what a `$ref` points at. If there is nothing, report that and return None."""
         address, _, pointer = reference.partition("#")
-        found: Any = self.root if not address and pointer.startswith("/") else None
-        for step in unquote(pointer).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            found = ({str(at): one for at, one in enumerate(found)} if as_list(found) else as_dict(found)).get(key)
+        # A bare "#" is the whole document, which is neither a schema nor a parameter.
+        found = resolve_ref(self.root, reference) if pointer else None
         if found is None:
             why = "is in another file, which is never read" if address else "leads nowhere"
             self.report(f"The $ref {reference[:200]!r} {why}.")

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from mcp_footbridge import BridgeError, Field, Json, Plugin, Settings, UpstreamError, hook, is_read_only, matches
 
+from .attended import AttendedPolicy
 from .rules import Decision, classify, is_outage, is_read, ping_fails_alike, retry_after
 
 if TYPE_CHECKING:
@@ -35,6 +37,10 @@ class Reinit(Plugin):
 
     _logged_renewal = False
     _reconnect_task: asyncio.Task[None] | None = None
+
+    @cached_property
+    def _attended_policy(self) -> AttendedPolicy:
+        return AttendedPolicy(self.layer)
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
@@ -112,6 +118,8 @@ class Reinit(Plugin):
 
     async def _decide(self, error: UpstreamError) -> Decision:
         """Decide whether to send the request again, and drop the session if it turns out to be lost."""
+        if self.layer.attended:
+            self._attended_policy.check(error)
         decision = classify(error)
         if decision is Decision.CHECK_WITH_PING:
             if ping_fails_alike(error, await error.ping()):

@@ -94,7 +94,7 @@ def ping_fails_alike(error: UpstreamError, ping: UpstreamError | None) -> bool:
 
 def is_outage(error: UpstreamError) -> bool:
     """Return whether the server or the connection failed, whatever the request was."""
-    return error.kind in ("broken", "closed") or error.status in (502, 503, 504)
+    return error.unavailable or error.kind == "broken"
 
 
 def is_read(method: str) -> bool:

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from urllib.parse import quote
 
-from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, SettingsError, Source, hook
+from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, SettingsError, Source, hook, subschemas
 
 from .extract import (
     REFERENCE,
@@ -178,20 +178,8 @@ class SecretsEnv(Plugin):
 
 def _remove_arguments(schema: object, names: set[str]) -> None:
     """Remove arguments from a schema, from the branches that describe the same object, and from what they refer to."""
-    waiting, seen = [schema], set()
-    while waiting:
-        node = waiting.pop()
-        if not isinstance(node, dict) or id(node) in seen:
-            continue
-        seen.add(id(node))
+    for node in subschemas(schema, schema):
         if isinstance(node.get("properties"), dict):
             node["properties"] = {name: value for name, value in node["properties"].items() if name not in names}
         if isinstance(node.get("required"), list):
             node["required"] = [name for name in node["required"] if str(name) not in names]
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            waiting += node[keyword] if isinstance(node.get(keyword), list) else []
-        if str(node.get("$ref")).startswith("#/"):
-            target = schema
-            for key in node["$ref"].split("/")[1:]:
-                target = target.get(key) if isinstance(target, dict) else None
-            waiting.append(target)

@@ -7,30 +7,22 @@ from collections.abc import Sequence
 from itertools import pairwise
 from urllib.parse import unquote, unquote_plus
 
+from mcp_footbridge import is_credential_name, looks_like_key
+
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
-_SECRET_NAME = re.compile(
-    r"auth(?!or(?!i[sz]))|key(?!word|board|space)|token|cookie|secret|passw|passphrase|credential|signature|session|bearer|jwt"
-    r"|(^|[^a-z])(pwd|pass|pat|sid|sig|code)($|[^a-z])",
-    re.IGNORECASE,
-)
-_KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
 _USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
-_SECRET_FLAG = re.compile(r"-*[\w-]*((?<!max.)token|api.?key|secret|password)", re.IGNORECASE)
-_HARMLESS_NAME = re.compile(
-    r"(lang|language|country|region|locale|currency|zip|postal)[-_]code"
-    r"|[-_](file|path|dir|sock|mode|type|method|url|timeout|ttl)$|(max|next|page)[-_]?tokens?$",
-    re.IGNORECASE,
-)
+_FLAG = re.compile(r"[\w.-]+")
+# What follows `--max-token`, `--auth` or `--no-auth` is a number, a mode or a path, which must not be masked.
+_HARMLESS_FLAG = re.compile(r"(max.token|auth|authentication)$", re.IGNORECASE)
 
 
 def is_credential(name: str, value: str) -> bool:
     """Return whether a named value is a credential. An empty value or a switch such as `true` never is."""
-    named = _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name)
     if value.lower() in ("", "true", "false", "0", "1"):
         return False
-    return bool(named or _SCHEME.match(value))
+    return is_credential_name(name, "possible") or bool(_SCHEME.match(value))
 
 
 def header_secrets(name: str, value: str) -> tuple[str, list[str]]:
@@ -46,7 +38,7 @@ def header_secrets(name: str, value: str) -> tuple[str, list[str]]:
         with contextlib.suppress(ValueError):
             user, _, password = base64.b64decode(token).decode().partition(":")
             parts = [password or user]
-            if _KEY_LIKE.search(user):
+            if looks_like_key(user, "likely"):
                 parts.append(user)
     return token, parts
 
@@ -57,7 +49,7 @@ def cookie_secrets(header: str) -> list[str]:
     for cookie in header.split(";"):
         name, _, value = cookie.partition("=")
         value = value.strip('" ')
-        if is_credential(name, value) or _KEY_LIKE.search(value):
+        if is_credential(name, value) or looks_like_key(value, "likely"):
             secrets.append(value)
     return secrets
 
@@ -66,7 +58,7 @@ def path_keys(url: str) -> list[str]:
     """Return the segments of a URL's path that look like keys."""
     without_query = re.split("[?#]", url)[0]
     segments = without_query.split("/")[3:]  # The first three parts are the scheme, an empty one and the host.
-    return [unquote(segment) for segment in segments if _KEY_LIKE.search(segment)]
+    return [unquote(segment) for segment in segments if looks_like_key(segment, "likely")]
 
 
 def url_credentials(url: str) -> dict[str, str]:
@@ -91,7 +83,13 @@ def basic_tokens(url: str) -> list[str]:
         return []
     user, _, password = map(unquote, userinfo[1].partition(":"))
     token = base64.b64encode(f"{user}:{password}".encode()).decode()
-    return [token, user] if _KEY_LIKE.search(user) else [token]
+    return [token, user] if looks_like_key(user, "likely") else [token]
+
+
+def _is_secret_flag(flag: str) -> bool:
+    if not _FLAG.fullmatch(flag) or _HARMLESS_FLAG.search(flag):
+        return False
+    return is_credential_name(flag, "likely")
 
 
 def command_secrets(words: Sequence[str]) -> list[str]:
@@ -100,7 +98,7 @@ def command_secrets(words: Sequence[str]) -> list[str]:
     for word in words:
         flag, _, value = word.partition("=")
         flags.append((flag, value))
-    secrets = [value for flag, value in flags if _SECRET_FLAG.fullmatch(flag) and not value.startswith("-")]
+    secrets = [value for flag, value in flags if _is_secret_flag(flag) and not value.startswith("-")]
     for word in words:
         if "://" in word:
             secrets += url_credentials(word).values()
