@@ -13,7 +13,7 @@ from ._api.plugin import UPSTREAM_STAGES, Plugin
 from ._api.settings import Settings
 from ._api.suggestions import did_you_mean
 from ._bridge.bridge import Bridge
-from ._cli.client import Client, Connection, Lookout, arguments_from, printable
+from ._cli.client import Client, Connection, arguments_from, printable
 from ._cli.log import flush_log, start_logging
 from ._cli.options import OptionParser, flags_of
 from ._config.loader import CoreSettings, load_config
@@ -85,7 +85,6 @@ class Setup:
     ) -> AsyncIterator[Client]:
         """Start a bridge, with `more` plugins beside the user's. It connects when it is first asked for anything.
 
-        An upstream that is down then is not waited for.
         With the name of an `upstream`, it has that one alone, under its plain names and with only its own plugins.
         """
         config = self._config
@@ -96,7 +95,7 @@ class Setup:
                 raise SettingsError(f"There is no {missing}.{offer}")
             chosen = config.upstreams[self.upstreams.index(upstream)]
             config = replace(config, plugins=[], upstreams=[replace(chosen, name="")])
-        added = [PluginConfig(name, cls, settings_of(cls)()) for name, cls in {**(more or {}), "~": Lookout}.items()]
+        added = [PluginConfig(name, cls, settings_of(cls)()) for name, cls in (more or {}).items()]
         below = [plugin for plugin in added if plugin.cls.stage in UPSTREAM_STAGES]
         above = [plugin for plugin in added if plugin not in below]
         upstreams = [replace(each, plugins=[*each.plugins, *below]) for each in config.upstreams]

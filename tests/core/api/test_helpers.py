@@ -18,7 +18,14 @@ ROOT = {"$defs": {"a/b": 1, "c~d": 2, "e f": 3, "list": [4]}}
 
 @pytest.mark.parametrize(
     ("reference", "target"),
-    [("#", ROOT), ("#/$defs/a~1b", 1), ("#/$defs/c~0d", 2), ("#/$defs/e%20f", 3), ("#/$defs/list/0", 4)],
+    [
+        ("#", ROOT),
+        ("#/$defs/a~1b", 1),
+        ("#/$defs/c~0d", 2),
+        ("#/$defs/c~d", 2),
+        ("#/$defs/e%20f", 3),
+        ("#/$defs/list/0", 4),
+    ],
 )
 def test_a_reference_is_followed(reference, target):
     assert resolve_ref(ROOT, reference) == target

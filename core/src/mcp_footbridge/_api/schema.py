@@ -1,5 +1,6 @@
 """Follows the references in a JSON Schema, and checks arguments in words that let a model correct them."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
@@ -18,7 +19,7 @@ def resolve_ref(root: Any, reference: Any) -> Any:
     if not (isinstance(reference, str) and reference.startswith("#")):
         return None
     try:
-        target = resolve_pointer(root, unquote(reference[1:]))
+        target = resolve_pointer(root, re.sub("~(?![01])", "~0", unquote(reference[1:])))  # Some leave ~ unescaped.
     except JsonPointerException:
         return None
     return None if isinstance(target, EndOfList) else target

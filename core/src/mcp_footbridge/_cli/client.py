@@ -11,17 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._api.call import Call, HostRequest
-from .._api.hookspecs import hook
 from .._api.plugin import Plugin
 from .._api.schema import subschemas
 from .._api.suggestions import did_you_mean
 from .._bridge.bridge import Bridge
 from .._protocol.eras import ClientHello
-from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, SettingsError, UpstreamError
+from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, SettingsError
 from .._protocol.messages import Json, object_at
 from .._transports.base import Transport, TransportName
-
-HANDSHAKE_SECONDS = 30
 
 
 def printable(text: str) -> str:
@@ -62,33 +59,6 @@ def _typed(key: str, text: str, field: Json, root: Json) -> Any:
         if kinds:
             raise SettingsError(f"{key} must be {' or '.join(sorted(kinds))}, written as JSON.") from None
         return text
-
-
-class Lookout(Plugin):
-    """Beneath the plugins that ride out an outage in silence, since a person would rather hear of it."""
-
-    stage = "describe"
-    _failures = 0
-    _slow_since = 0.0
-
-    @hook
-    def on_upstream_error(self, error: UpstreamError) -> None:
-        if error.kind == "slow":
-            if not self._slow_since:
-                self._slow_since = error.began
-                self._tell("Waiting for the upstream to answer the handshake.")
-            elif error.began - self._slow_since > HANDSHAKE_SECONDS and not self.layer.is_local(""):
-                raise BridgeError(f"That makes {HANDSHAKE_SECONDS} s. Check the URL, and the server's log.")
-        elif error.kind in ("unreachable", "broken", "timeout") or error.status in (429, 502, 503, 504):
-            if error.method == "initialize":  # another error in its place is one that nobody tries again
-                running = "Check the address, and that the server is running."
-                raise BridgeError("Try again later." if error.status == 429 else running)
-            self._failures += 1
-            if self._failures == (1 if "retry-after" in error.headers else 2):
-                self._tell(f"Waiting for the upstream to come back. {error}")
-
-    def _tell(self, text: str) -> None:
-        (self.log.parent or self.log).warning("%s", printable(text))  # under the upstream's name
 
 
 class _Terminal(HostRequest):
@@ -147,9 +117,7 @@ class Client:
         bridge.shared.attended = True
         self._greeting: Json | None = None
         self._sessions: dict[Transport, int] = {}
-        self.plugins: Mapping[str, Plugin] = {
-            name: plugin for name, plugin in bridge.plugins.items() if not isinstance(plugin, Lookout)
-        }
+        self.plugins: Mapping[str, Plugin] = bridge.plugins
         """The running plugins by table, outermost first."""
 
     def connections(self) -> dict[str, Connection]:

@@ -1,12 +1,9 @@
 """The facade's entries in `Call.notes`. They are private to the facade, and only this module knows their keys."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from mcp_footbridge import Call, Json
-
-if TYPE_CHECKING:
-    from .run import ActionRun
 
 StepWatcher = Callable[[Json], None]
 """A function that receives a report on each step, as `facade run --json` prints it."""
@@ -14,6 +11,14 @@ StepWatcher = Callable[[Json], None]
 _RUN = "facade.run"
 _WATCH = "facade.watch"
 _DRY_RUN = "facade.dry_run"
+
+
+class RunListener(Protocol):
+    """A run, as far as the events of its steps concern it."""
+
+    def mark_sent(self) -> None: ...
+
+    def check_retry(self) -> None: ...
 
 
 def for_command(watcher: StepWatcher, *, dry_run: bool) -> Json:
@@ -32,11 +37,11 @@ def is_dry_run(call: Call) -> bool:
     return bool(call.notes.get(_DRY_RUN))
 
 
-def set_run(call: Call, run: "ActionRun") -> None:
+def set_run(call: Call, run: RunListener) -> None:
     """Attach a run to its action's call, so that the events of its steps can be passed to it."""
     call.notes[_RUN] = run
 
 
-def get_run(call: Call) -> "ActionRun | None":
+def get_run(call: Call) -> RunListener | None:
     """Return the run that serves this call, or None if it is not the call of an action."""
     return call.notes.get(_RUN)
