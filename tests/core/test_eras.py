@@ -151,7 +151,7 @@ async def test_a_state_works_once_and_for_its_own_call_alone(upstream, monkeypat
         assert await said(host.request("tools/call", again)) == "green"
         assert "requestState" in await refused(host.request("tools/call", again))
         assert len(upstream.calls) == 1
-        monkeypatch.setattr("mcp_footbridge._host.modern_request.PARKED_SECONDS", 0.05)
+        monkeypatch.setattr("mcp_footbridge._host.modern_request.SUSPENDED_SECONDS", 0.05)
         await host.send("tools/call", {"name": "paint"})
         await eventually(lambda: upstream.seen("notifications/cancelled"))
 

@@ -1,6 +1,4 @@
-"""A host that shakes hands, and takes requests from the server."""
-
-from __future__ import annotations
+"""Serves a host of the legacy era, which begins with a handshake and accepts requests from the server."""
 
 import asyncio
 import itertools
@@ -15,7 +13,7 @@ from .writer import MessageWriter
 
 
 class LegacyRequest(HostRequest):
-    def __init__(self, host: LegacyHost, unknown_members: Json) -> None:
+    def __init__(self, host: "LegacyHost", unknown_members: Json) -> None:
         super().__init__(host.capabilities, unknown_members)
         self._host = host
 
@@ -24,49 +22,52 @@ class LegacyRequest(HostRequest):
 
 
 class LegacyHost:
-    def __init__(self, bridge: Bridge, outbox: MessageWriter) -> None:
-        self._bridge, self._outbox = bridge, outbox
+    """Owns the handshake, and the questions (the server's requests) that the host has yet to answer."""
+
+    def __init__(self, bridge: Bridge, writer: MessageWriter) -> None:
+        self._bridge, self._writer = bridge, writer
         self.capabilities: Json = {}
         self._questions: dict[int, tuple[asyncio.Future[Json], HostRequest | None]] = {}
         self._ids = itertools.count(1)
         self._held: list[Json] | None = None
 
     async def serve(self, method: str, params: Any, unknown_members: Json) -> tuple[Json, Json]:
-        """The result, and the reply's unknown members."""
+        """Return the result of a request, and the members of its reply that JSON-RPC does not define."""
         if method != "initialize":
             host_request = LegacyRequest(self, unknown_members)
             try:
                 return await self._bridge.request(method, params, host_request), host_request.reply_members
             except asyncio.CancelledError:
-                self._withdraw(host_request)
+                self._cancel_questions(host_request)
                 raise
         if not isinstance(params, dict):
             raise BridgeError("initialize needs its parameters.", code=INVALID_PARAMS)
         self.capabilities = object_at(params, "capabilities")
-        self._held = self._held or []  # the upstream may speak up before the host has its answer
+        self._held = self._held or []  # The upstream's messages must wait until the host has its answer.
         return await self._bridge.router.greet(ClientHello(params)), {}
 
-    def _withdraw(self, host_request: HostRequest) -> None:
+    def _cancel_questions(self, host_request: HostRequest) -> None:
         """Work that outlives a cancelled request must not wait for an answer that will never come."""
-        for id, (future, about) in self._questions.items():
-            if about is host_request and not future.done():
+        for id, (future, owner) in self._questions.items():
+            if owner is host_request and not future.done():
                 self.notify(build_message("notifications/cancelled", {"requestId": id}))
                 future.set_exception(BridgeError("The host has given the request up."))
 
-    def greeted(self) -> None:
+    def release_held(self) -> None:
         held, self._held = self._held or [], None
         for message in held:
-            self._outbox.send(message)
+            self._writer.send(message)
 
     def notify(self, message: Json, host_request: HostRequest | None = None) -> None:
+        message = {**message, "jsonrpc": "2.0"}
         if self._held is None:
-            self._outbox.send({**message, "jsonrpc": "2.0"})
+            self._writer.send(message)
         else:
-            self._held.append({**message, "jsonrpc": "2.0"})
+            self._held.append(message)
 
     async def ask(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
-        if self._held is not None:  # the server may be holding its greeting back until it has the answer
-            asyncio.get_running_loop().call_later(1, self.greeted)
+        if self._held is not None:  # The server may not finish the handshake until it has this answer.
+            asyncio.get_running_loop().call_later(1, self.release_held)
         id, future = next(self._ids), asyncio.get_running_loop().create_future()
         self._questions[id] = future, host_request
         self.notify(build_message(method, params, id=id))
@@ -79,7 +80,6 @@ class LegacyHost:
         finally:
             del self._questions[id]
 
-    def question(self, id: Any) -> asyncio.Future[Json] | None:
-        """The open question with this id."""
+    def open_question(self, id: Any) -> asyncio.Future[Json] | None:
         future = self._questions[id][0] if type(id) is int and id in self._questions else None
         return None if future is None or future.done() else future

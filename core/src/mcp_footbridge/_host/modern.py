@@ -1,6 +1,4 @@
-"""A host of 2026-07-28: no handshake, no requests from the server, and only the notifications that it asks for."""
-
-from __future__ import annotations
+"""Serves a host of 2026-07-28, which has no handshake, accepts no requests and subscribes to notifications."""
 
 import asyncio
 import contextlib
@@ -20,18 +18,20 @@ _URIS = "resourceSubscriptions"
 
 
 class ModernHost:
-    def __init__(self, bridge: Bridge, outbox: MessageWriter, tasks: BackgroundTasks) -> None:
-        self._bridge, self._outbox, self._tasks = bridge, outbox, tasks
+    """Owns a modern host's running requests and subscriptions, and makes the handshake on its behalf."""
+
+    def __init__(self, bridge: Bridge, writer: MessageWriter, tasks: BackgroundTasks) -> None:
+        self._bridge, self._writer, self._tasks = bridge, writer, tasks
         self._hello: eras.ClientHello | None = None
         self._greeting: asyncio.Task[Json] | None = None
-        self._runs: dict[ModernRequest, None] = {}  # in the order of their start
-        self._parking = SuspendedRequests()
-        self._listening: dict[object, tuple[Any, Json]] = {}
-        self._leaving = asyncio.Event()
+        self._requests: dict[ModernRequest, None] = {}  # The keys keep the order in which they started.
+        self._suspended = SuspendedRequests()
+        self._subscriptions: dict[object, tuple[Any, Json]] = {}
+        self._closing = asyncio.Event()
 
     async def serve(self, id: Any, method: str, params: Any, unknown_members: Json) -> tuple[Json, Json]:
-        """The result, and the reply's unknown members."""
-        meta = _checked(object_at(params, "_meta"))
+        """Return the result of a request, and the members of its reply that JSON-RPC does not define."""
+        meta = _validate_meta(object_at(params, "_meta"))
         params = eras.without_meta(params, eras.PROTOCOL_VERSION, eras.CAPABILITIES, eras.CLIENT_INFO, eras.LOG_LEVEL)
         greeting = await self._greet(meta)
         reply_members: Json = {}
@@ -40,19 +40,18 @@ class ModernHost:
         elif method == "subscriptions/listen":
             result = await self._listen(id, object_at(params, "notifications"), object_at(greeting, "capabilities"))
         else:
-            run = self._run(method, params, meta, unknown_members)
-            result, reply_members = await self._round(run), run.reply_members
+            request = self._start_or_resume(method, params, meta, unknown_members)
+            result, reply_members = await self._await_round(request), request.reply_members
             if result.get("resultType") == "input_required":
                 return result, {}
         return eras.result_for_modern_host(method, result, object_at(greeting, "serverInfo")), reply_members
 
     async def _greet(self, meta: Json) -> Json:
-        """A legacy server hears of capabilities only once, so new ones need a new handshake."""
+        """Return the handshake's result. A legacy server learns capabilities once, so new ones repeat the handshake."""
         known = self._hello.capabilities if self._hello else {}
         if self._greeting is None or not meta[eras.CAPABILITIES].keys() <= known.keys():
-            self._hello = eras.ClientHello.of_modern(
-                {**known, **meta[eras.CAPABILITIES]}, object_at(meta, eras.CLIENT_INFO)
-            )
+            capabilities = {**known, **meta[eras.CAPABILITIES]}
+            self._hello = eras.ClientHello.of_modern(capabilities, object_at(meta, eras.CLIENT_INFO))
             self._greeting = self._tasks.start(self._bridge.router.greet(self._hello))
         greeting = self._greeting
         try:
@@ -62,33 +61,30 @@ class ModernHost:
                 self._greeting = None
             raise
 
-    def _run(self, method: str, params: Json, meta: Json, unknown_members: Json) -> ModernRequest:
-        if method in eras.ROUND_TRIP_METHODS and (
-            params.get("requestState") is not None or params.get("inputResponses")
-        ):
-            return self._parking.resume(method, params, meta)
-        run = ModernRequest(method, params, meta, unknown_members)
-        run.begin(self._tasks.start(self._bridge.request(method, params, run)))
-        self._runs[run] = None
-        run.task.add_done_callback(lambda _: self._runs.pop(run))
-        return run
+    def _start_or_resume(self, method: str, params: Json, meta: Json, unknown_members: Json) -> ModernRequest:
+        continues = params.get("requestState") is not None or params.get("inputResponses")
+        if continues and method in eras.ROUND_TRIP_METHODS:
+            return self._suspended.resume(method, params, meta)
+        request = ModernRequest(method, params, meta, unknown_members)
+        request.set_task(self._tasks.start(self._bridge.request(method, params, request)))
+        self._requests[request] = None
+        request.task.add_done_callback(lambda _: self._requests.pop(request))
+        return request
 
-    async def _round(self, run: ModernRequest) -> Json:
+    async def _await_round(self, request: ModernRequest) -> Json:
         try:
-            if questions := await run.open_questions():
-                return {
-                    "resultType": "input_required",
-                    "inputRequests": questions,
-                    "requestState": self._parking.park(run),
-                }
-            return run.task.result()
+            questions = await request.wait_for_questions()
+            if not questions:
+                return request.task.result()
+            state = self._suspended.suspend(request)
+            return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
         except asyncio.CancelledError as error:
-            if self._bridge.shared.stopping:  # the request is cancelled too, and a plugin may have last words
-                return await run.task
-            run.task.cancel(*error.args[:1])
+            if self._bridge.shared.stopping:  # The task is being cancelled too, and a plugin may still answer.
+                return await request.task
+            request.task.cancel(*error.args[:1])
             raise
         except BridgeError as error:
-            if error.code == _RESOURCE_NOT_FOUND and run.method == "resources/read":
+            if error.code == _RESOURCE_NOT_FOUND and request.method == "resources/read":
                 error.code = INVALID_PARAMS
             raise
 
@@ -98,67 +94,66 @@ class ModernHost:
         uris: list[str] = []
         try:
             for uri in asked[_URIS] if isinstance(asked.get(_URIS), list) else ():
-                with contextlib.suppress(BridgeError):  # the acknowledgement tells what was not granted
+                with contextlib.suppress(BridgeError):  # The acknowledgement shows what was not granted.
                     await self._bridge.request("resources/subscribe", {"uri": uri}, HostRequest())
                     uris.append(uri)
                     granted[_URIS] = uris
-            self._tagged(id, build_message("notifications/subscriptions/acknowledged", {"notifications": granted}))
-            self._listening[asyncio.current_task()] = id, granted
-            await self._leaving.wait()
+            acknowledgement = build_message("notifications/subscriptions/acknowledged", {"notifications": granted})
+            self._send_to_subscription(id, acknowledgement)
+            self._subscriptions[asyncio.current_task()] = id, granted
+            await self._closing.wait()
             return {"_meta": {eras.SUBSCRIPTION: id}}
         finally:
-            self._listening.pop(asyncio.current_task(), None)
-            for uri in () if self._leaving.is_set() else uris:
-                if not any(uri in other.get(_URIS, ()) for _, other in self._listening.values()):
+            self._subscriptions.pop(asyncio.current_task(), None)
+            for uri in uris:
+                still_wanted = any(uri in other.get(_URIS, ()) for _, other in self._subscriptions.values())
+                if not still_wanted and not self._closing.is_set():
                     self._tasks.start(self._bridge.request("resources/unsubscribe", {"uri": uri}, HostRequest()))
 
     def end_subscriptions(self) -> None:
-        self._leaving.set()
+        self._closing.set()
 
-    def _tagged(self, id: Any, message: Json) -> None:
+    def _send_to_subscription(self, id: Any, message: Json) -> None:
         params = eras.with_meta(message.get("params"), {eras.SUBSCRIPTION: id})
-        self._outbox.send({**message, "jsonrpc": "2.0", "params": params})
+        self._writer.send({**message, "jsonrpc": "2.0", "params": params})
 
     def notify(self, message: Json, host_request: HostRequest | None = None) -> None:
         method, params = message["method"], object_at(message, "params")
         if method.endswith("/list_changed") or method == "notifications/resources/updated":
-            for id, granted in self._listening.values():
+            for id, granted in self._subscriptions.values():
                 if _is_granted(method, params, granted):
-                    self._tagged(id, message)
+                    self._send_to_subscription(id, message)
             return
-        runs = [
-            run for run in ([host_request] if isinstance(host_request, ModernRequest) else self._runs) if not run.parked
-        ]
         if method == "notifications/message":
-            if not any(eras.is_as_severe(params.get("level"), run.log_level) for run in runs):
+            requests = [host_request] if isinstance(host_request, ModernRequest) else self._requests
+            levels = [request.log_level for request in requests if not request.suspended]
+            if not any(eras.is_as_severe(params.get("level"), level) for level in levels):
                 return
         elif method == "notifications/progress" and isinstance(host_request, ModernRequest):
-            if host_request.parked or host_request.progress_token is None:
+            if host_request.suspended or host_request.progress_token is None:
                 return
-            message = {
-                **message,
-                "params": {**params, "progressToken": host_request.progress_token},
-            }  # each round has its own
-        self._outbox.send({**message, "jsonrpc": "2.0"})
+            # Each round has a progress token of its own.
+            message = {**message, "params": {**params, "progressToken": host_request.progress_token}}
+        self._writer.send({**message, "jsonrpc": "2.0"})
 
     async def ask(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
         if method == "ping":
             return {}
         # Over stdio and HTTP+SSE nothing says which request a question belongs to. Any can carry it.
-        carrier = host_request or next((run for run in reversed(self._runs) if run.can_ask), None)
-        if carrier is None:
+        owner = host_request or next((request for request in reversed(self._requests) if request.can_ask), None)
+        if owner is None:
             raise BridgeError(f"The host can be asked for {method} only during a call.", code=METHOD_NOT_FOUND)
-        return await carrier.ask(method, params)
+        return await owner.ask(method, params)
 
 
 def _is_granted(method: str, params: Json, granted: Json) -> bool:
     if method != "notifications/resources/updated":
         return f"{method.split('/')[-2]}ListChanged" in granted
-    changed = str(params.get("uri"))  # it may be a part of the resource that was subscribed to
+    changed = str(params.get("uri"))  # It may be a part of the resource that was subscribed to.
     return any(changed == uri or changed.startswith(str(uri).rstrip("/") + "/") for uri in granted.get(_URIS, ()))
 
 
-def _checked(meta: Json) -> Json:
+def _validate_meta(meta: Json) -> Json:
     if not (isinstance(meta.get(eras.PROTOCOL_VERSION), str) and isinstance(meta.get(eras.CAPABILITIES), dict)):
         raise BridgeError(f"_meta needs {eras.PROTOCOL_VERSION} and {eras.CAPABILITIES}.", code=INVALID_PARAMS)
     if meta[eras.PROTOCOL_VERSION] != eras.MODERN:

@@ -1,10 +1,8 @@
-"""The pipes to the host.
+"""Reads and writes the pipes to the host.
 
 The event loop serves them where it can, since each hand-over between threads adds a tenth to a call's time. Threads
 do the rest: files, Windows, and writes that might block.
 """
-
-from __future__ import annotations
 
 import asyncio
 import contextlib
@@ -23,7 +21,7 @@ if sys.platform == "linux":
 
 
 class Pipes:
-    """Takes stdin and stdout for the protocol. From then on, whoever prints reaches stderr, and reads nothing."""
+    """Reserves stdin and stdout for the protocol. Other code then prints to stderr, and finds stdin empty."""
 
     def __init__(self) -> None:
         sys.stdout.flush()
@@ -31,12 +29,12 @@ class Pipes:
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._queued = self._written = 0
         self._writer = threading.Thread(target=self._write_all, daemon=True)
 
     def give_back(self) -> None:
-        """For a command, which talks to a person."""
+        """Restore stdin and stdout for a command, which talks to a person."""
         sys.stdout.flush()
         for private, standard in ((self._input, 0), (self._output, 1)):
             os.dup2(private, standard)
@@ -47,11 +45,11 @@ class Pipes:
         self._loop, self._receive, self._closed = asyncio.get_running_loop(), receive, closed
         self._lines = LineSplitter(limit)
         self._writer.start()
-        if sys.platform != "win32":  # some hosts hand over their end of a non-blocking pipe
+        if sys.platform != "win32":  # Some hosts hand over a non-blocking pipe.
             os.set_blocking(self._input, True)
             os.set_blocking(self._output, True)
         if sys.platform == "linux":
-            with contextlib.suppress(OSError):  # with a larger pipe, the host reads a long answer in fewer turns
+            with contextlib.suppress(OSError):  # With a larger pipe, a long answer takes fewer reads.
                 fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, 256 * 1024)
         if sys.platform != "win32" and _is_pipe(self._input):
             self._loop.add_reader(self._input, self._read_ready)
@@ -63,10 +61,10 @@ class Pipes:
             self._write(line + b"\n")
         else:
             self._queued += 1
-            self._outbox.put(line)
+            self._queue.put(line)
 
     def flush(self, seconds: float) -> None:
-        self._outbox.put(None)
+        self._queue.put(None)
         self._writer.join(seconds)
 
     def _has_room(self, size: int) -> bool:
@@ -79,17 +77,18 @@ class Pipes:
             return b""
 
     def _read_ready(self) -> None:
-        if not (chunk := self._read()):
+        chunk = self._read()
+        if not chunk:
             self._loop.remove_reader(self._input)
-        self._take(chunk)
+        self._feed(chunk)
 
     def _read_all(self) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has ended
-            while chunk := self._read():
-                self._loop.call_soon_threadsafe(self._take, chunk)
-            self._loop.call_soon_threadsafe(self._take, b"")
+        with contextlib.suppress(RuntimeError):  # The event loop has ended.
+            for chunk in iter(self._read, b""):
+                self._loop.call_soon_threadsafe(self._feed, chunk)
+            self._loop.call_soon_threadsafe(self._feed, b"")
 
-    def _take(self, chunk: bytes) -> None:
+    def _feed(self, chunk: bytes) -> None:
         for line in self._lines.feed(chunk) if chunk else [self._lines.flush()]:
             self._receive(line)
         if not chunk:
@@ -105,9 +104,9 @@ class Pipes:
                 self._loop.call_soon_threadsafe(self._closed)
 
     def _write_all(self) -> None:
-        while (line := self._outbox.get()) is not None:
+        for line in iter(self._queue.get, None):
             self._write(line)
-            self._write(b"\n")  # joining them would copy megabytes
+            self._write(b"\n")  # Appending it to the line could copy megabytes.
             self._written += 1
 
 

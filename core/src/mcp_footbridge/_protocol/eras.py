@@ -1,10 +1,8 @@
-"""Translation between the protocol's two eras, as plain functions over messages.
+"""Translates between the protocol's two eras, with plain functions over messages.
 
 The legacy era (2024-11-05 to 2025-11-25) has a handshake and sessions. The modern era (2026-07-28) has neither. Inside
 the bridge every message has the legacy form, and each edge translates for a modern peer.
 """
-
-from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
@@ -34,7 +32,7 @@ LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "e
 LISTS = ("tools", "prompts", "resources")
 ROUND_TRIP_METHODS = ("tools/call", "prompts/get", "resources/read")
 QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
-"""What a modern server may ask, with the capability that the host must have for it."""
+"""This maps each request that a modern server may make to the capability that the host needs for it."""
 EMPTY_LISTS = {
     "tools/list": "tools",
     "prompts/list": "prompts",
@@ -44,20 +42,20 @@ EMPTY_LISTS = {
 _CACHEABLE = (*EMPTY_LISTS, "resources/read", "server/discover")
 
 
+def _initialize_params(capabilities: Json, info: Json) -> Json:
+    return {"protocolVersion": LEGACY[0], "capabilities": capabilities, "clientInfo": info or BRIDGE_INFO}
+
+
 @dataclass(frozen=True, eq=False)
 class ClientHello:
-    """How the host introduced itself, as the parameters of `initialize`."""
+    """Holds how the host introduced itself, in the form of the parameters of `initialize`."""
 
-    params: Json = field(
-        default_factory=lambda: {"protocolVersion": LEGACY[0], "capabilities": {}, "clientInfo": BRIDGE_INFO}
-    )
+    params: Json = field(default_factory=lambda: _initialize_params({}, BRIDGE_INFO))
     modern: bool = False
 
     @staticmethod
-    def of_modern(capabilities: Json, info: Json) -> ClientHello:
-        return ClientHello(
-            {"protocolVersion": LEGACY[0], "capabilities": capabilities, "clientInfo": info or BRIDGE_INFO}, True
-        )
+    def of_modern(capabilities: Json, info: Json) -> "ClientHello":
+        return ClientHello(_initialize_params(capabilities, info), modern=True)
 
     @property
     def capabilities(self) -> Json:
@@ -65,7 +63,7 @@ class ClientHello:
 
     @property
     def legacy_version(self) -> str:
-        """The version to agree on where no legacy server has a say."""
+        """Return the version to agree on when no legacy server decides it."""
         asked = self.params.get("protocolVersion")
         return asked if asked in LEGACY else LEGACY[0]
 
@@ -88,7 +86,7 @@ def without_meta(message: Json, *keys: str) -> Json:
 
 
 def greeting_of(discovery: Json, hello: ClientHello) -> Json:
-    """The result of `server/discover` as that of `initialize`."""
+    """Convert the result of `server/discover` to a greeting, which is the result of `initialize`."""
     capabilities = object_at(discovery, "capabilities")
     return {
         **without(without_meta(discovery, SERVER_INFO), "resultType", "supportedVersions", "ttlMs", "cacheScope"),
@@ -108,7 +106,7 @@ def discovery_of(greeting: Json) -> Json:
 
 
 def stand_in_greeting(hello: ClientHello) -> Json:
-    """For a server that has yet to say what it can do: a host asks only for what is announced here."""
+    """Greet for a server that has not answered yet. It announces every list, or the host would never ask for it."""
     capabilities: Json = {name: {"listChanged": True} for name in LISTS}
     return {"protocolVersion": hello.legacy_version, "capabilities": capabilities, "serverInfo": BRIDGE_INFO}
 
@@ -124,16 +122,16 @@ def result_for_legacy_host(method: str, result: Json) -> Json:
     """Legacy clients reject structured content, and a schema for it, that is anything but an object."""
     result = without(result, "ttlMs", "cacheScope")
     if method == "tools/list" and isinstance(result.get("tools"), list):
-        result["tools"] = [
-            without(tool, "outputSchema")
-            if isinstance(tool, dict) and object_at(tool, "outputSchema").get("type") != "object"
-            else tool
-            for tool in result["tools"]
-        ]
+        result["tools"] = [_tool_for_legacy_host(tool) for tool in result["tools"]]
     elif method == "tools/call" and not isinstance(result.get("structuredContent", {}), dict):
         as_text = {"type": "text", "text": json.dumps(result.pop("structuredContent"), ensure_ascii=False)}
         result["content"] = result.get("content") or [as_text]
     return result
+
+
+def _tool_for_legacy_host(tool: Any) -> Any:
+    accepted = not isinstance(tool, dict) or object_at(tool, "outputSchema").get("type") == "object"
+    return tool if accepted else without(tool, "outputSchema")
 
 
 def is_as_severe(level: Any, least: str | None) -> bool:

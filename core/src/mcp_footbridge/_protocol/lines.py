@@ -1,10 +1,8 @@
-"""Chunks of bytes as lines, in linear time and bounded memory."""
-
-from __future__ import annotations
+"""Splits chunks of bytes into lines, in linear time and bounded memory."""
 
 from .messages import Oversized
 
-KEPT = 1024
+EDGE_BYTES = 1024
 
 
 class LineSplitter:
@@ -20,15 +18,15 @@ class LineSplitter:
         return self._size > self._limit
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        *ended, rest = chunk.split(b"\n") if b"\n" in chunk else [chunk]  # finding is quicker than splitting
+        *ended, rest = chunk.split(b"\n") if b"\n" in chunk else [chunk]  # Finding is quicker than splitting.
         lines = []
         for piece in ended:
             if self._pieces or len(piece) > self._limit:
-                self._keep(piece)
+                self._append(piece)
                 piece = self.flush()
             lines.append(piece)
         if rest:
-            self._keep(rest)
+            self._append(rest)
         return lines
 
     def flush(self) -> bytes:
@@ -39,10 +37,10 @@ class LineSplitter:
         self._pieces, self._size = [], 0
         return line
 
-    def _keep(self, piece: bytes) -> None:
+    def _append(self, piece: bytes) -> None:
         self._pieces.append(piece)
         self._size += len(piece)
         if self.overflowing:
-            head = b"".join(piece[:KEPT] for piece in self._pieces[:KEPT])[:KEPT]
-            tail = b"".join(piece[-KEPT:] for piece in self._pieces[-KEPT:])[-KEPT:]
+            head = b"".join(piece[:EDGE_BYTES] for piece in self._pieces[:EDGE_BYTES])[:EDGE_BYTES]
+            tail = b"".join(piece[-EDGE_BYTES:] for piece in self._pieces[-EDGE_BYTES:])[-EDGE_BYTES:]
             self._pieces = [head, tail]

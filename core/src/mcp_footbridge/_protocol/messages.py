@@ -1,10 +1,8 @@
-"""JSON-RPC messages as bytes and back.
+"""Builds JSON-RPC messages, and converts them to bytes and back.
 
 pydantic-core is three times as quick as the standard library, and keeps big integers. The standard library takes
 what it rejects, above all the lone surrogates that JavaScript servers make when they cut a string.
 """
-
-from __future__ import annotations
 
 import json
 import re
@@ -21,11 +19,11 @@ _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
 class UnreadableMessage(ValueError):
-    """Bytes that are no usable message. The text completes "… cannot be read:"."""
+    """Says why bytes are not a usable message. Its text completes the phrase "… cannot be read:"."""
 
 
 class Oversized(bytes):
-    """The two ends of a message that was too large to keep: enough to find its id."""
+    """Holds the two ends of a message that was too large to keep, which is enough to find its id."""
 
 
 def too_large(limit: int) -> str:
@@ -43,13 +41,13 @@ dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=
 
 
 def encode(value: Any) -> bytes:
-    """UTF-8 in which no reader finds a line break, though JSON allows three of them within a string."""
+    """Return JSON in which no reader finds a line break, though JSON allows three of them within a string."""
     try:
         data = to_json(value, inf_nan_mode="null")
     except PydanticSerializationError:
         return dumps(value).encode()
     for raw, escaped in _LINE_BREAKS:
-        if raw[-1] in data:  # the search for one byte is by far the quicker
+        if raw[-1] in data:  # Searching for one byte is far quicker than for several.
             data = data.replace(raw, escaped)
     return data
 
@@ -59,7 +57,7 @@ def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
     if isinstance(data, Oversized) or len(data) > limit:
         raise UnreadableMessage(too_large(limit))
     try:
-        return from_json(data, allow_inf_nan=False, cache_strings="keys")  # it stops at MAX_DEPTH by itself
+        return from_json(data, allow_inf_nan=False, cache_strings="keys")  # It stops at MAX_DEPTH by itself.
     except ValueError:
         pass
     try:
@@ -95,18 +93,19 @@ _TRAILING = rb"(?:," + _MEMBER + rb")+\}\s*\Z"
 
 
 def envelope(data: bytes) -> Json:
-    """The plain members at either end of a message that cannot be parsed, such as its id and method."""
+    """Return the plain members at either end of a message that cannot be parsed, such as its id and method."""
     head = re.match(_LEADING, data[:1024])
     tail = re.search(_TRAILING, data[-1024:])
-    ends = [b"{" + tail[0][1:] if tail else b"{}", head[0].rstrip(b", \t") + b"}" if head else b"{}"]
+    first = head[0].rstrip(b", \t") + b"}" if head else b"{}"
+    last = b"{" + tail[0][1:] if tail else b"{}"
     try:
-        return {key: value for end in ends for key, value in json.loads(end).items()}
+        return {**json.loads(last), **json.loads(first)}
     except ValueError:
         return {}
 
 
 def object_at(parent: Any, key: str) -> Json:
-    """The object under `key`, or an empty one where a peer sent anything else."""
+    """Return the object under `key`, or an empty one where a peer sent anything else."""
     value = parent.get(key) if isinstance(parent, dict) else None
     return value if isinstance(value, dict) else {}
 
@@ -116,18 +115,23 @@ def without(message: Json, *keys: str) -> Json:
 
 
 def build_message(method: str, params: Any = None, **more: Any) -> Json:
-    """A notification or, with `id`, a request."""
+    """Build a notification or, with `id`, a request."""
     message = {"jsonrpc": "2.0", **more, "method": method}
     if params is not None:
         message["params"] = params
     return message
 
 
+def build_reply(id: Any, **outcome: Json) -> Json:
+    """Build the reply to a request, from either `result` or `error`."""
+    return {"jsonrpc": "2.0", "id": id, **outcome}
+
+
 def unknown_members(message: Json) -> Json:
-    """The members of a message that JSON-RPC does not define."""
+    """Return the members of a message that JSON-RPC does not define."""
     return without(message, "jsonrpc", "id", "method", "params", "result", "error")
 
 
 def find_lookalike(given: Iterable[str], names: tuple[str, ...]) -> str | None:
-    """A text that differs from one of `names` only by case or space. Go and .NET servers take it for the real one."""
+    """Find a text that differs from one of `names` only by case or space. Go and .NET servers confuse the two."""
     return next((text for text in given if text not in names and text.strip().casefold() in names), None)

@@ -1,6 +1,4 @@
-"""Background work that has an owner."""
-
-from __future__ import annotations
+"""Runs background tasks on behalf of an owner, and logs their failures."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -26,11 +24,10 @@ class BackgroundTasks:
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
-        if task.cancelled() or (error := task.exception()) is None:
-            return
+        error = None if task.cancelled() else task.exception()
         if isinstance(error, BridgeError):
             log.debug("%s", error)
-        else:
+        elif error is not None:
             log.error("Background work failed", exc_info=error)
 
     async def wait(self, seconds: float) -> None:

@@ -1,8 +1,7 @@
 """Masks secrets, in the spellings in which servers commonly echo them."""
 
-from __future__ import annotations
-
 import base64
+import math
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,9 +13,9 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 from .._protocol.messages import encode
 
 MASK = "[masked]"
-SHORTEST = 8
+MIN_LENGTH = 8
 """A shorter text occurs by chance, so masking it would damage answers."""
-SHORTEST_IN_LOGS = 4
+MIN_LENGTH_IN_REPORTS = 4
 
 _T = TypeVar("_T")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "/": "sol"}
@@ -31,7 +30,7 @@ def _utf8(text: str) -> bytes:
 
 
 def _any_spelling(character: str) -> str:
-    """A pattern for one character: as it is, or escaped for a URL, for JSON or for HTML."""
+    """Return a pattern for a character: as it is, or escaped for a URL, for JSON or for HTML."""
     if character.isascii() and character.isalnum():
         return character
     units = character.encode("utf-16-be", "surrogatepass").hex()
@@ -50,13 +49,13 @@ def _any_spelling(character: str) -> str:
 
 
 class _Spelling:
-    """One form of a secret. Its anchors are far quicker to find than its pattern, and rule out nearly all text."""
+    """Matches a form of a secret. Its anchors are far quicker to find than its pattern, and rule out most text."""
 
     def __init__(self, text: str, replacement: str = MASK, *, is_base64: bool = False) -> None:
         self.text, self.replacement, self._is_base64 = text, replacement, is_base64
-        run = max(re.findall("[A-Za-z0-9]*", text), key=len)[:40]
-        # Base64 is often wrapped into lines, which are long enough to leave one of the halves whole.
-        self.anchors = (run[: len(run) // 2], run[len(run) // 2 :]) if is_base64 else (run,)
+        word = max(re.findall("[A-Za-z0-9]*", text), key=len)[:40]
+        # Base64 is often wrapped into lines, which are long enough to leave at least half of the word whole.
+        self.anchors = (word[: len(word) // 2], word[len(word) // 2 :]) if is_base64 else (word,)
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -68,18 +67,20 @@ class _Spelling:
 
 def _spellings(secret: str) -> Iterator[_Spelling]:
     yield _Spelling(secret)
-    if len(secret) < SHORTEST:
+    if len(secret) < MIN_LENGTH:
         return
     data = _utf8(secret)
     yield from map(_Spelling, {data.hex(), data.hex().upper()})
     for offset in range(3):
-        # Only the characters that no neighbour has a share in. Asterisks take their place, so a blob stays valid.
-        inner = slice(-(-offset * 4 // 3), (offset + len(data)) * 4 // 3)
+        # Match the characters that depend on the secret alone. Encoded asterisks replace them, so a blob stays valid.
+        inner = slice(math.ceil(offset * 4 / 3), (offset + len(data)) * 4 // 3)
         text, stars = (base64.b64encode(bytes(offset) + body).decode()[inner] for body in (data, b"*" * len(data)))
         yield _Spelling(text, stars, is_base64=True)
 
 
 class Masker:
+    """Owns a set of secrets, and replaces every spelling of them in text and in JSON values."""
+
     def __init__(self) -> None:
         self._known: dict[str, list[_Spelling]] = {}
         self._spellings: list[_Spelling] = []
@@ -96,89 +97,90 @@ class Masker:
             self._index()
 
     def _index(self) -> None:
-        # The longest first, as one secret may be part of another.
-        self._spellings = sorted(chain(*self._known.values()), key=lambda one: -len(one.text))
-        self._anchors = list({anchor for one in self._spellings for anchor in one.anchors})
+        # The longest comes first, as a secret may be part of another.
+        self._spellings = sorted(chain(*self._known.values()), key=lambda spelling: -len(spelling.text))
+        self._anchors = list({anchor for spelling in self._spellings for anchor in spelling.anchors})
         self._finder = None
 
     def suspects(self, data: bytes) -> bool:
-        """False only if no string in this JSON holds a secret."""
+        """Return False only if no string in this JSON holds a secret."""
         if not self._anchors:
             return False
-        if self._finder is None:  # pydantic-core has a regex engine that looks for all anchors in one pass
+        if self._finder is None:  # pydantic-core has a regex engine that looks for all anchors at once.
             self._finder = SchemaValidator(core_schema.str_schema(pattern="|".join([*self._anchors, _ESCAPED_ASCII])))
         try:
             self._finder.validate_python(data)
-        except ValidationError as error:  # which may also be about bytes that are not UTF-8
+        except ValidationError as error:  # It is also raised for bytes that are not UTF-8.
             return error.errors(include_url=False, include_context=False)[0]["type"] != "string_pattern_mismatch"
         return True
 
     def text(self, text: str) -> str:
         if any(map(text.__contains__, self._anchors)):
-            for one in self._spellings:
-                if any(map(text.__contains__, one.anchors)):
-                    text = one.pattern.sub(one.replacement, text)
+            for spelling in self._spellings:
+                if any(map(text.__contains__, spelling.anchors)):
+                    text = spelling.pattern.sub(spelling.replacement, text)
         return text
 
     def value(self, value: _T) -> _T:
-        """A JSON value with its strings, keys and numbers masked."""
+        """Return a JSON value with its strings, keys and numbers masked."""
         if not self._anchors:
             return value
         try:
             if not self.suspects(encode(value)):
                 return value
         except (TypeError, ValueError):
-            pass  # not JSON throughout: whoever sends it on will say so
-        return cast(_T, self.throughout(value))
+            pass  # Part of it is not JSON, which the code that sends it will report.
+        return cast(_T, self.mask_all(value))
 
-    def throughout(self, value: Any) -> Any:
-        """As `value`, for one that is already suspect."""
+    def mask_all(self, value: Any) -> Any:
+        """Mask a value as `value` does, but without first checking whether it may hold a secret."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.throughout(key): self.throughout(item) for key, item in value.items()}
+            return {self.mask_all(key): self.mask_all(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.throughout(item) for item in value]
-        if isinstance(value, int | float) and (masked := self.text(repr(value))) != repr(value):
-            return masked
+            return [self.mask_all(item) for item in value]
+        if isinstance(value, int | float):
+            masked = self.text(repr(value))
+            return value if masked == repr(value) else masked
         return value
 
 
 class Secrets:
-    """What must not be repeated. Logs and error messages can bear more masking than answers can."""
+    """Owns two maskers. `reports`, for logs and error messages, masks more than `answers` safely can."""
 
     def __init__(self) -> None:
         self.answers = Masker()
         self.reports = Masker()
-        self._passing: list[str] = []
+        self._rotating: list[str] = []
 
     def add(self, value: str) -> bool:
         value = value.strip()
         self.keep_from_reports(value)
-        for line in value.splitlines():  # a local server's log comes a line at a time
-            if len(line) >= 2 * SHORTEST:
+        for line in value.splitlines():  # A local server's log comes a line at a time.
+            if len(line) >= 2 * MIN_LENGTH:
                 self.keep_from_reports(line.strip())
-        if len(value) >= SHORTEST:
+        if len(value) >= MIN_LENGTH:
             self.answers.add(value)
-        return len(value) >= SHORTEST
+        return len(value) >= MIN_LENGTH
 
-    def add_passing(self, value: str) -> None:
-        """For one that the server keeps replacing. Only the latest few are masked, or each message would cost more."""
+    def add_rotating(self, value: str) -> None:
+        """Add a secret that the server keeps replacing. Only the latest few are kept, so that masking stays quick."""
         if self.answers.text(value) == value and self.add(value):
-            self._passing.append(value)
-            if len(self._passing) > 4:
-                self.drop(self._passing.pop(0))
+            self._rotating.append(value)
+            if len(self._rotating) > 4:
+                self.drop(self._rotating.pop(0))
 
     def drop(self, value: str) -> None:
         self.answers.forget(value.strip())
         self.reports.forget(value.strip())
 
     def keep_from_reports(self, value: str) -> None:
-        if len(value) >= SHORTEST_IN_LOGS:
+        if len(value) >= MIN_LENGTH_IN_REPORTS:
             self.reports.add(value)
 
     def excerpt(self, text: str, length: int = 300) -> str:
-        """A peer's text as part of a message: masked first, since cutting first could leave half a secret."""
+        """Shorten a peer's text for a message. It is masked first, since cutting could leave half a secret."""
         line = " ".join(self.reports.text(text)[: 20 * length].split())
         line = "".join(character if character.isprintable() else "?" for character in line)
         return line if len(line) <= length else line[:length] + "…"

@@ -1,6 +1,4 @@
-"""JSON-RPC with one server over any transport: ids, replies, time limits and cancellation."""
-
-from __future__ import annotations
+"""Defines `Transport`, which speaks JSON-RPC with one server, and the types that it works with."""
 
 import asyncio
 import itertools
@@ -10,31 +8,22 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from .._api.call import HostRequest
-from .._protocol.errors import INTERNAL_ERROR, BridgeError, UpstreamError
-from .._protocol.messages import (
-    Json,
-    UnreadableMessage,
-    build_message,
-    decode,
-    dumps,
-    envelope,
-    object_at,
-    unknown_members,
-    without,
-)
+from .._protocol import messages
+from .._protocol.errors import INTERNAL_ERROR, BridgeError, Kind, UpstreamError
+from .._protocol.messages import Json, UnreadableMessage, build_message, build_reply, dumps, object_at
 from .._support import log
 from .._support.background import BackgroundTasks
 from .._support.masking import Secrets
 
 TransportName = Literal["Streamable HTTP", "HTTP+SSE", "stdio", "plugin"]
-NOTICE_SECONDS = 30
-"""For a message that gets no reply. The upstream only has to take it."""
+SEND_SECONDS = 30
+"""This limits the wait for the upstream to accept a message that gets no reply."""
 _DRAIN_SECONDS = 1
 _ids = itertools.count(1)
 
 
 class Listener(Protocol):
-    """Takes what a server sends of its own accord. `origin` is known if it came on a request's own stream."""
+    """Receives the messages that a server starts. `host_request` is the request that one concerns, if known."""
 
     def notified(self, message: Json, host_request: HostRequest | None) -> None: ...
 
@@ -47,7 +36,7 @@ class Listener(Protocol):
 
 @dataclass(frozen=True)
 class TransportOptions:
-    """What all links of one upstream share."""
+    """Holds what all transports of one upstream share."""
 
     listener: Listener
     secrets: Secrets
@@ -56,22 +45,25 @@ class TransportOptions:
 
 
 class PendingRequest:
-    """A request that awaits its reply."""
+    """Tracks a request to the server until its reply arrives."""
 
-    __slots__ = ("future", "headers", "host_request", "id", "method", "seen", "sent", "status", "timer", "token")
     timer: asyncio.TimerHandle
 
     def __init__(self, method: str, params: Any, host_request: HostRequest | None, headers: Mapping[str, str]) -> None:
         loop = asyncio.get_running_loop()
         self.id, self.method, self.host_request, self.headers = next(_ids), method, host_request, headers
         self.future: asyncio.Future[Json] = loop.create_future()
-        self.token = object_at(params, "_meta").get("progressToken")
-        self.seen = loop.time()
+        self.progress_token = object_at(params, "_meta").get("progressToken")
+        self.last_activity = loop.time()
         self.sent = False
         self.status: int | None = None
 
+    @property
+    def is_handshake(self) -> bool:
+        return self.method in ("initialize", "server/discover")
+
     def touch(self) -> None:
-        self.seen = self.future.get_loop().time()
+        self.last_activity = self.future.get_loop().time()
 
     def fail(self, error: BaseException) -> None:
         if not self.future.done():
@@ -79,23 +71,35 @@ class PendingRequest:
 
 
 def rpc_error(value: Any) -> Json | None:
-    """A reply's error, in a shape that every host accepts."""
-    if not isinstance(value, dict) or (error := value.get("error")) is None:
+    """Return a reply's error, if it has one, in a shape that every host accepts."""
+    error = value.get("error") if isinstance(value, dict) else None
+    if error is None:
         return None
     if isinstance(error, dict) and type(error.get("code")) is int and isinstance(error.get("message"), str):
         return error
     return {"code": INTERNAL_ERROR, "message": error if isinstance(error, str) else repr(error)}
 
 
+def unreadable_answer(why: str, status: int | None = None) -> UpstreamError:
+    return UpstreamError(f"The upstream's answer cannot be read: {why}.", "invalid", status=status)
+
+
 class Transport(ABC):
+    """Owns the request ids, replies, time limits and cancellation of one connection. A subclass only moves bytes.
+
+    A new transport sets `name`, implements `transmit`, and passes each incoming message to `receive`. If its connection
+    is lost, it calls `end` and then `options.listener.stream_lost`. It overrides `begin`, `listen`, `abandon` and
+    `close` only if it has work to do there. A connector in `_upstream/connectors.py` creates it.
+    """
+
     name: TransportName
     in_session = False
-    """Whether requests bear a session's id."""
+    """This is true if requests belong to a session."""
 
     def __init__(self, options: TransportOptions) -> None:
         self.options = options
         self.ended: str | None = None
-        """Why nothing more can be sent."""
+        """Once this is set, it says why nothing more can be sent."""
         self.tasks = BackgroundTasks()
         self.notified: Callable[[Json, HostRequest | None], None] = options.listener.notified
         self._pending: dict[str, PendingRequest] = {}
@@ -103,25 +107,26 @@ class Transport(ABC):
 
     @abstractmethod
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
-        """Send one message, and pass whatever comes back to `receive`."""
+        """Send one message, or raise `UpstreamError`. `pending` is None unless the message is a request.
 
-    @abstractmethod
-    def begin(self, version: str) -> None:
-        """The server has named its protocol version."""
+        Set `pending.sent` before the first byte can leave: it decides whether a failed request may have run.
+        """
 
-    @abstractmethod
-    def listen(self) -> None:
-        """The handshake is over: take what the server sends between requests."""
+    def begin(self, version: str) -> None:  # noqa: B027
+        """Take note of the protocol version that the server has named. By default, nothing is done."""
+
+    def listen(self) -> None:  # noqa: B027
+        """Start to receive what the server sends between requests. By default, nothing is done."""
 
     async def close(self, *, notify_server: bool = True) -> None:
-        """`farewell` is False for a session that the server has already forgotten."""
+        """End the session. `notify_server` is False if the server has already forgotten it."""
         self.end("The session with the upstream was closed")
         self.tasks.cancel()
 
     async def drain(self) -> None:
         """Wait for the requests in flight."""
-        while waiting := [pending.future for pending in self._pending.values() if not pending.future.done()]:
-            await asyncio.wait(waiting)
+        while not all(pending.future.done() for pending in self._pending.values()):
+            await asyncio.wait([pending.future for pending in self._pending.values()])
 
     def end(self, why: str) -> None:
         self.ended = why
@@ -133,7 +138,7 @@ class Transport(ABC):
         if self.ended:
             raise UpstreamError(f"{self.ended}.", "closed", may_have_run=False)
         try:
-            async with asyncio.timeout(min(NOTICE_SECONDS, self.options.timeout)):
+            async with asyncio.timeout(min(SEND_SECONDS, self.options.timeout)):
                 await self.transmit(dumps(message).encode(), None)
         except TimeoutError:
             raise UpstreamError(f"The upstream did not take {message.get('method', 'a reply')}.", "timeout") from None
@@ -147,29 +152,27 @@ class Transport(ABC):
         *,
         endless: bool = False,
     ) -> Json:
-        """The result of a request. It has an id of the link's own, so that no two callers' ids can clash."""
+        """Send a request and return its result. The transport picks the id, so that callers' ids cannot clash."""
         if self.ended:
             raise UpstreamError(f"{self.ended}.", "closed", may_have_run=False)
         loop = asyncio.get_running_loop()
         pending = PendingRequest(method, params, host_request, headers or {})
         message = build_message(method, params, id=pending.id)
+        if host_request and host_request.unknown_members:
+            message = {**host_request.unknown_members, **message}
         try:
-            data = dumps(
-                {**host_request.unknown_members, **message}
-                if host_request and host_request.unknown_members
-                else message
-            ).encode()
+            data = dumps(message).encode()
         except (TypeError, ValueError) as error:
             raise BridgeError(f"The request cannot be written as JSON: {error}.") from None
         self._pending[str(pending.id)] = pending
-        carrier = self.tasks.start(self._carry(data, pending))
-        pending.timer = loop.call_later(self.options.timeout, self._check_silence, pending)
+        sending = self.tasks.start(self._transmit_request(data, pending))
+        pending.timer = loop.call_later(self.options.timeout, self._check_timeout, pending)
         if endless:
             pending.timer.cancel()
         try:
             result = await pending.future
         except BaseException as error:
-            carrier.cancel()
+            sending.cancel()
             if isinstance(error, asyncio.CancelledError):
                 self.abandon(pending, error.args[0] if error.args else None)
             elif isinstance(error, UpstreamError) and error.kind == "timeout":
@@ -178,117 +181,122 @@ class Transport(ABC):
         finally:
             pending.timer.cancel()
             del self._pending[str(pending.id)]
-        if not carrier.done():  # reading a stream to its end lets the connection be used again
-            timer = loop.call_later(_DRAIN_SECONDS, carrier.cancel)
-            carrier.add_done_callback(lambda _: timer.cancel())
+        if not sending.done():  # Reading a stream to its end lets the connection be used again.
+            timer = loop.call_later(_DRAIN_SECONDS, sending.cancel)
+            sending.add_done_callback(lambda _: timer.cancel())
         return result
 
-    async def _carry(self, data: bytes, pending: PendingRequest) -> None:
+    async def _transmit_request(self, data: bytes, pending: PendingRequest) -> None:
         try:
             await self.transmit(data, pending)
         except Exception as error:
             pending.fail(error)
 
     def abandon(self, pending: PendingRequest, reason: str | None) -> None:
-        if pending.sent and pending.method not in ("initialize", "server/discover"):
+        """Tell the server that nobody waits for this request any more."""
+        if pending.sent and not pending.is_handshake:
             params = {"requestId": pending.id, **({"reason": reason} if reason else {})}
             self.tasks.start(self.send(build_message("notifications/cancelled", params)))
 
-    def _check_silence(self, pending: PendingRequest) -> None:
+    def _check_timeout(self, pending: PendingRequest) -> None:
         loop = asyncio.get_running_loop()
-        if any(pending in about for _, about in self._questions.values()):
-            pending.touch()  # the server is waiting for the host, not the other way round
-        if (left := pending.seen + self.options.timeout - loop.time()) > 0:
-            pending.timer = loop.call_later(left, self._check_silence, pending)
+        if any(pending in related for _, related in self._questions.values()):
+            pending.touch()  # The server is waiting for the host, so its silence does not count.
+        remaining = pending.last_activity + self.options.timeout - loop.time()
+        if remaining > 0:
+            pending.timer = loop.call_later(remaining, self._check_timeout, pending)
         else:
             silence = f"The upstream gave no sign of life for {self.options.timeout:g} s (the setting request_timeout)."
             pending.fail(UpstreamError(silence, "timeout", may_have_run=pending.sent))
 
-    def receive(self, data: bytes, carried_by: PendingRequest | None = None) -> bool:
-        """Take bytes that should be a message or a batch. Returns False if they are mere noise."""
+    def receive(self, data: bytes, source: PendingRequest | None = None) -> bool:
+        """Handle a message or a batch, and return False if it is neither. `source` is the request it came back on."""
         try:
-            value = decode(data, self.options.max_bytes)
+            value = messages.decode(data, self.options.max_bytes)
         except UnreadableMessage as error:
-            return self._unreadable(data, str(error), carried_by)
-        messages = value if isinstance(value, list) else [value]
+            return self._handle_unreadable(data, str(error), source)
+        items = value if isinstance(value, list) else [value]
+        batch = [item for item in items if isinstance(item, dict)]
         if self.options.secrets.answers.suspects(data):
-            messages = [self._masked(message) for message in messages if isinstance(message, dict)]
-        taken = [self._take(message, carried_by) for message in messages if isinstance(message, dict)]
-        return any(taken)
+            batch = [self._mask(message) for message in batch]
+        handled = [self._dispatch(message, source) for message in batch]
+        return any(handled)
 
-    def _masked(self, message: Json) -> Json:
-        """Before any plugin can cut a secret in two. What only goes back to the server must stay exact."""
-        masked = {**self.options.secrets.answers.throughout(message), "id": message.get("id")}
+    def _mask(self, message: Json) -> Json:
+        """Mask secrets before a plugin can cut one in two. Values that only go back to the server stay exact."""
+        masked = {**self.options.secrets.answers.mask_all(message), "id": message.get("id")}
         pending, result = self._pending.get(str(message.get("id"))), object_at(message, "result")
         if result.get("resultType") == "input_required" and "requestState" in result:
             masked["result"]["requestState"] = result["requestState"]
         if pending and pending.method == "tools/list" and "nextCursor" in result:
             masked["result"]["nextCursor"] = result["nextCursor"]
-        return masked if "id" in message else without(masked, "id")
+        return masked if "id" in message else messages.without(masked, "id")
 
-    def _unreadable(self, data: bytes, why: str, carried_by: PendingRequest | None) -> bool:
-        known = envelope(data)
+    def _handle_unreadable(self, data: bytes, why: str, source: PendingRequest | None) -> bool:
+        known = messages.envelope(data)
         if "method" in known:
             log.warning("A message from the upstream was dropped: %s.", why)
             if "id" in known:
                 error = BridgeError(f"The request cannot be read: {why}.").to_json()
-                self.tasks.start(self.send({"jsonrpc": "2.0", "id": known["id"], "error": error}))
+                self.tasks.start(self.send(build_reply(known["id"], error=error)))
             return True
-        meant = self._pending.get(str(known.get("id"))) or (carried_by if data.startswith(b"{") else None)
-        if meant:
-            meant.fail(UpstreamError(f"The upstream's answer cannot be read: {why}.", "invalid", status=meant.status))
-        return meant is not None
+        pending = self._pending.get(str(known.get("id"))) or (source if data.startswith(b"{") else None)
+        if pending:
+            pending.fail(unreadable_answer(why, pending.status))
+        return pending is not None
 
-    def _take(self, message: Json, carried_by: PendingRequest | None) -> bool:
+    def _dispatch(self, message: Json, source: PendingRequest | None) -> bool:
         if not isinstance(message.get("method"), str):
-            return self._replied(message, carried_by)
+            return self._handle_reply(message, source)
         params = object_at(message, "params")
         if message.get("id") is not None:
             key = repr(message["id"])
-            about = [carried_by] if carried_by else list(self._pending.values())  # it may concern any of these
-            task = self.tasks.start(self._answer(message, carried_by, about))
-            self._questions[key] = task, about
+            related = [source] if source else list(self._pending.values())  # It may concern any of these.
+            task = self.tasks.start(self._answer(message, source, related))
+            self._questions[key] = task, related
             task.add_done_callback(lambda _: self._questions.pop(key, None))
         elif message["method"] == "notifications/cancelled":
-            if question := self._questions.get(repr(params.get("requestId"))):
+            question = self._questions.get(repr(params.get("requestId")))
+            if question:
                 question[0].cancel(params.get("reason"))
         else:
-            if carried_by is None and (token := params.get("progressToken")) is not None:
-                carried_by = next((pending for pending in self._pending.values() if pending.token == token), None)
-                if carried_by:
-                    carried_by.touch()
-            self.notified(message, carried_by.host_request if carried_by else None)
+            progress_token = params.get("progressToken")
+            if source is None and progress_token is not None:
+                source = next((each for each in self._pending.values() if each.progress_token == progress_token), None)
+                if source:
+                    source.touch()
+            self.notified(message, source.host_request if source else None)
         return True
 
-    def _replied(self, message: Json, carried_by: PendingRequest | None) -> bool:
+    def _handle_reply(self, message: Json, source: PendingRequest | None) -> bool:
         error, own = rpc_error(message), self._pending.get(str(message.get("id")))
-        pending = own or (carried_by if error else None)
+        pending = own or (source if error else None)
         if pending is None or pending.future.done():
             return "result" in message or error is not None
+        result = message.get("result") or {}
         if error:
-            said = error["message"] if own else f"The upstream said: {self.options.secrets.excerpt(error['message'])}"
-            kind = "answered" if own else "rejected"
-            pending.fail(UpstreamError(said, kind, status=pending.status, body=error["message"], rpc=error))  # type: ignore[arg-type]
-        elif "result" in message and isinstance(result := message["result"] or {}, dict):
+            text = error["message"] if own else f"The upstream said: {self.options.secrets.excerpt(error['message'])}"
+            kind: Kind = "answered" if own else "rejected"
+            pending.fail(UpstreamError(text, kind, status=pending.status, body=error["message"], rpc=error))
+        elif "result" in message and isinstance(result, dict):
             if pending.host_request and len(message) > 3:
-                pending.host_request.reply_members = unknown_members(message)
+                pending.host_request.reply_members = messages.unknown_members(message)
             pending.future.set_result(result)
         else:
             pending.fail(UpstreamError("The upstream's answer has neither a result object nor an error.", "invalid"))
         return True
 
-    async def _answer(self, question: Json, carried_by: PendingRequest | None, about: list[PendingRequest]) -> None:
+    async def _answer(self, question: Json, source: PendingRequest | None, related: list[PendingRequest]) -> None:
         try:
-            outcome = {
-                "result": await self.options.listener.asked(question, carried_by.host_request if carried_by else None)
-            }
+            result = await self.options.listener.asked(question, source.host_request if source else None)
+            reply = build_reply(question["id"], result=result)
         except BridgeError as error:
-            outcome = {"error": error.to_json()}
-        for pending in about:
+            reply = build_reply(question["id"], error=error.to_json())
+        for pending in related:
             pending.touch()
         try:
-            await self.send({"jsonrpc": "2.0", "id": question["id"], **outcome})
+            await self.send(reply)
         except UpstreamError as error:
-            if carried_by:  # it would wait for that answer for ever
-                carried_by.fail(UpstreamError(f"The answer to the upstream's question was lost. {error}", "broken"))
+            if source:  # The server would wait for that answer for ever.
+                source.fail(UpstreamError(f"The answer to the upstream's question was lost. {error}", "broken"))
             raise

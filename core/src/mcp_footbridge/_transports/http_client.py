@@ -1,10 +1,9 @@
-"""HTTP to one origin: credentials, cookies, redirects, and whether a failed request was sent."""
-
-from __future__ import annotations
+"""Speaks HTTP to one origin, on behalf of every transport that uses HTTP."""
 
 import base64
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import cast
 from urllib.parse import unquote_plus
@@ -15,13 +14,16 @@ from .._api.credentials import looks_like_key
 from .._api.plugin import Address
 from .._protocol.errors import SettingsError, UpstreamError
 from .._protocol.messages import UnreadableMessage, decode, too_large
-from .._support.masking import SHORTEST, Secrets
+from .._support.masking import MIN_LENGTH, Secrets
 from .._version import VERSION
-from .base import PendingRequest, rpc_error
-from .pool import ConnectionPool
+from .base import PendingRequest, rpc_error, unreadable_answer
+from .pool import ConnectionPool, origin_of
 
+EVENT_STREAM = "text/event-stream"
+POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
 MAX_REDIRECTS = 5
 ERROR_BODY_BYTES = 1024 * 1024
+_COOKIE = r"([^=;\s]+)=([^;]*)"
 _ADVICE = {
     302: " That is a redirect.",
     303: " That is a redirect.",
@@ -31,9 +33,8 @@ _ADVICE = {
 }
 
 
-def origin_of(url: httpx.URL) -> str:
-    """All that is ever shown of a URL: some servers keep a key in the path."""
-    return f"{url.scheme}://{url.netloc.decode()}"
+def chunks(response: httpx.Response) -> httpx.AsyncByteStream:
+    return cast(httpx.AsyncByteStream, response.stream)
 
 
 def media_type(response: httpx.Response) -> str:
@@ -43,16 +44,16 @@ def media_type(response: httpx.Response) -> str:
 def _parse(address: Address) -> httpx.URL:
     if "${" in address.url:
         raise SettingsError(f"{address.source} holds a ${{NAME}} reference. Run the plugin secrets_env to fill it in.")
-    try:
+    with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(address.url)
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65536 and "%" not in url.host:
             return url.copy_with(fragment=None)
-    except (httpx.InvalidURL, ValueError):
-        pass
     raise SettingsError(f"{address.source} is not a valid URL. It should look like https://example.com/mcp.")
 
 
 class HttpClient:
+    """Owns one origin's credentials, cookies and redirects, and the errors for its failure statuses."""
+
     def __init__(self, address: Address, secrets: Secrets, headers: Callable[[], Awaitable[dict[str, str]]]) -> None:
         url = _parse(address)
         self.url = url.copy_with(userinfo=b"")
@@ -63,34 +64,34 @@ class HttpClient:
         self._last_fields: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()
         self._headers = {"user-agent": f"mcp-footbridge/{VERSION}"}
         if url.userinfo:
-            self._headers["authorization"] = (
-                "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-            )
+            credentials = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+            self._headers["authorization"] = f"Basic {credentials}"
             secrets.keep_from_reports(url.password or url.username)
-            secrets.keep_from_reports(self._headers["authorization"].removeprefix("Basic "))
-        self._hide_keys(url)
-        self._pool = ConnectionPool(self.url, address.ca_file)
+            secrets.keep_from_reports(credentials)
+        self._mask_url_keys(url)
+        self._pool = ConnectionPool(self.url, address.ca_file, secrets)
 
-    def _hide_keys(self, url: httpx.URL) -> None:
-        """Error pages quote the URL that was asked for."""
+    def _mask_url_keys(self, url: httpx.URL) -> None:
+        """Mask what may be a key in the URL, because error pages quote the URL that was asked for."""
         for segment in url.path.split("/"):
             if looks_like_key(segment, "possible"):
                 self._secrets.keep_from_reports(segment)
         for pair in url.query.decode().split("&"):
             self._secrets.keep_from_reports(unquote_plus(pair))
-            if len(value := unquote_plus(pair.partition("=")[2])) >= SHORTEST:
+            value = unquote_plus(pair.partition("=")[2])
+            if len(value) >= MIN_LENGTH:
                 self._secrets.keep_from_reports(value)
 
-    def stranger(self, url: httpx.URL) -> HttpClient:
-        """For another origin, which gets none of this one's headers or cookies."""
+    def for_other_origin(self, url: httpx.URL) -> "HttpClient":
+        """Return a client for another origin, which gets none of this one's headers or cookies."""
 
-        async def nothing() -> dict[str, str]:
+        async def no_headers() -> dict[str, str]:
             return {}
 
-        return HttpClient(replace(self._address, url=str(url)), self._secrets, nothing)
+        return HttpClient(replace(self._address, url=str(url)), self._secrets, no_headers)
 
     async def close(self) -> None:
-        await self._pool.aclose()
+        await self._pool.close()
 
     async def open(
         self,
@@ -109,113 +110,84 @@ class HttpClient:
             if not 300 <= response.status_code < 400 or "location" not in response.headers:
                 return response
             # After a 302 or 303 the server may have acted, so only what is harmless is sent on.
-            greeting = pending is not None and pending.method in ("initialize", "server/discover")
             moved = response.status_code in (301, 307, 308)
-            if not (moved or greeting or verb in ("GET", "HEAD")):
+            if not (moved or (pending and pending.is_handshake) or verb in ("GET", "HEAD")):
                 return response
             await response.aclose()
             url = self.within_origin(url, response.headers["location"], may_have_run=not moved)
         raise UpstreamError(f"The upstream redirected more than {MAX_REDIRECTS} times.", "invalid", may_have_run=False)
 
+    async def open_event_stream(self, url: httpx.URL, headers: Mapping[str, str]) -> httpx.Response:
+        """Open a stream of server-sent events with a GET. The caller closes the response."""
+        response = await self.open("GET", url, {"accept": EVENT_STREAM, **headers})
+        if response.is_success and media_type(response) == EVENT_STREAM:
+            return response
+        async with aclosing(response):
+            if not response.is_success:
+                raise await self.rejection(response)
+            raise UpstreamError("The upstream offers no event stream.", "invalid", status=response.status_code)
+
     def within_origin(self, base: httpx.URL, reference: str, *, may_have_run: bool = False) -> httpx.URL:
         try:
             url = base.join(reference).copy_with(userinfo=b"", fragment=None)
         except (httpx.InvalidURL, ValueError):
-            raise UpstreamError(
-                "The upstream pointed to an invalid URL.", "invalid", may_have_run=may_have_run
-            ) from None
+            text = "The upstream pointed to an invalid URL."
+            raise UpstreamError(text, "invalid", may_have_run=may_have_run) from None
         if origin_of(url) != self.origin:
-            said = f"The upstream pointed to another origin, {origin_of(url)}, and nothing is sent there."
-            error = UpstreamError(said, "invalid", may_have_run=may_have_run)
+            text = f"The upstream pointed to another origin, {origin_of(url)}, and nothing is sent there."
+            error = UpstreamError(text, "invalid", may_have_run=may_have_run)
             raise error.advise("If you trust it, make it the upstream's URL.")
         return url
 
     async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> httpx.Response:
         if self._has_cookies:
             self._add_cookies(url, fields)
-        if fields != self._last_fields[0]:  # they seldom change, and are slow to check
+        if fields != self._last_fields[0]:  # They seldom change, and are slow to check.
             self._last_fields = fields, httpx.Headers(fields)
         request = httpx.Request(verb, url, headers=self._last_fields[1], stream=httpx.ByteStream(body))
-        try:
-            response = await self._pool.handle_async_request(request)
-        except httpx.ConnectError as error:
-            cause = self._cause(error)
-            if "certificate" in cause.lower():
-                said = f"The certificate of {self.origin} is not trusted: {cause}."
-                untrusted = UpstreamError(said, "invalid", may_have_run=False)
-                untrusted.untrusted_certificate = True
-                raise untrusted.advise("For a private CA, set ca_file.") from None
-            raise UpstreamError(
-                f"No connection to {self.origin}: {cause}.", "unreachable", may_have_run=False
-            ) from None
-        except httpx.LocalProtocolError:
-            raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
-        except httpx.TransportError as error:
-            raise self._broken(error) from None
+        response = await self._pool.send(request, body)
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
             self._has_cookies = True
         return response
 
     def _add_cookies(self, url: httpx.URL, fields: dict[str, str]) -> None:
-        """The server's take the place of configured ones of the same name, and are then just as secret."""
+        """Add the server's cookies. One that replaces a configured cookie of its name is just as secret."""
         stored = httpx.Request("GET", url, cookies=self._cookies).headers.get("cookie", "")
-        given, served = (
-            dict(re.findall(r"([^=;\s]+)=([^;]*)", header)) for header in (fields.get("cookie", ""), stored)
-        )
+        given = dict(re.findall(_COOKIE, fields.get("cookie", "")))
+        served = dict(re.findall(_COOKIE, stored))
         for name in given.keys() & served.keys():
             if self._secrets.answers.text(given[name]) != given[name]:
-                self._secrets.add_passing(served[name])
+                self._secrets.add_rotating(served[name])
         if served:
             fields["cookie"] = "; ".join(f"{name}={value}" for name, value in {**given, **served}.items())
 
-    def _cause(self, error: Exception) -> str:
-        """pyqwest's message is a chain of causes, and the first quotes the URL."""
-        text = re.sub(r"^.*?(for url \(\S*\)|[Rr]equest failed):? ?", "", str(error))
-        text = re.sub(r"error sending request( for url \(\S*\))?:? ?|client error \(\w+\): ", "", text)
-        return self._secrets.excerpt(text) or type(error).__name__
-
-    def _broken(self, error: Exception) -> UpstreamError:
-        if isinstance(error, httpx.DecodingError):
-            return UpstreamError(f"The upstream's answer cannot be decompressed: {self._cause(error)}.", "invalid")
-        return UpstreamError(f"The connection to {self.origin} broke: {self._cause(error)}.", "broken")
-
-    async def chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
-        """The body, which pyqwest decompresses a little at a time."""
-        try:
-            async for chunk in cast(httpx.AsyncByteStream, response.stream):
-                yield chunk
-        except httpx.RequestError as error:
-            raise self._broken(error) from None
-
     async def read(self, response: httpx.Response, limit: int, pending: PendingRequest | None = None) -> bytes:
         declared = response.headers.get("content-length", "")
-        chunks, size = [], 0
-        if not (declared.isdecimal() and int(declared) > limit):
-            async for chunk in self.chunks(response):
-                chunks.append(chunk)
-                if pending:
-                    pending.touch()
-                if (size := size + len(chunk)) > limit:
-                    break
-            else:
-                return b"".join(chunks)
-        raise UpstreamError(f"The upstream's answer cannot be read: {too_large(limit)}.", "invalid")
+        if declared.isdecimal() and int(declared) > limit:
+            raise unreadable_answer(too_large(limit))
+        parts, size = [], 0
+        async for chunk in chunks(response):
+            parts.append(chunk)
+            size += len(chunk)
+            if pending:
+                pending.touch()
+            if size > limit:
+                raise unreadable_answer(too_large(limit))
+        return b"".join(parts)
 
     async def rejection(self, response: httpx.Response, pending: PendingRequest | None = None) -> UpstreamError:
-        """The error for a response whose status is no success."""
-        status, data, reply = response.status_code, b"", None
-        try:
+        """Return the error for a response with a failure status."""
+        status, data, reply = response.status_code, b"", {}
+        with suppress(UpstreamError, UnreadableMessage):  # The status is enough if the body cannot be read.
             data = await self.read(response, ERROR_BODY_BYTES)
             reply = decode(data, ERROR_BODY_BYTES)
-        except (UpstreamError, UnreadableMessage):
-            pass  # the status is the answer
         body, rpc = data.decode("utf-8", "replace"), rpc_error(reply)
-        said = self._secrets.excerpt(rpc["message"] if rpc and "jsonrpc" in reply else body).rstrip(".")  # type: ignore[operator]
-        message = f"The upstream answered HTTP {status}{f': {said}' if said else ''}.{_ADVICE.get(status, '')}"
-        own = rpc is not None and pending is not None and status in (400, 404) and reply.get("id") == pending.id  # type: ignore[union-attr]
+        detail = self._secrets.excerpt(rpc["message"] if rpc and "jsonrpc" in reply else body).rstrip(".")
+        summary = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
+        own = rpc is not None and pending is not None and status in (400, 404) and reply.get("id") == pending.id
         return UpstreamError(
-            rpc["message"] if own and rpc else message,
+            rpc["message"] if own and rpc else f"The upstream answered {summary}.{_ADVICE.get(status, '')}",
             "answered" if own else "rejected",
             may_have_run=own or not 400 <= status < 500,
             status=status,

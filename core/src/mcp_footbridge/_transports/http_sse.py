@@ -1,21 +1,21 @@
-"""HTTP+SSE of 2024-11-05: one GET stream is the session, and carries every answer."""
-
-from __future__ import annotations
+"""Implements the HTTP+SSE transport of 2024-11-05."""
 
 import asyncio
+from contextlib import aclosing
 
 import httpx
 
 from .._protocol.errors import BridgeError, UpstreamError
 from .base import PendingRequest, Transport, TransportOptions
-from .http_client import HttpClient, media_type
+from .http_client import POST_HEADERS, HttpClient, chunks
 from .sse import SseParser, StreamPosition
-from .streamable_http import EVENT_STREAM, POST_HEADERS
 
 ENDPOINT_SECONDS = 5
 
 
 class HttpSseTransport(Transport):
+    """Owns one GET stream, which is the session and carries every answer. Messages go out as POSTs."""
+
     name = "HTTP+SSE"
     in_session = True
 
@@ -32,29 +32,17 @@ class HttpSseTransport(Transport):
         except TimeoutError:
             raise UpstreamError("The upstream's event stream named no endpoint.", "timeout") from None
 
-    def begin(self, version: str) -> None:
-        """This transport has no header for it."""
-
-    def listen(self) -> None:
-        """The stream is open already."""
-
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
         response = await self._http.open("POST", self._endpoint.result(), POST_HEADERS, data, pending)
-        try:
+        async with aclosing(response):
             if not response.is_success:
                 raise await self._http.rejection(response, pending)
             await self._http.read(response, self.options.max_bytes)
-        finally:
-            await response.aclose()
 
     async def _read(self) -> None:
         failure: BridgeError = UpstreamError("The upstream closed its event stream.", "broken")
         try:
-            response = await self._http.open("GET", self._http.url, {"accept": EVENT_STREAM})
-            try:
-                await self._read_events(response)
-            finally:
-                await response.aclose()
+            await self._read_events()
         except BridgeError as error:
             failure = error
         self.end(failure.message.rstrip("."))
@@ -63,16 +51,13 @@ class HttpSseTransport(Transport):
         else:
             self._endpoint.set_exception(failure)
 
-    async def _read_events(self, response: httpx.Response) -> None:
-        if not response.is_success:
-            raise await self._http.rejection(response)
-        if media_type(response) != EVENT_STREAM:
-            raise UpstreamError("The upstream offers no event stream.", "invalid", status=response.status_code)
-        reader = SseParser(self.options.max_bytes, StreamPosition())
-        async for chunk in self._http.chunks(response):
-            for kind, data in reader.feed(chunk):
-                if kind == b"message":
-                    self.receive(data)
-                elif kind == b"endpoint" and not self._endpoint.done():
-                    reference = data.decode("utf-8", "replace").strip()
-                    self._endpoint.set_result(self._http.within_origin(response.request.url, reference))
+    async def _read_events(self) -> None:
+        parser = SseParser(self.options.max_bytes, StreamPosition())
+        async with aclosing(await self._http.open_event_stream(self._http.url, {})) as response:
+            async for chunk in chunks(response):
+                for kind, data in parser.feed(chunk):
+                    if kind == b"message":
+                        self.receive(data)
+                    elif kind == b"endpoint" and not self._endpoint.done():
+                        reference = data.decode("utf-8", "replace").strip()
+                        self._endpoint.set_result(self._http.within_origin(response.request.url, reference))

@@ -1,9 +1,8 @@
-"""An upstream that speaks no MCP. A plugin answers in its place, and reaches it with the bridge's own HTTP."""
-
-from __future__ import annotations
+"""Reaches an upstream that speaks no MCP, such as a REST API, through a plugin."""
 
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 
 import httpx
 
@@ -13,7 +12,8 @@ from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
 from .._protocol.messages import Json, encode, object_at
 from .._version import VERSION
 from .base import PendingRequest, Transport, TransportOptions
-from .http_client import HttpClient, origin_of
+from .http_client import HttpClient
+from .pool import origin_of
 
 
 class _Web:
@@ -28,27 +28,27 @@ class _Web:
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         own = origin_of(request.url) == self._http.origin
-        http = self._http if own else self._http.stranger(request.url)
+        http = self._http if own else self._http.for_other_origin(request.url)
         try:
-            taken = {"host", "content-length", "transfer-encoding", *await http.plugin_headers()}
-            headers = {name: value for name, value in request.headers.items() if name not in taken}
+            reserved = {"host", "content-length", "transfer-encoding", *await http.plugin_headers()}
+            headers = {name: value for name, value in request.headers.items() if name not in reserved}
             if request.method in ("POST", "PUT", "PATCH") and not request.read():
-                headers["content-length"] = "0"  # pyqwest leaves it out, and some servers then answer 411
+                headers["content-length"] = "0"  # pyqwest leaves it out, and some servers then answer 411.
             response = await http.open(request.method, request.url, headers, request.read(), self._pending)
-            try:
+            async with aclosing(response):
                 body = b"" if request.method == "HEAD" else await http.read(response, self._limit, self._pending)
-            finally:
-                await response.aclose()
         finally:
             if not own:
                 await http.close()
-        fields = [field for field in response.headers.multi_items() if field[0] != "content-encoding"]  # it is decoded
-        return httpx.Response(
-            response.status_code, headers=httpx.Headers(fields, "utf-8"), content=body, request=response.request
-        )
+        # The body is already decompressed, so it has no content encoding any more.
+        kept = [field for field in response.headers.multi_items() if field[0] != "content-encoding"]
+        fields = httpx.Headers(kept, "utf-8")
+        return httpx.Response(response.status_code, headers=fields, content=body, request=response.request)
 
 
 class PluginTransport(Transport):
+    """Lets a plugin answer each request in the server's place, using the bridge's own HTTP client."""
+
     name = "plugin"
 
     def __init__(
@@ -57,28 +57,22 @@ class PluginTransport(Transport):
         super().__init__(options)
         self._http, self._serve, self._kind = http, serve, kind
 
-    def begin(self, version: str) -> None:
-        """There is nobody to tell."""
-
-    def listen(self) -> None:
-        """Such an upstream says nothing unasked."""
-
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
         if pending is None:
             return
         try:
-            result = await self._served(pending, object_at(json.loads(data), "params"))
+            result = await self._result_for(pending, object_at(json.loads(data), "params"))
         except BridgeError as error:
             error.may_have_run |= pending.sent and not isinstance(error, UpstreamError)
             raise
         unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
-        # As bytes, so that it is masked and measured like any server's answer.
+        # The reply is passed as bytes, so that it is masked and measured like any server's answer.
         self.receive(encode({"id": pending.id, **(unknown if result is None else {"result": result})}), pending)
 
-    async def _served(self, pending: PendingRequest, params: Json) -> Json | None:
+    async def _result_for(self, pending: PendingRequest, params: Json) -> Json | None:
         web: Web = _Web(self._http, self.options.max_bytes, pending)
         if pending.method == "initialize":
-            await self._serve(method="tools/list", params={}, web=web)  # it is not there until that works
+            await self._serve(method="tools/list", params={}, web=web)  # The handshake fails unless listing works.
             about = {"name": self._kind, "version": VERSION}
             return {"protocolVersion": LEGACY[0], "capabilities": {"tools": {}}, "serverInfo": about}
         if pending.method == "ping":

@@ -1,28 +1,32 @@
-"""The httpx transport beneath every request: pyqwest's connections, with errors that tell "never sent" from "sent".
+"""Sends HTTP requests over pyqwest's connections, with errors that tell "never sent" from "sent".
 
-pyqwest ships an adapter too. This one spares each call a round trip to pyqwest's threads, and the start an import.
+pyqwest ships an adapter for httpx. This code spares each call its round trip between threads, and the start an import.
 """
-
-from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import cast
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 import pyqwest
 
-from .._protocol.errors import SettingsError
+from .._protocol.errors import SettingsError, UpstreamError
+from .._support.masking import Secrets
 
 CONNECT_SECONDS = 10
 # Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
 IDLE_SECONDS = 4
 
 
-def _exemption(url: httpx.URL) -> pyqwest.Proxy | None:
+def origin_of(url: httpx.URL) -> str:
+    """Return the only part of a URL that is ever shown, since some servers keep a key in the path."""
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _proxy_exemption(url: httpx.URL) -> pyqwest.Proxy | None:
     """pyqwest reads the proxy variables itself, but misses `*` for an address, and ports, in no_proxy."""
     if not proxy_bypass_environment(url.netloc.decode()):
         return None
@@ -31,43 +35,37 @@ def _exemption(url: httpx.URL) -> pyqwest.Proxy | None:
 
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: pyqwest.Response) -> None:
-        self._response: pyqwest.Response | None = response
+    def __init__(self, response: pyqwest.Response, translate: Callable[[Exception], UpstreamError]) -> None:
+        self._response, self._translate = response, translate
+        self._finished = False
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        if self._response is None:
-            return
         try:
-            async for chunk in self._response.content:  # decompressed, a little at a time
+            async for chunk in self._response.content:  # pyqwest decompresses it a little at a time.
                 yield bytes(chunk)
-        except pyqwest.DecodingError as error:
-            raise httpx.DecodingError(str(error)) from None
         except Exception as error:
-            raise httpx.ReadError(str(error)) from None
-        self._response = None
+            raise self._translate(error) from None
+        self._finished = True
 
     async def aclose(self) -> None:
-        if self._response is not None:
+        if not self._finished:
             await self._response.aclose()
 
 
-class ConnectionPool(httpx.AsyncBaseTransport):
-    """For the origin of `url`."""
+class ConnectionPool:
+    """Owns the connections to the origin of `url`, and turns their failures into `UpstreamError`."""
 
-    def __init__(self, url: httpx.URL, ca_file: Path | None) -> None:
-        named = ca_file or os.environ.get("SSL_CERT_FILE")
-        secure = url.scheme == "https" or any(
-            name.lower().endswith("_proxy") and value.startswith("https:") for name, value in os.environ.items()
-        )
+    def __init__(self, url: httpx.URL, ca_file: Path | None, secrets: Secrets) -> None:
+        proxies = [value for name, value in os.environ.items() if name.lower().endswith("_proxy")]
+        secure = url.scheme == "https" or any(proxy.startswith("https:") for proxy in proxies)
+        ca_path = ca_file or (os.environ.get("SSL_CERT_FILE") if secure else None)
         try:
             self._connections = pyqwest.HTTPTransport(
-                tls_ca_cert=Path(named).read_bytes().removeprefix(codecs.BOM_UTF8)
-                if named and (secure or ca_file)
-                else None,
+                tls_ca_cert=Path(ca_path).read_bytes().removeprefix(codecs.BOM_UTF8) if ca_path else None,
                 tls_include_system_certs=secure,
                 # Over HTTP/2, slow calls would use up the one connection's streams and hold up the others.
                 http_version=pyqwest.HTTPVersion.HTTP1,
-                proxy=_exemption(url),
+                proxy=_proxy_exemption(url),
                 connect_timeout=CONNECT_SECONDS,
                 pool_idle_timeout=IDLE_SECONDS,
                 pool_max_idle_per_host=64,
@@ -78,27 +76,48 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         except (OSError, ValueError, RuntimeError) as error:
             raise SettingsError(f"The certificates in ca_file or SSL_CERT_FILE cannot be used: {error}") from None
         self._url, self._url_text = url, str(url)
+        self._origin, self._secrets = origin_of(url), secrets
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def send(self, request: httpx.Request, body: bytes) -> httpx.Response:
         url = self._url_text if request.url is self._url else str(request.url)
-        body = b"".join(cast(httpx.ByteStream, request.stream))
         try:
             headers = pyqwest.Headers([(name.decode(), value.decode()) for name, value in request.headers.raw])
             sending = self._connections.execute(pyqwest.Request(request.method, url, headers, body))
         except ValueError:
-            raise httpx.LocalProtocolError("A header or the URL cannot be sent as it is") from None
+            raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
         try:
             response = await sending
-        except ConnectionError as error:  # pyqwest raises this only while it connects
-            raise httpx.ConnectError(str(error)) from None
+        except ConnectionError as error:  # pyqwest raises this only while it connects.
+            raise self._connect_error(error) from None
         except Exception as error:
-            raise httpx.ReadError(str(error)) from None
-        return httpx.Response(
-            response.status,
-            headers=[(str(name).encode(), value.encode()) for name, value in response.headers.items()],
-            stream=_Body(response),
-            request=request,
-        )
+            raise self._read_error(error) from None
+        fields = [(str(name).encode(), value.encode()) for name, value in response.headers.items()]
+        stream = _Body(response, self._body_error)
+        return httpx.Response(response.status, headers=fields, stream=stream, request=request)
 
-    async def aclose(self) -> None:
+    async def close(self) -> None:
         await self._connections.aclose()
+
+    def _connect_error(self, error: Exception) -> UpstreamError:
+        cause = self._cause(error) or "ConnectError"
+        if "certificate" not in cause.lower():
+            return UpstreamError(f"No connection to {self._origin}: {cause}.", "unreachable", may_have_run=False)
+        text = f"The certificate of {self._origin} is not trusted: {cause}."
+        untrusted = UpstreamError(text, "invalid", may_have_run=False)
+        untrusted.untrusted_certificate = True
+        return untrusted.advise("For a private CA, set ca_file.")
+
+    def _read_error(self, error: Exception) -> UpstreamError:
+        return UpstreamError(f"The connection to {self._origin} broke: {self._cause(error) or 'ReadError'}.", "broken")
+
+    def _body_error(self, error: Exception) -> UpstreamError:
+        if not isinstance(error, pyqwest.DecodingError):
+            return self._read_error(error)
+        cause = self._cause(error) or "DecodingError"
+        return UpstreamError(f"The upstream's answer cannot be decompressed: {cause}.", "invalid")
+
+    def _cause(self, error: Exception) -> str:
+        """Return pyqwest's chain of causes without the first, which quotes the URL."""
+        text = re.sub(r"^.*?(for url \(\S*\)|[Rr]equest failed):? ?", "", str(error))
+        text = re.sub(r"error sending request( for url \(\S*\))?:? ?|client error \(\w+\): ", "", text)
+        return self._secrets.excerpt(text)

@@ -1,6 +1,4 @@
-"""A local server's processes: the environment that they get, and their end."""
-
-from __future__ import annotations
+"""Gives a local server's processes their environment, and ends them all."""
 
 import atexit
 import contextlib
@@ -22,7 +20,7 @@ _INHERITED = {
     *("PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "WINDIR"),
 }
 _PROXIES = {"ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
-_living: set[ProcessTree] = set()
+_active_trees: set["ProcessTree"] = set()
 
 
 def _is_inherited(name: str, value: str) -> bool:
@@ -30,8 +28,8 @@ def _is_inherited(name: str, value: str) -> bool:
 
 
 class ProcessTree:
-    """A child and all that it starts. They are known by their group, their parentage and a mark in their environment,
-    because a daemon leaves the first two, and some programs clear the third."""
+    """Owns a child and all that it starts. It finds them by process group, by parent and by a mark in their
+    environment, because a daemon escapes the first two, and some programs clear the third."""
 
     def __init__(self) -> None:
         self._mark = secrets.token_hex(8)
@@ -44,24 +42,24 @@ class ProcessTree:
 
     def adopt(self, pid: int) -> None:
         self._pid = pid
-        _living.add(self)
+        _active_trees.add(self)
 
-    def take_stock(self) -> None:
-        """Call this before the child is asked to go: afterwards its children have another parent."""
-        import psutil  # only a local server needs it
+    def find_members(self) -> None:
+        """Record the processes. Call this before the child exits, since its children then get another parent."""
+        import psutil  # Only a local server needs it.
 
-        born = psutil.Process().create_time()
+        bridge_started = psutil.Process().create_time()
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                if process.create_time() >= born and process.environ().get(MARK) == self._mark:
+                if process.create_time() >= bridge_started and process.environ().get(MARK) == self._mark:
                     self._members.update([process, *process.children(recursive=True)])
 
     def end(self, *, gently: bool = False) -> None:
-        if self not in _living or self._pid is None:
+        if self not in _active_trees or self._pid is None:
             return
         import psutil
 
-        self.take_stock()
+        self.find_members()
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, signal.SIGTERM if gently else signal.SIGKILL)
@@ -69,10 +67,10 @@ class ProcessTree:
             with contextlib.suppress(psutil.Error):
                 process.terminate() if gently else process.kill()
         if not gently:
-            _living.discard(self)
+            _active_trees.discard(self)
 
 
 @atexit.register
 def end_all() -> None:
-    for tree in list(_living):
+    for tree in list(_active_trees):
         tree.end()

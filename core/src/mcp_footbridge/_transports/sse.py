@@ -1,27 +1,25 @@
 """Reads server-sent events, as the HTML standard defines them."""
 
-from __future__ import annotations
-
 import codecs
 from dataclasses import dataclass
 
-from .._protocol.lines import KEPT, LineSplitter
+from .._protocol.lines import EDGE_BYTES, LineSplitter
 from .._protocol.messages import Oversized
 
 LONGEST_DELAY = 15.0
-_FIELD = len(codecs.BOM_UTF8 + b"data: ")
+_PREFIX_BYTES = len(codecs.BOM_UTF8 + b"data: ")
 
 
 @dataclass
 class StreamPosition:
-    """How far a stream has come, and how long to wait before it is opened again."""
+    """Records how far a stream has been read, and how long to wait before it is opened again."""
 
     last_id: str = ""
     retry: float = 0
     _closings: int = 0
 
     def next_delay(self, *, healthy: bool) -> float:
-        """Grows while the stream keeps closing with nothing to show for it."""
+        """Return the seconds to wait, which grow for as long as the stream keeps closing in an unhealthy state."""
         self._closings = 0 if healthy else min(self._closings + 1, 10)
         return min(LONGEST_DELAY, max(self.retry, 0.125 * 2.0**self._closings))
 
@@ -31,7 +29,7 @@ class SseParser:
 
     def __init__(self, limit: int, position: StreamPosition) -> None:
         self._limit, self._position = limit, position
-        self._lines = LineSplitter(limit + _FIELD)
+        self._lines = LineSplitter(limit + _PREFIX_BYTES)
         self._id = position.last_id
         self._type = b""
         self._data: list[bytes] = []
@@ -53,38 +51,38 @@ class SseParser:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         events = []
         for line in self._lines.feed(chunk):
-            cut = isinstance(line, Oversized)
+            oversized = isinstance(line, Oversized)
             if self._first:
                 line, self._first = line.removeprefix(codecs.BOM_UTF8), False
             if line:
-                self._field(line, cut)
-            elif event := self._dispatch():
-                events.append(event)
+                self._parse_field(line, oversized)
+            else:
+                events += self._end_event()
         return events
 
-    def _field(self, line: bytes, cut: bool) -> None:
+    def _parse_field(self, line: bytes, oversized: bool) -> None:
         colon = line.find(b":")
         name = line[:colon] if colon >= 0 else line
-        value = line[len(name) + 1 + line.startswith(b" ", len(name) + 1) :]  # one copy, as it may be megabytes
+        start = len(name) + (2 if line.startswith(b": ", len(name)) else 1)
+        value = line[start:]  # The value may be megabytes, so it is copied only once.
         if name == b"data":
             self._data.append(value)
-            self._size += (self._limit + 1 if cut else len(value)) + 1
+            self._size += (self._limit + 1 if oversized else len(value)) + 1
             if self._size > self._limit + 1:
-                self._data = [self._data[0][:KEPT], value[-KEPT:]]
+                self._data = [self._data[0][:EDGE_BYTES], value[-EDGE_BYTES:]]
         elif name == b"event":
             self._type = value
         elif name == b"id" and b"\0" not in value:
-            self._id = (
-                value.decode() if value.isascii() and value.decode().isprintable() else ""
-            )  # it must fit a header
+            fits_header = value.isascii() and value.decode().isprintable()
+            self._id = value.decode() if fits_header else ""
         elif name == b"retry" and value.isdigit():
             self._position.retry = float(value) / 1000
 
-    def _dispatch(self) -> tuple[bytes, bytes] | None:
+    def _end_event(self) -> list[tuple[bytes, bytes]]:
         # Only a whole event counts as seen, or resuming would skip the one that was cut.
         self._position.last_id = self._id
         kind, data = self._type or b"message", b"\n".join(self._data)
         if self._size > self._limit + 1:
             data = Oversized(data)
         self._type, self._data, self._size = b"", [], 0
-        return (kind, data) if data else None
+        return [(kind, data)] if data else []

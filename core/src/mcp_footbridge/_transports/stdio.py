@@ -1,6 +1,4 @@
-"""A server that the bridge runs as a child, over stdio. The process is the session."""
-
-from __future__ import annotations
+"""Implements the stdio transport, for a server that the bridge runs as a child process."""
 
 import asyncio
 import logging
@@ -26,11 +24,13 @@ LAST_OUTPUT_SECONDS = 0.1
 EXIT_SECONDS, TERMINATE_SECONDS = 0.5, 0.3
 _MESSAGE = re.compile(rb"(\xef\xbb\xbf)?[\s[]*\{")
 _REPLY = re.compile(rb'\{\s*"(jsonrpc|id|result|error)"')
-"""It may follow noise that lacks its newline, such as a progress bar."""
+"""This finds a reply after noise that lacks its newline, such as a progress bar."""
 _QUOTING = re.compile(rb"[:=<>] ?$")
 
 
 class StdioTransport(Transport, asyncio.SubprocessProtocol):
+    """Owns the child process, which is the session, and tells its messages from its log."""
+
     name = "stdio"
     in_session = True
 
@@ -39,35 +39,27 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._tree = ProcessTree()
         self._process: asyncio.SubprocessTransport | None = None
         self._lines = {1: LineSplitter(options.max_bytes), 2: LineSplitter(LONGEST_LOG_LINE)}
-        self._last_words: deque[str] = deque(maxlen=3)
+        self._last_output: deque[str] = deque(maxlen=3)
         self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closing = False
-        self._mourned = asyncio.Event()
+        self._exit_reported = asyncio.Event()
 
     async def start(self, address: Address) -> None:
         name, *arguments = address.command
         env = self._tree.environment(address.env)
         name = os.path.expanduser(name)
-        program = shutil.which(
-            os.path.join(address.source.folder, name) if os.path.dirname(name) else name, path=env.get("PATH")
-        )
+        path = os.path.join(address.source.folder, name) if os.path.dirname(name) else name
+        program = shutil.which(path, path=env.get("PATH"))
         try:
             if program is None:
                 hint = " Its arguments must be items of their own." if " " in name else ""
                 raise OSError(f"{Path(name.split(' ')[0]).name} is not found, or is not executable.{hint}")
             loop = asyncio.get_running_loop()
-            await loop.subprocess_exec(
-                lambda: self, program, *arguments, env=env, start_new_session=sys.platform != "win32"
-            )
+            new_session = sys.platform != "win32"
+            await loop.subprocess_exec(lambda: self, program, *arguments, env=env, start_new_session=new_session)
         except (OSError, ValueError) as error:
-            said = f"The server of {address.source} cannot be started: {error}"
-            raise UpstreamError(said, "invalid", may_have_run=False) from None
-
-    def begin(self, version: str) -> None:
-        """This transport has no header for it."""
-
-    def listen(self) -> None:
-        """The pipe is open already."""
+            text = f"The server of {address.source} cannot be started: {error}"
+            raise UpstreamError(text, "invalid", may_have_run=False) from None
 
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
         stdin = cast(asyncio.WriteTransport | None, self._process and self._process.get_pipe_transport(0))
@@ -83,8 +75,9 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._closing = True
         await super().close()
         try:
-            self._tree.take_stock()
-            if stdin := self._process.get_pipe_transport(0):
+            self._tree.find_members()
+            stdin = self._process.get_pipe_transport(0)
+            if stdin:
                 stdin.close()
             await asyncio.wait([self._exited], timeout=EXIT_SECONDS)
             if not self._exited.done():
@@ -100,59 +93,60 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         for line in self._lines[fd].feed(data):
-            self._line(fd, line)
+            self._handle_line(fd, line)
 
-    def _line(self, fd: int, line: bytes) -> None:
+    def _handle_line(self, fd: int, line: bytes) -> None:
         if fd == 1:
-            line = self._noise_in(line)
+            line = self._extract_message(line)
         if not line.strip():
             return
         text = "(a line that is too long)" if isinstance(line, Oversized) else line.decode("utf-8", "replace")
         text = self.options.secrets.reports.text(text).rstrip()
-        self._last_words.append(text)
+        self._last_output.append(text)
         log.info("%s%s", "(skipped on stdout) " if fd == 1 else "", text[:LONGEST_LOG_LINE])
 
-    def _noise_in(self, line: bytes) -> bytes:
-        """Takes the message in a line, and returns the rest. A server's log may be JSON too, with an id or a method."""
+    def _extract_message(self, line: bytes) -> bytes:
+        """Receive the message in a line and return the rest. A server's log may be JSON too, with an id or a method."""
         if b'"jsonrpc"' not in line and not isinstance(line, Oversized):
             return line
         if _MESSAGE.match(line):
             return b"" if self.receive(line) else line
-        if (start := _REPLY.search(line, 0, LONGEST_LOG_LINE)) and not _QUOTING.search(noise := line[: start.start()]):
-            reply = line[start.start() :]
-            return noise if "method" not in envelope(reply) and self.receive(reply) else line
-        return line
+        match = _REPLY.search(line, 0, LONGEST_LOG_LINE)
+        if not match:
+            return line
+        noise, reply = line[: match.start()], line[match.start() :]
+        is_reply = not _QUOTING.search(noise) and "method" not in envelope(reply)
+        return noise if is_reply and self.receive(reply) else line
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd in self._lines:
-            self._line(fd, self._lines[fd].flush())
+            self._handle_line(fd, self._lines[fd].flush())
         if fd != 2:
-            self._gone()
+            self._mark_ended()
 
     def process_exited(self) -> None:
         self._exited.set_result(None)
-        self._gone()
+        self._mark_ended()
 
-    def _gone(self) -> None:
+    def _mark_ended(self) -> None:
         if not self.ended:
             self.ended = "The server has exited"
-            asyncio.get_running_loop().call_later(
-                LAST_OUTPUT_SECONDS, self._mourn
-            )  # the pipes may still hold an answer
+            # The pipes may still hold an answer, so the requests in flight do not fail at once.
+            asyncio.get_running_loop().call_later(LAST_OUTPUT_SECONDS, self._report_exit)
 
-    async def fate(self) -> str:
-        """How it ended, with its last words."""
-        self._gone()
-        await self._mourned.wait()
+    async def exit_reason(self) -> str:
+        """Return how the server ended, with its last output."""
+        self._mark_ended()
+        await self._exit_reported.wait()
         return str(self.ended)
 
-    def _mourn(self) -> None:
-        self._mourned.set()
+    def _report_exit(self) -> None:
+        self._exit_reported.set()
         if self._closing or self._process is None:
             return
         status = self._process.get_returncode()
-        words = self.options.secrets.excerpt(" ".join(self._last_words)).rstrip(".")
-        fate = "closed its pipes" if status is None else f"exited with status {status}"
-        self.end(f"The server {fate}" + (f". Its last words: {words}" if words else ""))
+        output = self.options.secrets.excerpt(" ".join(self._last_output)).rstrip(".")
+        outcome = "closed its pipes" if status is None else f"exited with status {status}"
+        self.end(f"The server {outcome}" + (f". Its last words: {output}" if output else ""))
         self._tree.end()
         self.options.listener.stream_lost()

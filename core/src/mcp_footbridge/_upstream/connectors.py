@@ -191,7 +191,7 @@ class StdioConnector(Connector):
         except UpstreamError as error:
             # A server that has never worked is taken for a wrong command, and not for one that is down.
             if error.kind in ("broken", "closed") and self._transport and not self._era:
-                raise UpstreamError(f"{await self._transport.fate()}.", "invalid").advise(
+                raise UpstreamError(f"{await self._transport.exit_reason()}.", "invalid").advise(
                     "Check the command."
                 ) from None
             raise

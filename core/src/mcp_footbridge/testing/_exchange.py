@@ -1,31 +1,31 @@
-"""One HTTP request to the fake upstream, and the means to answer it well or badly."""
-
-from __future__ import annotations
+"""Lets a test inspect and answer the HTTP requests that reach the fake upstream."""
 
 import asyncio
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from .._protocol.eras import MODERN
-from .._protocol.messages import Json, object_at
+from .._protocol.messages import Json, build_reply, object_at
 
 
 @dataclass
 class Exchange:
+    """Holds one HTTP request, with methods to answer it well or badly."""
+
     verb: str
     path: str
     headers: dict[str, str]
-    """By lower-case name."""
+    """The names are in lower case."""
     body: bytes
     message: Json
-    """The body as JSON, or empty."""
+    """This is the parsed body, or empty if the body is not a JSON object."""
     _writer: asyncio.StreamWriter = field(repr=False)
     _streaming: bool = False
 
     @classmethod
-    async def _read(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Exchange:
+    async def _read(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Self:
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         body = await reader.readexactly(int(headers.get("content-length", 0)))
@@ -46,35 +46,34 @@ class Exchange:
 
     @property
     def closed(self) -> bool:
-        """Whether the connection is gone."""
+        """Tell whether the connection is gone."""
         return self._writer.is_closing()
 
     def respond(self, status: int, body: Any = b"", headers: Mapping[str, str] | None = None) -> None:
-        """A whole response. A body that is not bytes is sent as JSON."""
+        """Send a whole response. A body that is not bytes is sent as JSON."""
         raw = isinstance(body, bytes)
         data = body if raw else json.dumps(body).encode()
         kind = "text/plain" if raw else "application/json"
         self._write(_head(status, {"Content-Type": kind, "Content-Length": str(len(data)), **(headers or {})}) + data)
 
     def reply(self, result: Json) -> None:
-        """Answer the JSON-RPC request: on the stream if one is open, which ends it."""
+        """Answer the JSON-RPC request. If a stream is open, the answer is its last event."""
         if self.headers.get("mcp-protocol-version") == MODERN:
             result = {"resultType": "complete", **result}
-        message = {"jsonrpc": "2.0", "id": self.id, "result": result}
+        message = build_reply(self.id, result=result)
         if not self._streaming:
             return self.respond(200, message)
         self.event(message)
         self.end_stream()
 
     def fail(self, code: int, message: str, *, status: int = 200, **more: Any) -> None:
-        """Answer it with a JSON-RPC error."""
-        self.respond(status, {"jsonrpc": "2.0", "id": self.id, "error": {"code": code, "message": message, **more}})
+        """Answer the request with a JSON-RPC error."""
+        self.respond(status, build_reply(self.id, error={"code": code, "message": message, **more}))
 
     def open_stream(self, headers: Mapping[str, str] | None = None) -> None:
         self._streaming = True
-        self._write(
-            _head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", **(headers or {})})
-        )
+        fields = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", **(headers or {})}
+        self._write(_head(200, fields))
 
     def event(self, message: Json) -> None:
         self.chunk(b"data: %b\n\n" % json.dumps({"jsonrpc": "2.0", **message}).encode())
@@ -95,6 +94,5 @@ class Exchange:
 
 
 def _head(status: int, headers: Mapping[str, str]) -> bytes:
-    return "\r\n".join(
-        [f"HTTP/1.1 {status} -", *(f"{name}: {value}" for name, value in headers.items()), "\r\n"]
-    ).encode()
+    fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"HTTP/1.1 {status} -\r\n{fields}\r\n".encode()

@@ -1,6 +1,4 @@
-"""A host that speaks raw JSON-RPC lines to a bridge, in this process or as a child."""
-
-from __future__ import annotations
+"""Connects a test to a bridge, which runs in this process or as a child."""
 
 import asyncio
 import contextlib
@@ -19,7 +17,7 @@ from .._config.loader import load_config
 from .._config.registry import Registry
 from .._host.connection import HostConnection
 from .._protocol import eras
-from .._protocol.messages import Json, build_message
+from .._protocol.messages import Json, build_message, build_reply
 from .._support.masking import Secrets
 from ._upstream import FakeUpstream
 
@@ -35,30 +33,32 @@ class RpcError(Exception):
 
 
 def text_of(result: Json) -> str:
-    """The text blocks of a tool's result, joined."""
+    """Join the text blocks of a tool's result."""
     return "".join(block["text"] for block in result["content"] if block["type"] == "text")
 
 
 class Host:
+    """Plays the MCP host in raw JSON-RPC lines, and records all that the bridge sends."""
+
     process: asyncio.subprocess.Process
-    """The bridge, if it was spawned."""
+    """This is the bridge's process, if it was spawned."""
 
     def __init__(self, write: Callable[[bytes], None], protocol: str) -> None:
         self.write, self.protocol = write, protocol
         self.capabilities: Json = {"elicitation": {}, "roots": {}, "sampling": {}}
         self.answers: dict[str, Json] = {"elicitation/create": {"action": "accept"}, "roots/list": {"roots": []}}
-        """How the bridge's requests are answered, by method. Any other stays unanswered."""
+        """These answer the bridge's requests, by method. Any other request stays unanswered."""
         self.requests: list[Json] = []
         self.notifications: list[Json] = []
         self.unasked: list[Json] = []
-        """Replies that nothing waited for."""
+        """These are the replies that nothing waited for."""
         self.stdout, self.stderr = bytearray(), bytearray()
         self.patience: float = 30
         self._ids = itertools.count(1)
         self._waiting: dict[str, asyncio.Future[Json]] = {}
 
     def expect(self, id: Any) -> asyncio.Future[Json]:
-        """The reply to a request that the test writes itself."""
+        """Return a future for the reply to a request that the test writes itself."""
         future = self._waiting[repr(id)] = asyncio.get_running_loop().create_future()
         return future
 
@@ -66,12 +66,8 @@ class Host:
         """Send a request now. The future holds the whole reply."""
         id = next(self._ids) if id is None else id
         if self.protocol == eras.MODERN:
-            envelope = {
-                eras.PROTOCOL_VERSION: self.protocol,
-                eras.CAPABILITIES: self.capabilities,
-                eras.CLIENT_INFO: _INFO,
-            }
-            params = eras.with_meta(params, envelope)
+            client = {eras.CAPABILITIES: self.capabilities, eras.CLIENT_INFO: _INFO}
+            params = eras.with_meta(params, {eras.PROTOCOL_VERSION: self.protocol, **client})
         reply = self.expect(id)
         self._send(build_message(method, params, id=id))
         return reply
@@ -80,17 +76,17 @@ class Host:
         self._send(build_message(method, params))
 
     async def request(self, method: str, params: Json | None = None) -> Json:
-        """The result of a request, after any rounds of questions. Raises `RpcError`."""
+        """Return the result of a request, after any rounds of questions, or raise `RpcError`."""
         reply = await asyncio.wait_for(self.send(method, params), self.patience)
         if "error" in reply:
             raise RpcError(reply["error"])
-        if (result := dict(reply["result"])).get("resultType") != "input_required":
+        result = dict(reply["result"])
+        if result.get("resultType") != "input_required":
             return result
         self.requests += result["inputRequests"].values()
         answers = {key: self.answers[question["method"]] for key, question in result["inputRequests"].items()}
-        return await self.request(
-            method, {**(params or {}), "inputResponses": answers, "requestState": result["requestState"]}
-        )
+        next_round = {**(params or {}), "inputResponses": answers, "requestState": result["requestState"]}
+        return await self.request(method, next_round)
 
     async def handshake(self) -> Json:
         if self.protocol == eras.MODERN:
@@ -101,7 +97,7 @@ class Host:
         return greeting
 
     async def tools(self) -> dict[str, Json]:
-        """What the model would see, by name."""
+        """Return the tools that the model would see, by name."""
         return {tool["name"]: tool for tool in (await self.request("tools/list"))["tools"]}
 
     async def call(self, name: str, /, **arguments: Any) -> Json:
@@ -115,7 +111,8 @@ class Host:
         value = json.loads(line)
         for message in value if isinstance(value, list) else [value]:
             if "method" not in message:
-                if (future := self._waiting.pop(repr(message["id"]), None)) is None:
+                future = self._waiting.pop(repr(message["id"]), None)
+                if future is None:
                     self.unasked.append(message)
                 elif not future.done():
                     future.set_result(message)
@@ -124,11 +121,11 @@ class Host:
             else:
                 self.requests.append(message)
                 if message["method"] in self.answers:
-                    self._send({"jsonrpc": "2.0", "id": message["id"], "result": self.answers[message["method"]]})
+                    self._send(build_reply(message["id"], result=self.answers[message["method"]]))
 
 
 def _environment(env: Mapping[str, str] | None) -> dict[str, str]:
-    """The developer's own settings and proxies stay out of a test."""
+    """Return the environment for a test, without the developer's own settings and proxies."""
     kept = (name for name in os.environ if not name.upper().startswith(PREFIX) and not name.upper().endswith("_PROXY"))
     return {**{name: os.environ[name] for name in kept}, **(env or {})}
 
@@ -142,16 +139,13 @@ async def connect(
     env: Mapping[str, str] | None = None,
     protocol: str = "2025-11-25",
 ) -> AsyncIterator[Host]:
-    """A host that has shaken hands with a bridge in this process, which runs exactly `plugins`.
+    """Yield a host that has made its handshake with a bridge in this process, which runs exactly `plugins`.
 
     `settings` stands for the settings file, and `env` is added to the environment while the bridge starts.
     Bad settings raise `SettingsError`. The log goes to `logging`, unmasked.
     """
-    written = {
-        "plugins": list(plugins or {}),
-        **({"upstream_url": upstream.url} if upstream else {}),
-        **(settings or {}),
-    }
+    url = {"upstream_url": upstream.url} if upstream else {}
+    written = {"plugins": list(plugins or {}), **url, **(settings or {})}
     loop = asyncio.get_running_loop()
     host = Host(lambda line: connection.receive(line.rstrip(b"\n")), protocol)
     with mock.patch.dict(os.environ, _environment(env), clear=True):
@@ -174,25 +168,18 @@ async def spawn(
     protocol: str = "2025-11-25",
     command: Sequence[str] = (sys.executable, "-m", "mcp_footbridge"),
 ) -> AsyncIterator[Host]:
-    """A host that has started `mcp-footbridge` with these arguments, and has yet to call `handshake`."""
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        *command,
-        *arguments,
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
-        env=_environment(env),
-        cwd=cwd,
-        limit=1 << 30,
-    )
+    """Yield a host that has started `mcp-footbridge` with these arguments, and has yet to call `handshake`."""
+    pipes: Json = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+    environment = _environment(env)
+    process = await asyncio.create_subprocess_exec(*command, *arguments, env=environment, cwd=cwd, limit=2**30, **pipes)
     stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
     assert stdin and stdout and stderr
     host = Host(stdin.write, protocol)
     host.process = process
 
     async def read_stderr() -> None:
-        while data := await stderr.read(65536):
+        while not stderr.at_eof():
+            data = await stderr.read(65536)
             host.stderr += data
 
     async def read_stdout() -> None:

@@ -1,6 +1,4 @@
-"""A scriptable MCP server over Streamable HTTP, on loopback."""
-
-from __future__ import annotations
+"""Provides an upstream for tests, which speaks Streamable HTTP on loopback."""
 
 import asyncio
 import inspect
@@ -12,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .._protocol import eras
-from .._protocol.messages import Json, build_message, object_at
+from .._protocol.messages import Json, build_message, build_reply, object_at
 from .._support.background import BackgroundTasks
 from ._exchange import Exchange
 
@@ -34,14 +32,16 @@ class _Script:
     times: float
 
 
-async def _settled(value: Any) -> Any:
+async def _resolve(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
 class FakeUpstream:
+    """Plays an MCP server whose answers a test can script, and records every request."""
+
     def __init__(self, *, protocol: str = "2025-11-25", tls: ssl.SSLContext | None = None) -> None:
         self.protocol = protocol
-        """The latest that it speaks. With 2026-07-28 it speaks no other."""
+        """This is the latest version that it speaks. With 2026-07-28 it speaks no other."""
         self.tools: list[Json] = []
         self.page_size = 1000
         self.capabilities: Json = {
@@ -51,14 +51,14 @@ class FakeUpstream:
             "logging": {},
         }
         self.exchanges: list[Exchange] = []
-        """Every HTTP request that came."""
+        """This records every HTTP request."""
         self.calls: list[tuple[str, Json]] = []
-        """The name and arguments of every call that came in a live session."""
+        """This records the name and arguments of every call in a live session."""
         self.sessions: set[str] = set()
         self.streams: list[Exchange] = []
-        """The open streams for notifications."""
+        """These are the open streams for notifications."""
         self.answers: asyncio.Queue[Json] = asyncio.Queue()
-        """The replies to this server's own requests."""
+        """This collects the replies to this server's own requests."""
         self.refuse_session: Callable[[Exchange], Any] = lambda exchange: exchange.respond(404, b"Session not found")
         self._tls, self._port = tls, 0
         self._functions: dict[str, Any] = {}
@@ -98,7 +98,7 @@ class FakeUpstream:
             self.streams.pop().end_stream()
 
     async def start(self) -> None:
-        """Listen: after `stop`, on the same port again."""
+        """Start listening. After `stop`, the same port is used again."""
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", self._port, backlog=1024, ssl=self._tls)
         self._port = self._server.sockets[0].getsockname()[1]
 
@@ -125,8 +125,9 @@ class FakeUpstream:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while True:
-                self.exchanges.append(exchange := await Exchange._read(reader, writer))
-                if not await self._scripted(exchange.verb, exchange):
+                exchange = await Exchange._read(reader, writer)
+                self.exchanges.append(exchange)
+                if not await self._try_script(exchange.verb, exchange):
                     await self.serve(exchange)
         except (asyncio.IncompleteReadError, OSError):
             pass
@@ -134,11 +135,11 @@ class FakeUpstream:
             self._writers.discard(writer)
             writer.close()
 
-    async def _scripted(self, target: str | None, exchange: Exchange) -> bool:
+    async def _try_script(self, target: str | None, exchange: Exchange) -> bool:
         script = next((script for script in self._scripts if script.target == target and script.times), None)
         if script:
             script.times -= 1
-            await _settled(script.handler(exchange))
+            await _resolve(script.handler(exchange))
         return script is not None
 
     async def serve(self, exchange: Exchange) -> None:
@@ -147,8 +148,8 @@ class FakeUpstream:
         if self.protocol == eras.MODERN:
             await self._serve_modern(exchange)
         elif exchange.method == "initialize":
-            if not await self._scripted("initialize", exchange):
-                self._greet(exchange)
+            if not await self._try_script("initialize", exchange):
+                self._initialize(exchange)
         elif session is None:
             exchange.respond(400, b"A session id is required")
         elif session not in self.sessions:
@@ -189,27 +190,28 @@ class FakeUpstream:
         else:
             exchange.fail(-32601, "Method not found", status=404)
 
-    def _greet(self, exchange: Exchange) -> None:
-        self.sessions.add(session := uuid.uuid4().hex)
+    def _initialize(self, exchange: Exchange) -> None:
+        session = uuid.uuid4().hex
+        self.sessions.add(session)
         greeting = {
             "protocolVersion": min(exchange.params["protocolVersion"], self.protocol),
             "capabilities": self.capabilities,
             "serverInfo": _INFO,
         }
-        exchange.respond(200, {"jsonrpc": "2.0", "id": exchange.id, "result": greeting}, {"Mcp-Session-Id": session})
+        exchange.respond(200, build_reply(exchange.id, result=greeting), {"Mcp-Session-Id": session})
 
     async def _dispatch(self, exchange: Exchange) -> None:
         if exchange.method == "tools/call":
             self.calls.append((exchange.params["name"], exchange.params.get("arguments") or {}))
-        if await self._scripted(exchange.method, exchange):
+        if await self._try_script(exchange.method, exchange):
             return
         if exchange.method == "tools/call":
             await self._call(exchange, *self.calls[-1])
         elif exchange.method == "tools/list":
-            end = (start := int(exchange.params.get("cursor", 0))) + self.page_size
-            exchange.reply(
-                {"tools": self.tools[start:end], **({"nextCursor": str(end)} if end < len(self.tools) else {})}
-            )
+            start = int(exchange.params.get("cursor", 0))
+            end = start + self.page_size
+            cursor = {"nextCursor": str(end)} if end < len(self.tools) else {}
+            exchange.reply({"tools": self.tools[start:end], **cursor})
         elif self.protocol == eras.MODERN and exchange.method not in eras.EMPTY_LISTS:
             self._answer_modern(exchange)
         elif exchange.method in _EMPTY_RESULTS:
@@ -218,12 +220,12 @@ class FakeUpstream:
             exchange.fail(-32601, "Method not found")
 
     async def _call(self, exchange: Exchange, name: str, arguments: Json) -> None:
-        if await self._scripted(name, exchange):
+        if await self._try_script(name, exchange):
             return None
         if name not in self._functions:
             return exchange.fail(-32602, f"Unknown tool: {name}")
         answer = self._functions[name]
-        answer = await _settled(answer(**arguments)) if callable(answer) else answer
+        answer = await _resolve(answer(**arguments)) if callable(answer) else answer
         if not (isinstance(answer, dict) and "content" in answer):
             answer = {"content": [{"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}]}
         exchange.reply(answer)
