@@ -28,6 +28,17 @@ async def test_check_tells_where_each_setting_came_from(upstream, tmp_path):
     assert not upstream.calls and not upstream.sessions
 
 
+async def test_check_tells_where_a_named_upstreams_settings_came_from(upstream, tmp_path):
+    folder = tmp_path / "kept in a folder"
+    folder.mkdir()
+    config = written(folder, f'upstreams.one.url = "{upstream.url}"')
+    env = {"MCP_BRIDGE_UPSTREAMS": json.dumps({"two": {"url": upstream.url}})}
+    done = await run("check", "--json", *config, env=env)
+    sources = {row["name"]: row["from"] for row in json.loads(done.out)["settings"]}
+    assert sources["upstreams.one.url"] == str(config[1])
+    assert sources["upstreams.two.url"] == "MCP_BRIDGE_UPSTREAMS"
+
+
 async def test_check_holds_the_policies_against_the_catalogue(upstream, tmp_path):
     settings = """
         allowlist.allow = ["ecko", "write"]

@@ -147,3 +147,22 @@ def test_secret_arguments_are_told_from_others(shown):
 )
 def test_secrets_in_settings(key, value, shown):
     assert redact_setting([key], value, lambda *_: "*", private=True) == shown
+
+
+@pytest.mark.parametrize("flag", ["--max-tokens", "--country-code", "--key-file", "--keyFile", "--sessionTimeout"])
+def test_a_flag_that_only_resembles_a_credentials_keeps_its_value(flag):
+    assert redact_command(["server", flag, "4096"], lambda *_: "*") == ["server", flag, "4096"]
+
+
+@pytest.mark.parametrize(
+    ("word", "is_secret"),
+    [
+        ("123e4567-e89b-12d3-a456-426614174000", True),
+        ("glpat-abcdefghijklmn", True),
+        ("Key0123456789abcdefg", True),
+        ("mcp-server-git-2025.1.14", False),
+        ("getUserProfileById", False),
+    ],
+)
+def test_an_argument_without_a_flag_is_judged_by_its_form(word, is_secret):
+    assert redact_command(["server", word], lambda *_: "*") == ["server", "*" if is_secret else word]

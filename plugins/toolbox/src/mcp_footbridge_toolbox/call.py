@@ -3,17 +3,18 @@
 import argparse
 import contextlib
 import json
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
 
-from mcp_footbridge import BridgeError, Json, Plugin, SettingsError, hook
+from mcp_footbridge import BridgeError, Call, Json, Plugin, SettingsError, block_text, did_you_mean, hook, result_blocks
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
 from .json_values import list_at, object_at
 from .redact import load_setup
-from .terminal import STDERR, did_you_mean, note, one_line, print_json
+from .terminal import STDERR, note, one_line, print_json
 
 _FIRST_PAGE_NOTE = (
     "That is the first page, as the model gets it. Its cursor ends with this command. "
@@ -25,29 +26,38 @@ class ResultRecorder(Plugin):
     """Keeps a copy of the result from before the `present` plugins shape it for the model."""
 
     stage = "present"
+    order = sys.maxsize  # It must lie beneath every other plugin of its stage.
+    call: Call | None = None
     result: Json | None = None
 
     @hook
-    def on_result(self, result: Json) -> None:
+    def on_result(self, call: Call, result: Json) -> None:
+        self.call = call
         self.result = json.loads(json.dumps(result))
 
+    @property
+    def paged(self) -> bool:
+        """Whether a plugin further out cut that result into pages."""
+        return self.call is not None and self.call.record.paged
 
-def _is_cut(result: Json, whole: Json) -> bool:
-    return 'cursor="' in "".join(list(_texts(result))[-1:]) and result.get("content") != whole.get("content")
+
+def _describe_block(block: Json) -> str:
+    """Describe a block that has no text, such as an image, by its type, its URI and its size."""
+    holder = object_at(block, "resource") or block
+    facts = [block.get("type"), holder.get("uri"), holder.get("mimeType")]
+    encoded = holder.get("data", holder.get("blob"))
+    if isinstance(encoded, str):
+        byte_count = len(encoded.rstrip("=")) * 3 // 4  # Base64 has four characters for three bytes.
+        facts.append(f"{byte_count:,} bytes")
+    return f"[{', '.join(str(fact) for fact in facts if fact)}]"
 
 
 def _texts(result: Json) -> Iterator[str]:
-    content = result.get("content")
-    blocks = [one for one in content if isinstance(one, dict)] if isinstance(content, list) else []
+    """Yield what to print for each block of a result, and its structured content if it has no text block."""
+    blocks = [block for block in result_blocks(result) if isinstance(block, dict)]
     for block in blocks:
-        inner = object_at(block, "resource") or block
-        if isinstance(inner.get("text"), str):
-            yield inner["text"]
-        else:
-            data = inner.get("data", inner.get("blob"))
-            length = f"{len(data.rstrip('=')) * 3 // 4:,} bytes" if isinstance(data, str) else None
-            facts = (block.get("type"), inner.get("uri"), inner.get("mimeType"), length)
-            yield f"[{', '.join(str(fact) for fact in facts if fact)}]"
+        text = block_text(block)
+        yield _describe_block(block) if text is None else text
     if "structuredContent" in result and not any(block.get("type") == "text" for block in blocks):
         yield json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)
 
@@ -104,7 +114,7 @@ async def _arguments(client: Client, name: str, pairs: list[str]) -> Json:
 
 
 async def _call(setup: Setup, options: argparse.Namespace) -> int:
-    async with setup.open({"~unpaged": ResultRecorder}) as client:
+    async with setup.open({"result_recorder": ResultRecorder}) as client:
         try:
             arguments = await _arguments(client, options.tool, options.pairs)
             with _progress(options.tool, setup.mask) as progress:
@@ -123,7 +133,7 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
         else:
             for text in _texts(result):
                 print(printable(text).removesuffix("\n"), file=STDERR if failed else None)
-        if not options.whole and _is_cut(result, setup.mask(whole)):
+        if recorder.paged and not options.whole:
             note(_FIRST_PAGE_NOTE)
         return 1 if failed else 0
 

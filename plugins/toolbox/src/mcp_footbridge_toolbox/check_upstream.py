@@ -1,6 +1,7 @@
 """Connects to one upstream for `check`, and turns what happens into findings."""
 
 import ipaddress
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ class AddressRecorder(Plugin):
     """Records an upstream's address and the names of its headers, after its own plugins have changed them."""
 
     stage = "connect"
+    order = -sys.maxsize  # It must lie outside every other plugin of its stage.
     address: Address
     headers: list[str] = []
 
@@ -96,18 +98,17 @@ def _error_findings(recorder: AddressRecorder, error: BridgeError) -> Iterator[F
     if _refuses_credentials(error):
         yield Finding("ok", "connection", f"{recorder.location} answers")
         yield _tls_finding(httpx.URL(recorder.address.url))
-        give = "Give valid ones in [secrets_env.headers], or sign in if the server uses OAuth."
-        yield Finding(
-            "failed", "sign-in", message, give if message.endswith("credentials.") else ""
-        )  # else a plugin has advised
-    elif message.startswith("The certificate of"):
+        remedy = "Give valid ones in [secrets_env.headers], or sign in if the server uses OAuth."
+        yield Finding("failed", "sign-in", message, "" if error.has_advice else remedy)
+    elif isinstance(error, UpstreamError) and error.untrusted_certificate:
         yield Finding("failed", "TLS", message)
     else:
-        yield Finding("failed", "connection", message, _remedy(message, recorder.address))
+        yield Finding("failed", "connection", message, _remedy(error, recorder.address))
 
 
-def _remedy(message: str, address: Address) -> str:
-    if any(advice in message for advice in (" Check ", " Try again", " If you trust")):
+def _remedy(error: BridgeError, address: Address) -> str:
+    """Say what to do about a failed connection, unless the error already does."""
+    if error.has_advice:
         return ""
     if address.command:
         return "See that the command runs in a terminal: install its program, or give the full path."
@@ -133,6 +134,6 @@ async def _examine(client: Client, recorder: AddressRecorder) -> list[Finding]:
 
 async def check_upstream(setup: Setup, name: str) -> list[Finding]:
     """Open a bridge to the named upstream alone, and check its connection, credentials, protocol and tools."""
-    async with setup.open({"!witness": AddressRecorder}, upstream=name) as client:
+    async with setup.open({"address_recorder": AddressRecorder}, upstream=name) as client:
         recorder = next(one for one in client.plugins.values() if isinstance(one, AddressRecorder))
         return [*await _examine(client, recorder), *statuses(client.plugins)]

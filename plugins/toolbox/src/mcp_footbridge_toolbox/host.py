@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import tomli_w
 import yaml
 
-from mcp_footbridge import Json, SettingsError
+from mcp_footbridge import Json, SettingsError, did_you_mean
 from mcp_footbridge.commands import Parser
 
 from .entry import Entry, entry_for
 from .redact import REFERENCE
-from .terminal import did_you_mean, note, print_json
+from .terminal import note, print_json
 
 START_SECONDS = 30
 """How long a host should wait for the start. It exceeds the 20 s that the bridge waits for a server that is down."""

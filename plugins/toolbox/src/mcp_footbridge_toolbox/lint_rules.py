@@ -1,12 +1,12 @@
 """The rules of `lint`. Each yields what makes a catalogue hard for a model to use, and has one remedy."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, subschemas
 
 from .json_values import list_at, object_at
 
@@ -31,31 +31,13 @@ _BRANCH = re.compile(r"\b(?:if|when|unless|otherwise|depending on)\b", re.I)
 _KEYWORDS = {"string": "Length", "array": "Items", "number": "imum", "integer": "imum"}
 
 
-def _table(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _resolved(node: Any, schema: Json) -> Json:
-    """With what its `$ref` leads to, since pydantic lists each enum under `$defs`."""
-    reference = str(_table(node).get("$ref"))
-    target = schema if reference.startswith("#/") else {}
-    for key in reference.split("/")[1:]:
-        target = _table(target.get(key))
-    return {**target, **_table(node)}
-
-
-def _forms(node: Any, schema: Json) -> list[Json]:
-    node = _resolved(node, schema)
-    return [node, *(_resolved(one, schema) for key in ("allOf", "anyOf", "oneOf") for one in list_at(node, key))]
-
-
 def _fields(tool: Json) -> dict[str, list[Json]]:
     """Map each parameter, from every branch of the input schema, to all the schemas that describe it."""
-    schema = object_at(tool, "inputSchema")
+    root = object_at(tool, "inputSchema")
     fields: dict[str, list[Json]] = {}
-    for branch in _forms(schema, schema):
+    for branch in subschemas(root, root):
         for name, field in object_at(branch, "properties").items():
-            fields.setdefault(name, []).extend(_forms(field, schema))
+            fields.setdefault(name, []).extend(subschemas(field, root))
     return fields
 
 
@@ -169,7 +151,7 @@ def _text_about(name: str, tool: Json) -> Iterator[str]:
 
 
 def _unmet_limits(text: str, schemas: list[Json]) -> Iterator[str]:
-    keywords = {keyword: value for schema in schemas for keyword, value in schema.items()}
+    keywords = ChainMap(*schemas)  # A parameter's own keyword wins over that of a schema to which it refers.
     declared = []
     for schema in schemas:
         declared += list_at(schema, "type") or [schema.get("type")]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
+from mcp_footbridge import is_credential_name, looks_like_key
 from mcp_footbridge.commands import Setup
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -16,11 +17,7 @@ REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 Replacer = Callable[[str, str], str]
 """A function that takes a secret's name and value, and returns the text to show in its place."""
 
-_SECRET_NAME = re.compile(
-    r"(auth|authorization|bearer|cookie|credentials?|key|passphrase|passwd|password|secret|token|\bpass|\bpat|\bpwd)$",
-    re.IGNORECASE,
-)
-_KEY_LIKE = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}|^(sk|pk|xox.|glpat|gh.)[-_]\S{12}")
+_UUID_OR_VENDOR_KEY = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}|^(sk|pk|xox.|glpat|gh.)[-_]\S{12}")
 _HARMLESS = re.compile(r"true|false|\d{0,3}|\d{1,3}(\.\d{1,3}){3}", re.IGNORECASE)
 _SCHEME = re.compile(r"(bearer|basic|token) +", re.IGNORECASE)
 _URL = re.compile(
@@ -32,7 +29,19 @@ _CREDENTIAL_TABLES = ("headers", "env", "arguments")
 
 
 def _is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name.replace("_", "-")) is not None
+    """Judge a name by its last word, so that `api-key` names a secret and `key-file` does not."""
+    if is_credential_name(name, "likely"):
+        return True
+    last_word = re.split(r"[^A-Za-z0-9]", name)[-1]
+    # The whole name can show that the last word is harmless, as in `max-tokens`, `country-code` and `keyFile`.
+    separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name)
+    return is_credential_name(last_word, "possible") and is_credential_name(separated, "possible")
+
+
+def _is_key(text: str) -> bool:
+    """Judge a value that stands outside a URL."""
+    # Here "possible" would be too wide: it takes any long name with a digit, such as a package with its version.
+    return looks_like_key(text, "likely") or _UUID_OR_VENDOR_KEY.search(text) is not None
 
 
 def _redact_secret(name: str, text: str, replace: Replacer) -> str:
@@ -53,8 +62,7 @@ def _redact_url(url: re.Match[str], replace: Replacer) -> str:
     """Replace a URL's password, the values in its query and fragment, and the path segments that look like keys."""
 
     def segment(text: str) -> str:
-        looks_random = len(text) >= 16 and re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]", text)
-        return _redact_secret("key", text, replace) if looks_random or _KEY_LIKE.search(text) else text
+        return _redact_secret("key", text, replace) if looks_like_key(text, "possible") else text
 
     def parameter(pair: re.Match[str]) -> str:
         name, value = pair.groups()
@@ -81,7 +89,7 @@ def _redact_text(name: str, text: str, replace: Replacer) -> str:
     url = _URL.fullmatch(text) if "://" in text else None
     if url:
         return _redact_url(url, replace)
-    is_key = _KEY_LIKE.search(text) and re.fullmatch(r"[\w.+=-]+", text)
+    is_key = _is_key(text) and re.fullmatch(r"[\w.+=-]+", text)
     if is_key or _is_secret_name(name) or _SCHEME.match(text):
         return _redact_secret(name or "key", text, replace)
     return text

@@ -11,8 +11,15 @@ from mcp_footbridge.commands import Setup
 from .redact import redact_setting
 
 
-def _where(source: Source) -> str:
-    return "the command line" if source.kind == "flag" else source.name.partition(" in ")[2] or source.name
+def _where(table: str, source: Source) -> str:
+    """Name the place in which a setting of this table was given: the command line, a file or a variable."""
+    if source.kind == "flag":
+        return "the command line"
+    if source.file:
+        return str(source.file)
+    if source.kind == "environment" and table.startswith("upstreams."):
+        return "MCP_BRIDGE_UPSTREAMS"  # The tables of named upstreams have no variables of their own.
+    return source.name
 
 
 def _dotted_name(table: str, path: list[str]) -> str:
@@ -42,6 +49,11 @@ def rows(setup: Setup) -> list[Json]:
                 continue  # Each upstream is listed through its own tables.
             source = settings.source(*path)
             found.append(
-                {"name": _dotted_name(table, path), "value": value, "source": source.kind, "from": _where(source)}
+                {
+                    "name": _dotted_name(table, path),
+                    "value": value,
+                    "source": source.kind,
+                    "from": _where(table, source),
+                }
             )
     return found

@@ -1,12 +1,10 @@
 """Terminal output that the commands share. Data goes to stdout, and remarks go to stderr."""
 
-import difflib
 import json
 import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
 from typing import Any
 
 from mcp_footbridge.commands import printable
@@ -61,9 +59,3 @@ def note(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    by_case = {one.lower(): one for one in known}
-    close = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.5)
-    return f" Did you mean {by_case[close[0]]}?" if close else ""

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_footbridge import BridgeError, Json, is_read_only, matches
+from mcp_footbridge import BridgeError, Json, did_you_mean, is_read_only, matches, resolve_ref
 from mcp_footbridge.commands import Client, Parser, Setup, print_table
 
 from .cost import cost_as_json, cost_as_text, size, tokens
 from .json_values import list_at, object_at
 from .redact import load_setup
-from .terminal import clipped, did_you_mean, note, one_line, print_json, width, wrapped
+from .terminal import clipped, note, one_line, print_json, width, wrapped
 
 _HINTS = {"destructiveHint": "destructive", "idempotentHint": "idempotent", "openWorldHint": "open-world"}
 _LIMITS = ("default", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern", "format")
@@ -95,10 +95,9 @@ def _parameters(schema: Json, root: Json, depth: int = 1) -> Iterator[str]:
 
 
 def _resolved(field: Json, root: Json) -> Json:
-    target = root if str(field.get("$ref")).startswith("#/") else {}
-    for key in str(field.get("$ref")).split("/")[1:]:
-        target = object_at(target, key)
-    return {**target, **field}
+    """Return a schema merged with the target of its `$ref`. Its own keywords win."""
+    target = resolve_ref(root, field.get("$ref"))
+    return {**target, **field} if isinstance(target, dict) else field
 
 
 def _print_details(tools: list[Json]) -> None:
