@@ -185,7 +185,7 @@ async def _check(setup: Setup, report: Report) -> int:
         if not opened:
             show_settings()
         raise
-    logged = [one for one in warnings.messages if one not in known and not one.startswith("Waiting for")]
+    logged = [one for one in warnings.messages if one not in known]
     if logged:
         add("Log", [Finding("warning", "log", one) for one in logged])
     return 1 if report.failures else 0
