@@ -27,8 +27,8 @@ ROOT = {"$defs": {"a/b": 1, "c~d": 2, "e f": 3, "list": [4]}}
         ("#/$defs/list/0", 4),
     ],
 )
-def test_a_reference_is_followed(reference, target):
-    assert resolve_ref(ROOT, reference) == target
+def test_a_reference_is_followed(path, target):
+    assert resolve_ref(ROOT, f"#/$defs{path}") == target
 
 
 @pytest.mark.parametrize("reference", [None, 7, "other.json#/$defs", "#anchor", "#/no", "#/$defs/list/-", "#/$defs/~"])
@@ -68,14 +68,16 @@ def test_the_nearest_name_is_offered():
     assert did_you_mean("x", ["write", "search"], or_list=True) == " There are: search, write."
 
 
-@pytest.mark.parametrize(("name", "levels"), [("api_key", 3), ("db_password", 2), ("session", 1), ("keyword", 0)])
+@pytest.mark.parametrize(
+    ("name", "levels"), [("api_key", 4), ("db_password", 3), ("sort_key", 2), ("session_id", 1), ("keyword", 0)]
+)
 def test_a_credentials_name_is_graded(name, levels):
-    verdicts = [is_credential_name(name, confidence) for confidence in ("possible", "likely", "certain")]
-    assert verdicts == [True] * levels + [False] * (3 - levels)
+    verdicts = [is_credential_name(name, confidence) for confidence in ("possible", "plausible", "likely", "certain")]
+    assert verdicts == [True] * levels + [False] * (4 - levels)
 
 
 def test_a_key_is_graded():
-    assert looks_like_key("sk-4f9a1c77e2b04d58", "likely")
-    assert looks_like_key("123e4567-e89b-12d3-a456-426614174000", "possible")
-    assert not looks_like_key("123e4567-e89b-12d3-a456-426614174000", "likely")
+    assert looks_like_key("sk-4f9a1c77e2b04d58", "certain")
+    assert looks_like_key("123e4567-e89b-12d3-a456-426614174000", "likely")
+    assert not looks_like_key("123e4567-e89b-12d3-a456-426614174000", "certain")
     assert not looks_like_key("documentation-and-more", "possible")

@@ -51,6 +51,10 @@ class Layer(Protocol):
 
     upstream: str | None
     """The name of the upstream that the plugin serves. It is "" for the main one, and None if the plugin sees all."""
+    running: Collection[str]
+    """The names of the plugins that see all upstreams as one."""
+    tools_hidden: bool
+    """Whether one of those plugins has `hides_tools`."""
 
     async def tools(self) -> Mapping[str, Json]:
         """Return the catalogue beneath, by name. It is cached and shared, so do not change it."""
@@ -67,14 +71,6 @@ class Layer(Protocol):
     @property
     def complete(self) -> bool:
         """It is false while the catalogue lacks the tools of an upstream that is late."""
-
-    @property
-    def running(self) -> Collection[str]:
-        """The names of the plugins that see all upstreams as one."""
-
-    @property
-    def tools_hidden(self) -> bool:
-        """Whether one of those plugins has `hides_tools`."""
 
     @property
     def stopping(self) -> bool:

@@ -89,6 +89,9 @@ class Route:
         """Return the tools under their plain names. Only a required upstream is waited for."""
         return await self.chain.top.catalogue() if self.required else self.known
 
+    def with_prefix(self, catalogue: Catalogue) -> dict[str, Json]:
+        return {self.prefix + name: {**tool, "name": self.prefix + name} for name, tool in catalogue.tools.items()}
+
     async def wait(self, *, ping: bool = False) -> None:
         """Wait until the upstream can be reached, and `catalogue` is up to date."""
         if self.upstream.absent or (self.known is NOT_LISTED and not self.required):

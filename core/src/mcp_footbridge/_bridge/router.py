@@ -67,7 +67,7 @@ class Router:
     def notify(self, message: Json) -> None:
         for route in self._routes.values():
             if route is self._main or message["method"] == "notifications/roots/list_changed":
-                self._shared.tasks.start(route.upstream.notify(message))
+                self._shared.tasks.start(route.upstream.sessions.notify(message))
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         """Pass on a request that is about no tool."""
@@ -92,10 +92,9 @@ class Router:
         if parts != self._parts:
             tools: dict[str, Json] = {}
             for route, part in zip(self._routes.values(), parts, strict=True):
-                for plain, tool in part.tools.items():
-                    name = route.prefix + plain
+                for name, tool in route.with_prefix(part).items():
                     if self._route_of(name) is route:
-                        tools[name] = {**tool, "name": name}
+                        tools[name] = tool
                     else:
                         log.warning("The tool %r is left out: its name begins like those of another upstream.", name)
             self._parts = parts

@@ -15,7 +15,7 @@ from .._api.plugin import Plugin
 from .._api.schema import subschemas
 from .._api.suggestions import did_you_mean
 from .._bridge.bridge import Bridge
-from .._protocol.eras import ClientHello
+from .._protocol.eras import ClientHello, initialize_params
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, SettingsError
 from .._protocol.messages import Json, object_at
 from .._transports.base import Transport, TransportName
@@ -134,7 +134,7 @@ class Client:
     async def connect(self) -> Json:
         """Shake hands, once. Returns the result of `initialize`."""
         if self._greeting is None:
-            hello = ClientHello({**ClientHello().params, "capabilities": self._terminal.capabilities})
+            hello = ClientHello(initialize_params(self._terminal.capabilities))
             self._greeting = await self._bridge.router.greet(hello)
         return self._mask(self._greeting)
 
@@ -149,8 +149,7 @@ class Client:
         if raw:
             tools = {}
             for route in self._bridge.routes:
-                for name, tool in (await route.upstream.catalogue()).tools.items():
-                    tools[route.prefix + name] = {**tool, "name": route.prefix + name}
+                tools.update(route.with_prefix(await route.upstream.catalogue()))
         return self._mask(tools)
 
     async def call(

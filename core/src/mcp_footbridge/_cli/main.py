@@ -40,12 +40,7 @@ def _parser() -> OptionParser:
     return parser
 
 
-def _commands(registry: Registry) -> dict[str, Command]:
-    return {name: command for cls in registry.values() for name, command in cls.commands.items()}
-
-
-def _run_command(registry: Registry, pipes: Pipes, name: str, arguments: list[str]) -> int:
-    commands = _commands(registry)
+def _run_command(commands: dict[str, Command], pipes: Pipes, name: str, arguments: list[str]) -> int:
     if name not in commands:
         install = " Commands come with the plugin toolbox, which is not installed."
         offer = did_you_mean(name, commands, or_list=True) or install
@@ -57,8 +52,8 @@ def _run_command(registry: Registry, pipes: Pipes, name: str, arguments: list[st
     try:
         status = int(pkgutil.resolve_name(commands[name].target)(arguments))
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader has seen enough, as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+    except BrokenPipeError:  # The reader has seen enough, as with `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Otherwise the flush at exit fails again.
         return 141
     return status
 
@@ -68,11 +63,11 @@ def run(pipes: Pipes, arguments: list[str]) -> int:
     try:
         registry = Registry()
         if arguments and _WORD.fullmatch(arguments[0]):
-            return _run_command(registry, pipes, arguments[0], arguments[1:])
+            return _run_command(registry.commands(), pipes, arguments[0], arguments[1:])
         parser = _parser()
         options = parser.parse(arguments)
         if options.help or options.version:
-            rows = [f"  {name:<10}{command.summary}" for name, command in sorted(_commands(registry).items())]
+            rows = [f"  {name:<10}{command.summary}" for name, command in sorted(registry.commands().items())]
             parser.epilog = "\n".join(["commands:", *rows]) if rows else None
             pipes.give_back()
             print(parser.format_help().rstrip() if options.help else f"mcp-footbridge {VERSION}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 
 from .._api.hookspecs import PROJECT
-from .._api.plugin import STAGES, Plugin
+from .._api.plugin import STAGES, Command, Plugin
 from .._api.settings import Settings
 from .._protocol.errors import SettingsError
 
@@ -45,6 +45,9 @@ class Registry(Mapping[str, type[Plugin]]):
             raise SettingsError(f"The plugin {name} cannot be loaded: {cause}. {remedy}") from None
         self._found[name] = cls
         return cls
+
+    def commands(self) -> dict[str, Command]:
+        return {name: command for cls in self.values() for name, command in cls.commands.items()}
 
 
 def settings_of(cls: type[Plugin]) -> type[Settings]:

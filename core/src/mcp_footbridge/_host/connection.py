@@ -8,15 +8,7 @@ from typing import Any
 from .._bridge.bridge import Bridge
 from .._protocol import messages
 from .._protocol.eras import MODERN, PROTOCOL_VERSION, result_for_modern_host
-from .._protocol.errors import (
-    INVALID_REQUEST,
-    PARSE_ERROR,
-    BridgeError,
-    PluginFailure,
-    Refusal,
-    UnknownTool,
-    UpstreamError,
-)
+from .._protocol.errors import INVALID_REQUEST, PARSE_ERROR, BridgeError, PluginFailure, Refusal, UpstreamError
 from .._protocol.messages import Json, UnreadableMessage, build_reply, find_lookalike, object_at
 from .._support import log
 from .._support.background import BackgroundTasks
@@ -98,9 +90,8 @@ class HostConnection:
         if problem:
             log.warning("From the host: %s", problem)
             id = message.get("id") if isinstance(message, dict) else None
-            return deliver(
-                error_reply(id if type(id) in (str, int) else None, BridgeError(problem, code=INVALID_REQUEST))
-            )
+            error = BridgeError(problem, code=INVALID_REQUEST)
+            return deliver(error_reply(id if type(id) in (str, int) else None, error))
         if "id" not in message:
             self._handle_notification(message)
             return deliver(None)
@@ -137,7 +128,7 @@ class HostConnection:
         except BridgeError as error:
             if isinstance(error, PluginFailure) or (isinstance(error, UpstreamError) and error.kind != "answered"):
                 log.warning("%s failed. %s", self._bridge.shared.secrets.excerpt(method, 60), error)
-            refused = isinstance(error, Refusal) and not isinstance(error, UnknownTool)
+            refused = isinstance(error, Refusal) and error._is_tool_error
             if not refused or method != "tools/call" or "task" in params:
                 return error_reply(id, error)
             result = {"content": [{"type": "text", "text": error.message}], "isError": True}

@@ -50,8 +50,8 @@ class ModernHost:
         """Return the handshake's result. A legacy server learns capabilities once, so new ones repeat the handshake."""
         known = self._hello.capabilities if self._hello else {}
         if self._greeting is None or not meta[eras.CAPABILITIES].keys() <= known.keys():
-            capabilities = {**known, **meta[eras.CAPABILITIES]}
-            self._hello = eras.ClientHello.of_modern(capabilities, object_at(meta, eras.CLIENT_INFO))
+            params = eras.initialize_params({**known, **meta[eras.CAPABILITIES]}, object_at(meta, eras.CLIENT_INFO))
+            self._hello = eras.ClientHello(params, modern=True)
             self._greeting = self._tasks.start(self._bridge.router.greet(self._hello))
         greeting = self._greeting
         try:

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from .._api.call import Call, Event
 from .._api.plugin import Plugin
@@ -14,8 +14,6 @@ from .._protocol.messages import Json
 from .handler import Handler, PluginHandler, withheld
 from .hooks import Hook, hooks_of
 from .shared import SharedState
-
-_T = TypeVar("_T")
 
 
 class Backend(Handler, Protocol):
@@ -93,10 +91,11 @@ class LayerView:
         self._chain, self._shared, self._handler, self._beneath = chain, chain.shared, handler, beneath
         self._plugins = [*chain.plugins_beneath, *chain.plugins.values()]
         self.upstream = chain.backend.name
-        self.running = list(chain.shared.running)
+        self.running: Collection[str] = list(chain.shared.running)
         self.tools_hidden = any(plugin.hides_tools for plugin in chain.shared.running.values())
         self.is_local = chain.backend.is_local
         self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop
+        self.mask = chain.shared.secrets.reports.value
 
     @property
     def stopping(self) -> bool:
@@ -128,6 +127,3 @@ class LayerView:
     def tools_changed(self) -> None:
         self._handler.forget()
         self._shared.announce("tools")
-
-    def mask(self, value: _T) -> _T:
-        return self._shared.secrets.reports.value(value)

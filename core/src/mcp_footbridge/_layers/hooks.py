@@ -2,29 +2,18 @@
 
 import asyncio
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import pluggy
 
 from .._api import hookspecs
-from .._api.call import Call
 from .._api.hookspecs import PROJECT, UPSTREAM_HOOKS
-from .._api.plugin import UPSTREAM_STAGES, Address, Plugin
+from .._api.plugin import UPSTREAM_STAGES, Plugin
 from .._api.suggestions import did_you_mean
 from .._protocol.errors import BridgeError, PluginFailure, SettingsError
 from .._support import log
 
 NAMES = [name for name in vars(hookspecs) if name.startswith("on_")]
-_RETURNS: dict[str, tuple[type, ...]] = {
-    "on_list": (list,),
-    "on_call": (Call, dict),
-    "on_result": (dict,),
-    "on_address": (Address,),
-    "on_headers": (Mapping,),
-    "on_upstream_error": (dict,),
-    "on_request": (dict,),
-}
 
 
 class Hook:
@@ -33,9 +22,9 @@ class Hook:
     def __init__(self, name: str, found: pluggy.HookImpl) -> None:
         self.name, self.plugin = name, found.plugin_name
         self._function = found.function
-        offered = inspect.signature(getattr(hookspecs, name)).parameters
-        self._wanted = [key for key in inspect.signature(found.function).parameters if key in offered]
-        self._returns = _RETURNS.get(name, (object,))
+        spec = inspect.signature(getattr(hookspecs, name))
+        self._wanted = [key for key in inspect.signature(found.function).parameters if key in spec.parameters]
+        self._returns = tuple(get_origin(kind) or kind for kind in get_args(spec.return_annotation)) or object
 
     async def __call__(self, **arguments: Any) -> Any:
         if len(self._wanted) != len(arguments):

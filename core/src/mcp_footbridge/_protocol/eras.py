@@ -42,7 +42,7 @@ EMPTY_LISTS = {
 _CACHEABLE = (*EMPTY_LISTS, "resources/read", "server/discover")
 
 
-def _initialize_params(capabilities: Json, info: Json) -> Json:
+def initialize_params(capabilities: Json, info: Json | None = None) -> Json:
     return {"protocolVersion": LEGACY[0], "capabilities": capabilities, "clientInfo": info or BRIDGE_INFO}
 
 
@@ -50,12 +50,8 @@ def _initialize_params(capabilities: Json, info: Json) -> Json:
 class ClientHello:
     """Holds how the host introduced itself, in the form of the parameters of `initialize`."""
 
-    params: Json = field(default_factory=lambda: _initialize_params({}, BRIDGE_INFO))
+    params: Json = field(default_factory=lambda: initialize_params({}))
     modern: bool = False
-
-    @staticmethod
-    def of_modern(capabilities: Json, info: Json) -> "ClientHello":
-        return ClientHello(_initialize_params(capabilities, info), modern=True)
 
     @property
     def capabilities(self) -> Json:

@@ -52,15 +52,14 @@ class Refusal(BridgeError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, code=INVALID_PARAMS)
+        self._is_tool_error = True
 
     @staticmethod
     def unknown_tool(name: str) -> "Refusal":
         """Return the refusal of a tool that is hidden or does not exist. It does not tell which."""
-        return UnknownTool(f"Unknown tool: {name[:200]!r}. Only the listed tools can be called.")
-
-
-class UnknownTool(Refusal):
-    """The protocol wants a JSON-RPC error for this, rather than a tool's error."""
+        refusal = Refusal(f"Unknown tool: {name[:200]!r}. Only the listed tools can be called.")
+        refusal._is_tool_error = False  # The protocol wants a JSON-RPC error for this.
+        return refusal
 
 
 class PluginFailure(BridgeError):

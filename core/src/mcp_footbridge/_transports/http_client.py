@@ -24,12 +24,9 @@ POST_HEADERS = {"content-type": "application/json", "accept": f"application/json
 MAX_REDIRECTS = 5
 ERROR_BODY_BYTES = 1024 * 1024
 _COOKIE = r"([^=;\s]+)=([^;]*)"
-_ADVICE = {
-    302: " That is a redirect.",
-    303: " That is a redirect.",
-    401: " Check the credentials.",
-    403: " Check the credentials.",
-    407: " Check the proxy's credentials.",
+_REMARKS = {
+    **dict.fromkeys([302, 303], " That is a redirect."),
+    **dict.fromkeys([401, 403], " Check the credentials."),
 }
 
 
@@ -60,7 +57,6 @@ class HttpClient:
         self.origin = origin_of(url)
         self._address, self._secrets, self.plugin_headers = address, secrets, headers
         self._cookies = httpx.Cookies()
-        self._has_cookies = False
         self._last_fields: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()
         self._headers = {"user-agent": f"mcp-footbridge/{VERSION}"}
         if url.userinfo:
@@ -140,7 +136,7 @@ class HttpClient:
         return url
 
     async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> httpx.Response:
-        if self._has_cookies:
+        if self._cookies:
             self._add_cookies(url, fields)
         if fields != self._last_fields[0]:  # They seldom change, and are slow to check.
             self._last_fields = fields, httpx.Headers(fields)
@@ -148,7 +144,6 @@ class HttpClient:
         response = await self._pool.send(request, body)
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
-            self._has_cookies = True
         return response
 
     def _add_cookies(self, url: httpx.URL, fields: dict[str, str]) -> None:
@@ -186,8 +181,8 @@ class HttpClient:
         detail = self._secrets.excerpt(rpc["message"] if rpc and "jsonrpc" in reply else body).rstrip(".")
         summary = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
         own = rpc is not None and pending is not None and status in (400, 404) and reply.get("id") == pending.id
-        return UpstreamError(
-            rpc["message"] if own and rpc else f"The upstream answered {summary}.{_ADVICE.get(status, '')}",
+        error = UpstreamError(
+            rpc["message"] if own and rpc else f"The upstream answered {summary}.{_REMARKS.get(status, '')}",
             "answered" if own else "rejected",
             may_have_run=own or not 400 <= status < 500,
             status=status,
@@ -195,3 +190,4 @@ class HttpClient:
             body=body,
             rpc=rpc,
         )
+        return error.advise("Check the proxy's credentials.") if status == 407 else error

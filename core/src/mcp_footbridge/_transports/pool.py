@@ -92,14 +92,14 @@ class ConnectionPool:
         except Exception as error:
             raise self._read_error(error) from None
         fields = [(str(name).encode(), value.encode()) for name, value in response.headers.items()]
-        stream = _Body(response, self._body_error)
+        stream = _Body(response, self._read_error)
         return httpx.Response(response.status, headers=fields, stream=stream, request=request)
 
     async def close(self) -> None:
         await self._connections.aclose()
 
     def _connect_error(self, error: Exception) -> UpstreamError:
-        cause = self._cause(error) or "ConnectError"
+        cause = self._cause(error)
         if "certificate" not in cause.lower():
             return UpstreamError(f"No connection to {self._origin}: {cause}.", "unreachable", may_have_run=False)
         text = f"The certificate of {self._origin} is not trusted: {cause}."
@@ -108,16 +108,12 @@ class ConnectionPool:
         return untrusted.advise("For a private CA, set ca_file.")
 
     def _read_error(self, error: Exception) -> UpstreamError:
-        return UpstreamError(f"The connection to {self._origin} broke: {self._cause(error) or 'ReadError'}.", "broken")
-
-    def _body_error(self, error: Exception) -> UpstreamError:
-        if not isinstance(error, pyqwest.DecodingError):
-            return self._read_error(error)
-        cause = self._cause(error) or "DecodingError"
-        return UpstreamError(f"The upstream's answer cannot be decompressed: {cause}.", "invalid")
+        if isinstance(error, pyqwest.DecodingError):
+            return UpstreamError(f"The upstream's answer cannot be decompressed: {self._cause(error)}.", "invalid")
+        return UpstreamError(f"The connection to {self._origin} broke: {self._cause(error)}.", "broken")
 
     def _cause(self, error: Exception) -> str:
         """Return pyqwest's chain of causes without the first, which quotes the URL."""
         text = re.sub(r"^.*?(for url \(\S*\)|[Rr]equest failed):? ?", "", str(error))
         text = re.sub(r"error sending request( for url \(\S*\))?:? ?|client error \(\w+\): ", "", text)
-        return self._secrets.excerpt(text)
+        return self._secrets.excerpt(text) or type(error).__name__

@@ -7,10 +7,7 @@ import secrets
 import signal
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import psutil
+from typing import Any
 
 MARK = "MCP_FOOTBRIDGE_FAMILY"
 _INHERITED = {
@@ -34,7 +31,7 @@ class ProcessTree:
     def __init__(self) -> None:
         self._mark = secrets.token_hex(8)
         self._pid: int | None = None
-        self._members: set[psutil.Process] = set()
+        self._members: set[Any] = set()  # psutil's processes
 
     def environment(self, extra: Mapping[str, str]) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if _is_inherited(name.upper(), value)}

@@ -1,7 +1,9 @@
 """Sends a request through the `on_upstream_error` hooks, each of which may send it again through those beneath."""
 
 import asyncio
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
 
 from .._api.call import Event
 from .._layers.hooks import Hook
@@ -14,37 +16,36 @@ from .session_manager import SessionManager
 PING_SECONDS = 5
 
 
-class Sender(Protocol):
-    """The `Upstream`, as far as this module needs it."""
+@dataclass
+class Recovery:
+    """Owns one upstream's error hooks, outermost first. `attempt` sends a request once."""
 
     shared: SharedState
     sessions: SessionManager
-    error_hooks: list[Hook]
+    hooks: list[Hook]
+    attempt: Callable[[UpstreamRequest], Awaitable[Json]]
+    stand_in: Callable[[], Json]
 
-    async def attempt(self, request: UpstreamRequest) -> Json: ...
-
-    def stand_in(self) -> Json: ...
-
-
-async def send(sender: Sender, hooks: list[Hook], request: UpstreamRequest) -> Json:
-    """Send the request. An error that comes out can be retried through the same hooks."""
-    try:
-        if not hooks:
-            return await sender.attempt(request)
+    async def send(self, request: UpstreamRequest, hooks: list[Hook] | None = None) -> Json:
+        """Send a request through some hooks, or all. An error that comes out can be retried through the same ones."""
+        hooks = self.hooks if hooks is None else hooks
         try:
-            return await send(sender, hooks[1:], request)
+            return await self._through(hooks, request) if hooks else await self.attempt(request)
+        except UpstreamError as error:
+            error._attempt = _Attempt(self, hooks, request, error)
+            raise
+
+    async def _through(self, hooks: list[Hook], request: UpstreamRequest) -> Json:
+        try:
+            return await self.send(request, hooks[1:])
         except UpstreamError as error:
             return await _recover(hooks[0], request, error)
-    except UpstreamError as error:
-        error._attempt = _Attempt(sender, hooks, request, error)
-        raise
 
-
-def masked(error: UpstreamError, shared: SharedState) -> UpstreamError:
-    parts: Any = [error.message, error.body, error.rpc, error.data, error.headers]
-    error.message, error.body, error.rpc, error.data, error.headers = shared.secrets.reports.value(parts)
-    error.args = (error.message,)
-    return error
+    def masked(self, error: UpstreamError) -> UpstreamError:
+        parts: Any = [error.message, error.body, error.rpc, error.data, error.headers]
+        error.message, error.body, error.rpc, error.data, error.headers = self.shared.secrets.reports.value(parts)
+        error.args = (error.message,)
+        return error
 
 
 async def _recover(hook: Hook, request: UpstreamRequest, error: UpstreamError) -> Json:
@@ -67,17 +68,17 @@ async def _recover(hook: Hook, request: UpstreamRequest, error: UpstreamError) -
 class _Attempt:
     """Implements what a hook may do about a failed request."""
 
-    def __init__(self, sender: Sender, hooks: list[Hook], request: UpstreamRequest, error: UpstreamError) -> None:
+    def __init__(self, recovery: Recovery, hooks: list[Hook], request: UpstreamRequest, error: UpstreamError) -> None:
         self.request, self.method, self.params = request, request.method, request.params
-        self._sender, self._hooks, self._session = sender, hooks, request.session
+        self._recovery, self._hooks, self._session = recovery, hooks, request.session
         self._summary = error.message
 
     async def retry(self) -> Json:
         call, error_hook = self.request.call, self.request.error_hook
         if call:
-            await self._sender.shared.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
+            await self._recovery.shared.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
         try:
-            return await send(self._sender, self._hooks, self.request)
+            return await self._recovery.send(self.request, self._hooks)
         finally:
             self.request.error_hook = error_hook
 
@@ -89,16 +90,16 @@ class _Attempt:
         except TimeoutError:
             return UpstreamError("The upstream did not answer a ping.", "timeout")
         except UpstreamError as error:
-            return masked(error, self._sender.shared)
+            return self._recovery.masked(error)
         return None
 
     def drop_session(self) -> None:
         if self._session:
-            self._sender.sessions.drop(self._session)
+            self._recovery.sessions.drop(self._session)
 
     def stand_in(self) -> Json | None:
-        if self.method != "initialize" or self.request.internal or self._sender.shared.attended:
+        if self.method != "initialize" or self.request.internal or self._recovery.shared.attended:
             return None
         # The plugin now tries on its own, so no layer above would hear of a failure that it could mend.
-        self._hooks = [hook for hook in self._sender.error_hooks if hook is not self.request.error_hook]
-        return self._sender.stand_in()
+        self._hooks = [hook for hook in self._recovery.hooks if hook is not self.request.error_hook]
+        return self._recovery.stand_in()

@@ -53,8 +53,8 @@ class Session(ABC):
     @abstractmethod
     async def request(self, request: UpstreamRequest) -> Json: ...
 
-    @abstractmethod
-    async def ping(self) -> None: ...
+    async def ping(self) -> None:
+        await self.transport.request("ping", None)
 
     async def notify(self, message: Json) -> None:
         await self.transport.send(message)
@@ -103,6 +103,3 @@ class LegacySession(Session):
                 await self.transport.request("logging/setLevel", {"level": level})
                 self._level = level
         return await self.transport.request(request.method, request.params, request.host_request)
-
-    async def ping(self) -> None:
-        await self.transport.request("ping", None)

@@ -29,10 +29,7 @@ class SessionManager:
         self._tasks = BackgroundTasks()
         self._live: set[Session] = set()
         self._first = True
-
-    @property
-    def opening(self) -> bool:
-        return self._opening is not None and not self._opening.done()
+        self._in_order = asyncio.Lock()
 
     async def session(self) -> Session:
         """Return the current session. All who find none wait for the same handshake."""
@@ -73,6 +70,12 @@ class SessionManager:
                 if error.unavailable:
                     raise
                 log.warning("The new session refused %s: %s", method, self._secrets.excerpt(error.message))
+
+    async def notify(self, message: Json) -> None:
+        """Send a notification, in order. No session is opened for it, since a new one needs no news of the old."""
+        async with self._in_order:
+            if self.current or (self._opening and not self._opening.done()):
+                await (await self.session()).notify(message)
 
     def remember(self, method: str, params: Any) -> None:
         """Take note of a request that succeeded."""

@@ -21,8 +21,9 @@ from .._protocol.errors import BridgeError, Refusal, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._transports.base import TransportOptions
-from . import input_rounds, mcp_headers, recovery
+from . import input_rounds, mcp_headers
 from .connectors import connector_for
+from .recovery import Recovery
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .tool_list import ToolList, gather_pages
@@ -42,7 +43,6 @@ class Upstream:
     def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig) -> None:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.tools = ToolList(shared, self._fetch_tools)
-        self._in_order = asyncio.Lock()
         self.absent = False
         """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
         self._stood_in = False
@@ -51,10 +51,10 @@ class Upstream:
         address = replace(self._address, ca_file=self._settings.ca_file)
         for hook in reversed(hooks["on_address"]):
             address = await hook(address=address) or address
-        self.error_hooks = hooks["on_upstream_error"]
         secrets = self.shared.secrets
         options = TransportOptions(self, secrets, self._settings.max_message_bytes, self._settings.request_timeout)
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
+        self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, self.stand_in)
 
     def is_local(self, tool: str) -> bool:
         return bool(self._address.command)
@@ -79,12 +79,12 @@ class Upstream:
     async def reach(self) -> None:
         """Wait for a session as the host's handshake would, but fail where that gets a stand-in."""
         if not self.sessions.current:
-            await recovery.send(self, self.error_hooks, UpstreamRequest("initialize", internal=True))
+            await self._recovery.send(UpstreamRequest("initialize", internal=True))
 
     async def ping(self) -> None:
         """Wait until the server answers. Any answer will do."""
         try:
-            await recovery.send(self, self.error_hooks, UpstreamRequest("ping", internal=True))
+            await self._recovery.send(UpstreamRequest("ping", internal=True))
         except UpstreamError as error:
             if error.in_handshake or (error.kind != "answered" and (error.status or 500) >= 500):
                 raise
@@ -107,14 +107,14 @@ class Upstream:
         judged_by = self.tools.known if call and self._is_read_only(call) else None
         for round_number in itertools.count(1):
             request = UpstreamRequest(method, params, host_request, call, read_only_in=judged_by)
-            result = await recovery.send(self, self.error_hooks, request)
+            result = await self._recovery.send(request)
             if result.get("resultType") != "input_required":
                 break
             params = await input_rounds.next_params(self.shared, request, result, round_number)
         self.sessions.remember(method, params)
         return result
 
-    async def attempt(self, request: UpstreamRequest) -> Json:
+    async def _attempt(self, request: UpstreamRequest) -> Json:
         """Send a request once."""
         request.session, began = None, time.monotonic()
         ran_before, request.may_have_run = request.may_have_run, True
@@ -125,7 +125,7 @@ class Upstream:
             if request.session:
                 error.in_session = request.session.transport.in_session
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
-            raise recovery.masked(error, self.shared) from None
+            raise self._recovery.masked(error) from None
 
     async def _greeting(self) -> Json:
         try:
@@ -174,11 +174,6 @@ class Upstream:
             if error.tool_meta is None:
                 raise
             return {"content": [{"type": "text", "text": error.message}], "isError": True, "_meta": error.tool_meta}
-
-    async def notify(self, message: Json) -> None:
-        async with self._in_order:
-            if self.sessions.current or self.sessions.opening:  # A new session needs no news of the old one.
-                await (await self.sessions.session()).notify(message)
 
     async def catalogue(self) -> Catalogue:
         return await self.tools.get()

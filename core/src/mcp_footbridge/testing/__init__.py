@@ -1,10 +1,4 @@
-"""Test a plugin against a fake upstream, with the real bridge between.
-
-async with FakeUpstream() as upstream:
-    upstream.add_tool("greet", lambda name: f"Hello, {name}")
-    async with connect(upstream, {"shout": Shout}) as host:
-        assert text_of(await host.call("greet", name="Ada")) == "HELLO, ADA"
-"""
+"""Tests a plugin against a fake upstream, with the real bridge between them and a raw host."""
 
 from ._exchange import Exchange
 from ._host import Host, RpcError, connect, spawn, text_of

@@ -38,7 +38,7 @@ def header_secrets(name: str, value: str) -> tuple[str, list[str]]:
         with contextlib.suppress(ValueError):
             user, _, password = base64.b64decode(token).decode().partition(":")
             parts = [password or user]
-            if looks_like_key(user, "likely"):
+            if looks_like_key(user, "certain"):
                 parts.append(user)
     return token, parts
 
@@ -49,7 +49,7 @@ def cookie_secrets(header: str) -> list[str]:
     for cookie in header.split(";"):
         name, _, value = cookie.partition("=")
         value = value.strip('" ')
-        if is_credential(name, value) or looks_like_key(value, "likely"):
+        if is_credential(name, value) or looks_like_key(value, "certain"):
             secrets.append(value)
     return secrets
 
@@ -58,7 +58,7 @@ def path_keys(url: str) -> list[str]:
     """Return the segments of a URL's path that look like keys."""
     without_query = re.split("[?#]", url)[0]
     segments = without_query.split("/")[3:]  # The first three parts are the scheme, an empty one and the host.
-    return [unquote(segment) for segment in segments if looks_like_key(segment, "likely")]
+    return [unquote(segment) for segment in segments if looks_like_key(segment, "certain")]
 
 
 def url_credentials(url: str) -> dict[str, str]:
@@ -83,7 +83,7 @@ def basic_tokens(url: str) -> list[str]:
         return []
     user, _, password = map(unquote, userinfo[1].partition(":"))
     token = base64.b64encode(f"{user}:{password}".encode()).decode()
-    return [token, user] if looks_like_key(user, "likely") else [token]
+    return [token, user] if looks_like_key(user, "certain") else [token]
 
 
 def _is_secret_flag(flag: str) -> bool:

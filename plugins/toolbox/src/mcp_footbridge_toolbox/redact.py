@@ -17,7 +17,6 @@ REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 Replacer = Callable[[str, str], str]
 """A function that takes a secret's name and value, and returns the text to show in its place."""
 
-_UUID_OR_VENDOR_KEY = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}|^(sk|pk|xox.|glpat|gh.)[-_]\S{12}")
 _HARMLESS = re.compile(r"true|false|\d{0,3}|\d{1,3}(\.\d{1,3}){3}", re.IGNORECASE)
 _SCHEME = re.compile(r"(bearer|basic|token) +", re.IGNORECASE)
 _URL = re.compile(
@@ -29,19 +28,7 @@ _CREDENTIAL_TABLES = ("headers", "env", "arguments")
 
 
 def _is_secret_name(name: str) -> bool:
-    """Judge a name by its last word, so that `api-key` names a secret and `key-file` does not."""
-    if is_credential_name(name, "likely"):
-        return True
-    last_word = re.split(r"[^A-Za-z0-9]", name)[-1]
-    # The whole name can show that the last word is harmless, as in `max-tokens`, `country-code` and `keyFile`.
-    separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name)
-    return is_credential_name(last_word, "possible") and is_credential_name(separated, "possible")
-
-
-def _is_key(text: str) -> bool:
-    """Judge a value that stands outside a URL."""
-    # Here "possible" would be too wide: it takes any long name with a digit, such as a package with its version.
-    return looks_like_key(text, "likely") or _UUID_OR_VENDOR_KEY.search(text) is not None
+    return is_credential_name(name, "plausible") or is_credential_name(name, "certain")
 
 
 def _redact_secret(name: str, text: str, replace: Replacer) -> str:
@@ -89,7 +76,7 @@ def _redact_text(name: str, text: str, replace: Replacer) -> str:
     url = _URL.fullmatch(text) if "://" in text else None
     if url:
         return _redact_url(url, replace)
-    is_key = _is_key(text) and re.fullmatch(r"[\w.+=-]+", text)
+    is_key = looks_like_key(text, "likely") and re.fullmatch(r"[\w.+=-]+", text)
     if is_key or _is_secret_name(name) or _SCHEME.match(text):
         return _redact_secret(name or "key", text, replace)
     return text

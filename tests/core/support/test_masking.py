@@ -1,0 +1,68 @@
+"""Masking finds a secret in every spelling, and touches nothing else."""
+
+import base64
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from mcp_footbridge._support.masking import MASK, Secrets
+
+secrets = st.text("abcXYZ019-_+/=&<\"'\\ %.é密🙂", min_size=8, max_size=40).filter(lambda one: one == one.strip())
+padding = st.text("qrs ,{}\n", max_size=20)
+SPELLINGS = [
+    str,
+    quote,
+    quote_plus,
+    html.escape,
+    lambda one: quote(quote(one, safe=""), safe=""),
+    lambda one: json.dumps(one)[1:-1],
+    lambda one: json.dumps(one, ensure_ascii=False)[1:-1].replace("/", "\\/"),
+    lambda one: json.dumps(json.dumps(one)[1:-1])[1:-1],
+    lambda one: one.encode().hex(),
+]
+
+
+def masker_of(*values):
+    known = Secrets()
+    for value in values:
+        assert known.add(value)
+    return known.answers
+
+
+@given(secrets, st.sampled_from(SPELLINGS), padding, padding)
+def test_a_secret_is_masked_in_every_spelling_and_place(secret, spell, before, after):
+    spelt = before + spell(secret) + after
+    masked = masker_of(secret).value({"a": [spelt], spelt: 1})
+    for text in (masked["a"][0], list(masked)[1]):
+        assert MASK in text and spell(secret) not in text
+        assert text.startswith(before) and text.endswith(after)
+
+
+@given(
+    secrets,
+    st.binary(max_size=90),
+    st.binary(max_size=9),
+    st.sampled_from([base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes]),
+)
+def test_base64_stays_valid_and_loses_the_secret(secret, before, after, encode):
+    masked = masker_of(secret).text(encode(before + secret.encode() + after).decode())
+    decoded = base64.urlsafe_b64decode(masked)
+    assert secret.encode() not in decoded and b"******" in decoded
+    assert decoded.startswith(before) and decoded.endswith(after)
+
+
+@given(
+    secrets,
+    st.recursive(st.none() | st.integers() | padding, lambda inner: st.lists(inner) | st.dictionaries(padding, inner)),
+)
+def test_what_holds_no_secret_is_untouched(secret, value):
+    assume(not secret.isdigit())
+    assert masker_of(secret).value(value) == value
+
+
+def test_a_secret_within_another_and_one_that_comes_as_a_number():
+    masker = masker_of("abcdefgh", "abcdefgh-and-more", "12345678")
+    assert masker.value(["abcdefgh-and-more", 12345678, 5]) == [MASK, MASK, 5]
