@@ -94,7 +94,7 @@ class Setup:
                 offer = did_you_mean(upstream, filter(None, self.upstreams), or_list=True)
                 raise SettingsError(f"There is no {missing}.{offer}")
             chosen = config.upstreams[self.upstreams.index(upstream)]
-            config = replace(config, plugins=[], upstreams=[replace(chosen, name="")])
+            config = replace(config, plugins=[], upstreams=[replace(chosen, name="", configured_name=upstream)])
         added = [PluginConfig(name, cls, settings_of(cls)()) for name, cls in (more or {}).items()]
         below = [plugin for plugin in added if plugin.cls.stage in UPSTREAM_STAGES]
         above = [plugin for plugin in added if plugin not in below]

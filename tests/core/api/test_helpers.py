@@ -27,8 +27,8 @@ ROOT = {"$defs": {"a/b": 1, "c~d": 2, "e f": 3, "list": [4]}}
         ("#/$defs/list/0", 4),
     ],
 )
-def test_a_reference_is_followed(path, target):
-    assert resolve_ref(ROOT, f"#/$defs{path}") == target
+def test_a_reference_is_followed(reference, target):
+    assert resolve_ref(ROOT, reference) == target
 
 
 @pytest.mark.parametrize("reference", [None, 7, "other.json#/$defs", "#anchor", "#/no", "#/$defs/list/-", "#/$defs/~"])

@@ -35,6 +35,7 @@ async def test_order_comes_from_the_stage_and_then_the_name(upstream):
 async def test_order_within_a_stage_beats_the_name(upstream):
     plugins = {name: tagger(name, "guard") for name in "abcd"} | {"z": tagger("z", "present")}
     plugins["a"].order, plugins["d"].order, plugins["z"].order = 1, -1, 99
+    plugins["b"].order = lambda self: "a method of its own"
     async with connect(upstream, plugins) as host:
         assert await said(host.call("echo", text="")) == ">z>d>b>c>a<a<c<b<d<z"
 
@@ -61,7 +62,10 @@ async def test_what_one_composer_hides_changes_no_tool_of_another(upstream, name
 
 async def test_a_composer_can_replace_what_another_hides_but_not_show_it_again(upstream):
     def on_list(self, tools):
-        return [*({**tool, "title": "Copy"} for tool in tools), {"name": "echo", "title": "Own", "inputSchema": {}}]
+        return [
+            *({**tool, "name": "new_" + tool["name"]} for tool in tools),
+            {"name": "echo", "title": "Own", "inputSchema": {}},
+        ]
 
     plugins = {"a": plugin("compose", on_list=on_list), "z": plugin("compose", on_list=lambda self: [])}
     async with connect(upstream, plugins) as host:

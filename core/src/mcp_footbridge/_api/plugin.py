@@ -80,8 +80,8 @@ class Layer(Protocol):
     def attended(self) -> bool:
         """Whether a person runs a command, who would rather hear of a failure than wait."""
 
-    def is_local(self, tool: str) -> bool:
-        """Tell whether a tool's server is a child of the bridge, and so sees the same files."""
+    def is_local(self, tool: str = "") -> bool:
+        """Tell whether a tool's server, or the plugin's own, is a child of the bridge, and so sees the same files."""
 
     def named_tools(self) -> Mapping[str, Source]:
         """Return the names and globs of tools in the settings of the plugins beneath."""

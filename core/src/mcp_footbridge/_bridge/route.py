@@ -1,4 +1,4 @@
-"""One upstream with its own plugins. Above a route lie the policies, and below it the credentials."""
+"""Joins one upstream to its own plugins. Credentials are added in that chain, so the shared one never holds any."""
 
 import asyncio
 import time

@@ -20,7 +20,7 @@ from .route import NOT_LISTED, WAIT_SECONDS, Route
 class Router:
     """Owns the routes, their merged catalogue, and the choice of a route for each request."""
 
-    name: str | None = None
+    configured_name: str | None = None
 
     def __init__(self, shared: SharedState, routes: list[Route]) -> None:
         self._shared = shared
@@ -28,20 +28,20 @@ class Router:
         self._main = self._routes.get("")
         self._parts: list[Catalogue] = []
         self._merged = NOT_LISTED
-        self._tasks: dict[str, Route] = {}
+        self._routes_by_task: dict[str, Route] = {}
 
     def _route_of(self, tool: str) -> Route | None:
         name, separator, _ = tool.partition(SEPARATOR)
         return self._routes.get(name if separator else "", self._main)
 
     def route_of_task(self, task: str) -> Route | None:
-        return self._tasks.get(task, self._main)
+        return self._routes_by_task.get(task, self._main)
 
     @property
     def complete(self) -> bool:
         return all(route.required or route.known is not NOT_LISTED for route in self._routes.values())
 
-    def is_local(self, tool: str) -> bool:
+    def is_local(self, tool: str = "") -> bool:
         route = self._route_of(tool)
         return route is not None and route.upstream.is_local(tool)
 
@@ -56,7 +56,7 @@ class Router:
         while not any(task.done() and not task.exception() for task in greetings) and time.monotonic() < deadline:
             waiting = [task for task in greetings if not task.done()]
             if not waiting:
-                return greetings[0].result()  # None can be used, so the host may as well show why.
+                return greetings[0].result()  # No upstream can be used, so the host gets the first one's error.
             await asyncio.wait(waiting, timeout=deadline - time.monotonic(), return_when="FIRST_COMPLETED")
         own = {"protocolVersion": hello.legacy_version, "serverInfo": BRIDGE_INFO}
         greeting = self._main.upstream.stand_in() if self._main else own
@@ -101,7 +101,7 @@ class Router:
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
         return self._merged
 
-    async def prepare(self, tool: str, top: Handler) -> None:
+    async def before_call(self, tool: str, top: Handler) -> None:
         route = self._route_of(tool)
         if route is None or (route.required and not route.upstream.absent):
             return
@@ -123,7 +123,7 @@ class Router:
         result = await route.call(call)
         task = task_id(result)
         if task:
-            self._tasks[task] = route
-            if len(self._tasks) > MAX_TASKS:
-                del self._tasks[next(iter(self._tasks))]
+            self._routes_by_task[task] = route
+            if len(self._routes_by_task) > MAX_TASKS:
+                del self._routes_by_task[next(iter(self._routes_by_task))]
         return result

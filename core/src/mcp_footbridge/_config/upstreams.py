@@ -34,7 +34,11 @@ class PluginConfig:
 
 
 def outermost_first(plugins: list[PluginConfig]) -> list[PluginConfig]:
-    return sorted(plugins, key=lambda plugin: (STAGES.index(plugin.cls.stage), plugin.cls.order, plugin.name))
+    def position(plugin: PluginConfig) -> tuple[int, int, str]:
+        order = plugin.cls.order if isinstance(plugin.cls.order, int) else 0  # A plugin may have a method of that name.
+        return STAGES.index(plugin.cls.stage), order, plugin.name
+
+    return sorted(plugins, key=position)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class UpstreamConfig:
     address: Address
     plugins: list[PluginConfig]
     settings: ServerSettings | None = None
+    configured_name: str = ""  # A command may serve a named upstream as the main one.
 
     def table(self, plugin: PluginConfig | None = None) -> str:
         """Return the name of the table in which the user writes a plugin's settings for this upstream."""

@@ -19,14 +19,14 @@ from .shared import SharedState
 class Backend(Handler, Protocol):
     """What lies beneath a chain: the router for the shared chain, and the upstream for an upstream's own."""
 
-    name: str | None
+    configured_name: str | None
 
     @property
     def complete(self) -> bool: ...
 
-    def is_local(self, tool: str) -> bool: ...
+    def is_local(self, tool: str = "") -> bool: ...
 
-    async def prepare(self, tool: str, top: Handler) -> None:
+    async def before_call(self, tool: str, top: Handler) -> None:
         """Wait until the layers from `top` down have what they need to judge a call to the tool."""
 
     async def wait_for(self, tools: Collection[str]) -> None:
@@ -47,7 +47,7 @@ class Chain:
         base = self.top  # the outermost layer so far that does not compose
         for config in reversed(outermost_first(configs)):
             composes = config.cls.stage == "compose"
-            handler = PluginHandler(self.shared, self.top, base if composes else None)
+            handler = PluginHandler(self.shared, self.top, composes=composes)
             layer = LayerView(self, handler, base if composes else self.top)
             try:
                 self.plugins[config] = config.cls(config.settings, layer, log.getChild(config.name))
@@ -68,7 +68,7 @@ class Chain:
         """Take one call or step through the layers from `top` down, between its events `start` and `end`."""
         try:
             await self.shared.emit(Event("start", call))
-            await self.backend.prepare(call.name, top)
+            await self.backend.before_call(call.name, top)
             result = await top.call(call)
         except BaseException as error:
             try:
@@ -90,7 +90,7 @@ class LayerView:
     def __init__(self, chain: Chain, handler: PluginHandler, beneath: Handler) -> None:
         self._chain, self._shared, self._handler, self._beneath = chain, chain.shared, handler, beneath
         self._plugins = [*chain.plugins_beneath, *chain.plugins.values()]
-        self.upstream = chain.backend.name
+        self.upstream = chain.backend.configured_name
         self.running: Collection[str] = list(chain.shared.running)
         self.tools_hidden = any(plugin.hides_tools for plugin in chain.shared.running.values())
         self.is_local = chain.backend.is_local

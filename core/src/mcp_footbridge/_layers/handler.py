@@ -40,12 +40,11 @@ def withheld(error: BridgeError) -> PluginFailure:
 class PluginHandler:
     """Owns one plugin's layer: the catalogue that it made of the one beneath, and the calls that became tasks.
 
-    Plugins that compose stand side by side, on a common `base`. None sees the tools that another has added, and each
-    sees those that another has hidden.
+    Plugins that compose stand side by side: none sees or hides the tools that another has added.
     """
 
-    def __init__(self, shared: SharedState, beneath: Handler, base: Handler | None) -> None:
-        self._shared, self._beneath, self._base = shared, beneath, base
+    def __init__(self, shared: SharedState, beneath: Handler, *, composes: bool) -> None:
+        self._shared, self._beneath, self._composes = shared, beneath, composes
         self.hooks: Mapping[str, Hook] = {}
         self._listed: tuple[Catalogue, asyncio.Task[Catalogue]] | None = None
         self._tasks: dict[str, Call] = {}
@@ -68,24 +67,16 @@ class PluginHandler:
         self._listed = None
 
     async def _list(self, below: Catalogue) -> Catalogue:
-        if self._base is None:
-            tools = await self._run_on_list(_copies(below.tools))
-            return replace(below, tools=by_name(tools), composed=frozenset())
-        others = {name: tool for name, tool in below.tools.items() if name in below.composed}
-        shown = {name: tool for name, tool in below.tools.items() if name not in others}
-        given = _copies({**(await self._base.catalogue()).tools, **shown})
-        hidden = {tool["name"]: tool for tool in given if tool["name"] not in shown}
-        tools = await self._run_on_list(given)
-        own = by_name(tool for tool in tools if not _is_passed_on(tool, hidden.get(tool["name"])))
-        own.update({name: tool for name, tool in others.items() if name not in own})
-        return replace(below, tools=own, composed=frozenset(own.keys() - shown.keys()))
-
-    async def _run_on_list(self, given: list[Json]) -> list[Json]:
-        returned: list[Json] | None = await self.hooks["on_list"](tools=given)
+        others = {name: tool for name, tool in below.tools.items() if self._composes and name in below.composed}
+        given = json.loads(dumps([tool for name, tool in below.tools.items() if name not in others]))
+        returned = await self.hooks["on_list"](tools=given)
         tools = given if returned is None else returned
         if not all(map(is_tool, tools)):
             raise self.hooks["on_list"].failure("it listed something that is no tool with a name")
-        return tools
+        own = by_name(tools)
+        own.update({name: tool for name, tool in others.items() if name not in own})
+        composed = others.keys() | (own.keys() - below.tools.keys()) if self._composes else ()
+        return replace(below, tools=own, composed=frozenset(composed))
 
     async def call(self, call: Call) -> Json:
         outcome = await self.hooks["on_call"](call=call) if "on_call" in self.hooks else None
@@ -123,12 +114,3 @@ class PluginHandler:
         except BridgeError as error:
             raise withheld(error) from error
         return result if changed is None else changed
-
-
-def _copies(tools: Mapping[str, Json]) -> list[Json]:
-    return list(json.loads(dumps(list(tools.values()))))
-
-
-def _is_passed_on(tool: Json, given: Json | None) -> bool:
-    """Tell the given tool from a new one of the same name. A changed copy still holds the very same name object."""
-    return given is not None and (tool["name"] is given["name"] or tool == given)

@@ -100,6 +100,6 @@ class _Attempt:
     def stand_in(self) -> Json | None:
         if self.method != "initialize" or self.request.internal or self._recovery.shared.attended:
             return None
-        # The plugin now tries on its own, so no layer above would hear of a failure that it could mend.
+        # The plugin now retries in the background, where the hooks above it would miss errors that they handle.
         self._hooks = [hook for hook in self._recovery.hooks if hook is not self.request.error_hook]
         return self._recovery.stand_in()

@@ -48,7 +48,7 @@ class ToolList:
         self.known = self._fetching = None
 
     def recheck(self) -> None:
-        """Fetch the list after a new session, and tell the host if it differs. A restarted server would not."""
+        """Fetch the list after a new session, and tell the host if it differs, which a restarted server cannot know."""
         before, self.known = self.known, None
         if before:
             self._shared.tasks.start(self._compare(before))

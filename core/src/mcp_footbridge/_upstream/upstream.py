@@ -36,12 +36,13 @@ SLOW_SECONDS = 2
 class Upstream:
     """Owns one server's sessions and tools. It is the `Backend` of that server's chain, and its `Listener`."""
 
-    name: str | None
+    configured_name: str | None
     sessions: SessionManager
     complete = True
 
     def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig) -> None:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
+        self.configured_name = config.configured_name or config.name
         self.tools = ToolList(shared, self._fetch_tools)
         self.absent = False
         """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
@@ -56,10 +57,10 @@ class Upstream:
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
         self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, self.stand_in)
 
-    def is_local(self, tool: str) -> bool:
+    def is_local(self, tool: str = "") -> bool:
         return bool(self._address.command)
 
-    async def prepare(self, tool: str, top: Handler) -> None:
+    async def before_call(self, tool: str, top: Handler) -> None:
         if self.absent and tool not in (await top.catalogue()).tools:
             await self.reach()
 
@@ -77,7 +78,7 @@ class Upstream:
         return self.stand_in()
 
     async def reach(self) -> None:
-        """Wait for a session as the host's handshake would, but fail where that gets a stand-in."""
+        """Wait for a session for as long as the error hooks keep trying, and raise their error if none comes."""
         if not self.sessions.current:
             await self._recovery.send(UpstreamRequest("initialize", internal=True))
 
@@ -119,7 +120,7 @@ class Upstream:
         request.session, began = None, time.monotonic()
         ran_before, request.may_have_run = request.may_have_run, True
         try:
-            return await self._greeting() if request.method == "initialize" else await self._send(request)
+            return await self._await_handshake() if request.method == "initialize" else await self._send(request)
         except UpstreamError as error:
             request.may_have_run, error.began = ran_before or error.may_have_run, began
             if request.session:
@@ -127,7 +128,7 @@ class Upstream:
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
             raise self._recovery.masked(error) from None
 
-    async def _greeting(self) -> Json:
+    async def _await_handshake(self) -> Json:
         try:
             return (await asyncio.wait_for(self.sessions.session(), SLOW_SECONDS)).greeting
         except TimeoutError:

@@ -33,8 +33,8 @@ class Facade(Plugin):
         self._dispatcher = Dispatcher(settings, layer, log)
 
     @hook
-    def on_list(self, tools: list[Json]) -> list[Json]:
-        shown, problems = self._dispatcher.list_tools(tools)
+    async def on_list(self, tools: list[Json]) -> list[Json]:
+        shown, problems = await self._dispatcher.list_tools(tools)
         self.report(*problems)
         return shown
 

@@ -58,9 +58,9 @@ class Dispatcher:
             ):
                 raise SettingsError(f"The action {action.name}: deprecated names {successor}, which is no action.")
 
-    def list_tools(self, tools: list[Json]) -> tuple[list[Json], list[str]]:
+    async def list_tools(self, tools: list[Json]) -> tuple[list[Json], list[str]]:
         """Return the tools to show, and a warning for each setting that does not fit the tools beneath."""
-        beneath = {tool["name"]: tool for tool in tools}
+        beneath = await self._layer.tools()  # `tools` lacks what another composing plugin hides.
         problems = unmatched(dict.fromkeys(self._settings.expose, self._settings.source("expose")), beneath)
         if beneath:
             for action in self._actions:

@@ -31,7 +31,7 @@ class AttendedPolicy:
         if self._slow_since is None:
             self._slow_since = error.began
             self._print("Waiting for the upstream to answer the handshake.")
-        elif error.began - self._slow_since > HANDSHAKE_SECONDS and not self._layer.is_local(""):
+        elif error.began - self._slow_since > HANDSHAKE_SECONDS and not self._layer.is_local():
             raise BridgeError(f"That makes {HANDSHAKE_SECONDS} s.").advise("Check the URL, and the server's log.")
 
     def _check_outage(self, error: UpstreamError) -> None:
