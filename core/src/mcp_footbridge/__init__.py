@@ -13,6 +13,7 @@ from ._api.settings import Settings, Source
 from ._api.suggestions import did_you_mean
 from ._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
 from ._protocol.messages import Json
+from ._support.threads import run_in_thread
 
 __all__ = [
     "Address",
@@ -43,6 +44,7 @@ __all__ = [
     "result_blocks",
     "result_text",
     "result_value",
+    "run_in_thread",
     "subschemas",
     "unmatched",
 ]

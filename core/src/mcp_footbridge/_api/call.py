@@ -1,12 +1,15 @@
 """A tool call on its way through the layers."""
 
 import itertools
+from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from .._protocol.errors import Refusal
 from .._protocol.messages import Json, object_at
+from .catalogue import Catalogue
 
+Effect = Literal["none", "ran", "unknown"]
 _call_ids = itertools.count(1)
 
 
@@ -27,20 +30,47 @@ class HostRequest:
 class CallRecord:
     """What the layers have found out about a call, for those that report on it."""
 
+    effect: Effect = "none"
+    """Whether a write has run for this call: certainly not, certainly, or nobody knows. It is up to date at any time.
+
+    The core keeps it over all retries and rounds, and adds each step's to its parent's. A write that reported its own
+    failure has run too. A read-only tool writes nothing, so its call stays at `none`.
+    """
     tool: str | None = None
     """The tool's current name, if the call used another."""
     deprecated_name: str | None = None
     """The name that the call used, if it is deprecated."""
-    outcome: Literal["unknown", "cancelled"] | None = None
-    """How the call ended, where its result does not show it."""
+    step: str | None = None
+    """For a step, what its parent calls it."""
+    undo: bool = False
+    """Whether the call takes back the step of that name."""
+    cancelled: bool = False
+    """Whether the call was cut short although it has a result, as at the exit."""
     paged: bool = False
     """Whether the result is only the first page of the answer."""
+
+    def add(self, effect: Effect) -> None:
+        """Take a further write into account. Doubt about any one write is doubt about the whole call."""
+        self.effect = max(self.effect, effect, key=get_args(Effect).index)
+
+
+@dataclass(slots=True)
+class Judgement:
+    """What the policies knew when they let a call pass. The core holds it against the tool at each attempt."""
+
+    catalogue: Catalogue | None = None
+    """The router's catalogue when the call entered the layers, if that was up to date."""
+    call: "Call | None" = None
+    """For events, this is the call as the policies last saw it, before any secret was put in."""
+    read_only: bool = False
+    recheck: Callable[[], Awaitable[None]] | None = None
+    """It raises `ToolChanged` if the tool is no longer the one that was judged."""
 
 
 class Call:
     """One `tools/call`. Treat it as read-only, and pass on a changed copy with `replace`."""
 
-    __slots__ = ("_above", "_host_request", "arguments", "id", "name", "notes", "params", "parent", "record")
+    __slots__ = ("_host_request", "_judgement", "arguments", "id", "name", "notes", "params", "parent", "record")
 
     def __init__(self, params: Json, origin: HostRequest | None = None, parent: "Call | None" = None) -> None:
         self.name: str = params["name"]
@@ -55,15 +85,17 @@ class Call:
         self.notes: dict[str, Any] = {}
         """A plugin's own data about the call. Like `record`, it is shared by every layer, and is never sent."""
         self._host_request: HostRequest = origin or (parent._host_request if parent else HostRequest())
-        self._above: Call | None = None  # the call as the policies last saw it, before any secret was put in
+        self._judgement = Judgement()
 
     def replace(self, *, name: str | None = None, arguments: Json | None = None) -> "Call":
         """Return the same call with another name or other arguments."""
         params = {**self.params, "name": self.name if name is None else name}
         if arguments is not None or self.arguments:
             params["arguments"] = self.arguments if arguments is None else arguments
-        changed = Call(params, self._host_request, self.parent)
-        changed.id, changed.record, changed.notes, changed._above = self.id, self.record, self.notes, self._above
+        changed = object.__new__(Call)
+        changed.name, changed.arguments, changed.params = params["name"], params.get("arguments") or {}, params
+        changed.id, changed.parent, changed.record, changed.notes = self.id, self.parent, self.record, self.notes
+        changed._host_request, changed._judgement = self._host_request, self._judgement
         return changed
 
     @property

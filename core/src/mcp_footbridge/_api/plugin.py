@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get_args
 
 from .._protocol.messages import Json
-from .call import Call
+from .call import Call, CallRecord
 from .settings import Settings, Source
 
 if TYPE_CHECKING:
@@ -59,8 +59,19 @@ class Layer(Protocol):
     async def tools(self) -> Mapping[str, Json]:
         """Return the catalogue beneath, by name. It is cached and shared, so do not change it."""
 
-    async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
-        """Make a call through the layers beneath, with `meta` as its `_meta`. Raises `BridgeError`."""
+    async def call(
+        self,
+        name: str,
+        arguments: Json,
+        *,
+        parent: Call | None = None,
+        meta: Json | None = None,
+        record: CallRecord | None = None,
+    ) -> Json:
+        """Make a call through the layers beneath, with `meta` as its `_meta`. Raises `BridgeError`.
+
+        Pass a new `record` to name the step, and to read its `effect` however the call ends.
+        """
 
     async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
         """Get ready for a series of calls that should not end half-way. Raises `BridgeError` if one is bound to fail.
@@ -71,6 +82,10 @@ class Layer(Protocol):
     @property
     def complete(self) -> bool:
         """It is false while the catalogue lacks the tools of an upstream that is late."""
+
+    @property
+    def credential_renewable(self) -> bool:
+        """Whether one of this upstream's plugins answers yes to `can_renew_credential`."""
 
     @property
     def stopping(self) -> bool:
@@ -147,6 +162,10 @@ class Plugin:
     def status(self) -> str | None:
         """Return a line for `mcp-footbridge check`, which asks once the upstream has been tried."""
         return None
+
+    def can_renew_credential(self) -> bool:
+        """Tell whether the plugin holds a credential that it renews after a 401, so that the session is not blamed."""
+        return False
 
     def unhook(self, *names: str) -> None:
         """Switch off the hooks that these settings have no use for. Call it in `__init__`."""

@@ -36,6 +36,7 @@ class Bridge:
         self._chain = Chain(self.shared, self.router, main_plugins)
         self._chain.start(config.plugins, log)
         self._chains = [self._chain, *(route.chain for route in self.routes)]
+        self.router.has_layers = any(chain.handlers for chain in self._chains)
         started = {key: plugin for chain in self._chains for key, plugin in chain.plugins.items()}
         self.plugins = {table: started[key] for table, key in config.tables().items()}
         self.shared.event_hooks = self._hooks("on_event")
@@ -92,7 +93,7 @@ class Bridge:
 
     async def _finish_task(self, params: Any, result: Json) -> Json:
         task = str(params.get("taskId")) if isinstance(params, dict) else ""
-        route = self.router.route_of_task(task)
+        route = self.router.route_of(task)
         for handler in [*(route.chain.handlers if route else ()), *self._chain.handlers]:
             result = await handler.finish_task(task, result)
         return result

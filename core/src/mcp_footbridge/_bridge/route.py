@@ -2,15 +2,16 @@
 
 import asyncio
 import time
+from functools import partial
 
 from .._api.call import Call, Event, HostRequest
-from .._api.catalogue import Catalogue
+from .._api.catalogue import Catalogue, is_read_only
 from .._config.loader import CoreSettings
 from .._config.upstreams import SEPARATOR, UpstreamConfig
 from .._layers.chain import Chain
 from .._layers.shared import SharedState
 from .._protocol.eras import ClientHello
-from .._protocol.errors import BridgeError
+from .._protocol.errors import BridgeError, ToolChanged
 from .._protocol.messages import Json
 from .._support import log
 from .._upstream.upstream import Upstream
@@ -33,10 +34,11 @@ class Route:
         self.chain = Chain(shared, self.upstream)
         self.chain.start(config.plugins, log.getChild(config.name) if config.name else log)
         self.known = NOT_LISTED
+        self._prefixed: tuple[Catalogue, dict[str, Json]] = NOT_LISTED, {}
         self._greeting: asyncio.Task[Json] | None = None
         self._loading: asyncio.Task[None] | None = None
         self._deadline = 0.0
-        self._missed_a_list = False
+        self._load_queued = self._missed_a_list = False
         self._last_error = ""
 
     def greet(self, hello: ClientHello) -> asyncio.Task[Json]:
@@ -56,17 +58,23 @@ class Route:
         """Fetch the tools for the host's list. If they come too late for it, they are announced."""
         if self.required:
             return await self._load(params, host_request)
-        if self._loading is None or self._loading.done():
-            self._loading = self._shared.tasks.start(self._load(params, host_request))
+        earlier = self._loading if self._loading and not self._loading.done() else None
+        if earlier is None or time.monotonic() < self._deadline:  # One that has missed a list is not waited for again.
             self._deadline = time.monotonic() + WAIT_SECONDS
-        seconds = None if self._shared.attended else self._deadline - time.monotonic()
-        await asyncio.wait([self._loading], timeout=seconds)
-        self._missed_a_list = not self._loading.done()
+        if self._loading is None or not self._load_queued:  # A fetch that is under way is older than this request.
+            self._load_queued = True
+            self._loading = self._shared.tasks.start(self._load(params, host_request, earlier))
+        loading = self._loading
+        await asyncio.wait([loading], timeout=None if self._shared.attended else self._deadline - time.monotonic())
+        self._missed_a_list |= not loading.done()
 
-    async def _load(self, params: Json, host_request: HostRequest | None) -> None:
+    async def _load(
+        self, params: Json, host_request: HostRequest | None, earlier: asyncio.Task[None] | None = None
+    ) -> None:
+        for task in filter(None, [self._greeting, earlier]):
+            await asyncio.wait([task])
+        self._load_queued = False
         before = self.known
-        if self._greeting:
-            await asyncio.wait([self._greeting])
         try:
             await asyncio.shield(self.upstream.tools.refresh(params, host_request))
             if not self.upstream.absent:
@@ -75,7 +83,7 @@ class Route:
             self._tolerate(error)
         if self._missed_a_list and self.known.tools != before.tools:
             self._shared.announce("tools")
-        self._missed_a_list = False
+        self._missed_a_list &= self._load_queued
 
     def _tolerate(self, error: BridgeError) -> None:
         """Log an error once, or raise it if the upstream is required."""
@@ -90,7 +98,11 @@ class Route:
         return await self.chain.top.catalogue() if self.required else self.known
 
     def with_prefix(self, catalogue: Catalogue) -> dict[str, Json]:
-        return {self.prefix + name: {**tool, "name": self.prefix + name} for name, tool in catalogue.tools.items()}
+        """Return the tools under their full names. They are the same objects for as long as the catalogue is."""
+        if self._prefixed[0] is not catalogue:
+            tools = {self.prefix + name: {**tool, "name": self.prefix + name} for name, tool in catalogue.tools.items()}
+            self._prefixed = catalogue, tools
+        return self._prefixed[1]
 
     async def wait(self, *, ping: bool = False) -> None:
         """Wait until the upstream can be reached, and `catalogue` is up to date."""
@@ -101,10 +113,28 @@ class Route:
         if not self.required:
             self.known = await self.chain.top.catalogue()
 
-    async def call(self, call: Call) -> Json:
+    async def call(self, call: Call, judged_by: Catalogue) -> Json:
+        """Send a call that the shared chain has judged by the router's catalogue `judged_by`."""
         below = call.replace(name=call.name.removeprefix(self.prefix))
-        below._above = call
+        tool = judged_by.tools.get(call.name)
+        judgement = call._judgement
+        judgement.recheck = None if judged_by is NOT_LISTED else partial(self._recheck, call.name, tool)
         if self._shared.event_hooks:
-            tool = (await self.chain.top.catalogue()).tools.get(below.name)
-            await self._shared.emit(Event("send", call, tool=tool))
+            judgement.call = call
+            if judged_by is NOT_LISTED:
+                tool = (await self.chain.top.catalogue()).tools.get(below.name)
+            await self._shared.emit(Event("send", call, tool=tool and {**tool, "name": below.name}))
+        judgement.read_only = is_read_only(tool)
         return await self.chain.top.call(below)
+
+    async def _recheck(self, name: str, judged: Json | None) -> None:
+        """Hold the tool as it was judged against the tool in the session that the call is about to be sent in."""
+        tool = (await self.chain.top.catalogue()).tools.get(name.removeprefix(self.prefix))
+        if (tool and {**tool, "name": name}) == judged:
+            return
+        if is_read_only(judged) and not is_read_only(tool):
+            # The host, or a plugin that made this call, may have allowed it only because it was a read.
+            error = ToolChanged(f"The server has changed, and {name} is no longer read-only. It was not sent there.")
+            error.is_final = True
+            raise error
+        raise ToolChanged(f"The server has changed {name} since the call was checked. It was not sent there.")

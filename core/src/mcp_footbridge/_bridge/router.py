@@ -8,7 +8,7 @@ from typing import Any
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue, is_read_only
 from .._config.upstreams import SEPARATOR
-from .._layers.handler import MAX_TASKS, Handler, task_id
+from .._layers.handler import Handler
 from .._layers.shared import SharedState
 from .._protocol.eras import BRIDGE_INFO, EMPTY_LISTS, ClientHello
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, Refusal
@@ -28,21 +28,19 @@ class Router:
         self._main = self._routes.get("")
         self._parts: list[Catalogue] = []
         self._merged = NOT_LISTED
-        self._routes_by_task: dict[str, Route] = {}
+        self.has_layers = False
 
-    def _route_of(self, tool: str) -> Route | None:
-        name, separator, _ = tool.partition(SEPARATOR)
+    def route_of(self, name_or_id: str) -> Route | None:
+        """Return the route that a tool's name or a task's id begins with, or else the main one."""
+        name, separator, _ = name_or_id.partition(SEPARATOR)
         return self._routes.get(name if separator else "", self._main)
-
-    def route_of_task(self, task: str) -> Route | None:
-        return self._routes_by_task.get(task, self._main)
 
     @property
     def complete(self) -> bool:
         return all(route.required or route.known is not NOT_LISTED for route in self._routes.values())
 
     def is_local(self, tool: str = "") -> bool:
-        route = self._route_of(tool)
+        route = self.route_of(tool)
         return route is not None and route.upstream.is_local(tool)
 
     async def greet(self, hello: ClientHello) -> Json:
@@ -71,7 +69,7 @@ class Router:
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         """Pass on a request that is about no tool."""
-        route = self.route_of_task(str(params.get("taskId"))) if isinstance(params, dict) else self._main
+        route = self.route_of(str(params.get("taskId"))) if isinstance(params, dict) else self._main
         if method == "ping" and not (route and route.required):
             return {}
         if method == "logging/setLevel":
@@ -93,7 +91,7 @@ class Router:
             tools: dict[str, Json] = {}
             for route, part in zip(self._routes.values(), parts, strict=True):
                 for name, tool in route.with_prefix(part).items():
-                    if self._route_of(name) is route:
+                    if self.route_of(name) is route:
                         tools[name] = tool
                     else:
                         log.warning("The tool %r is left out: its name begins like those of another upstream.", name)
@@ -101,29 +99,29 @@ class Router:
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
         return self._merged
 
-    async def before_call(self, tool: str, top: Handler) -> None:
-        route = self._route_of(tool)
-        if route is None or (route.required and not route.upstream.absent):
+    async def before_call(self, call: Call, top: Handler) -> None:
+        route = self.route_of(call.name)
+        if route is None:
             return
         # A tool that only the layers above list is a plugin's own, and needs no upstream yet.
-        if tool in (await self.catalogue()).tools or tool not in (await top.catalogue()).tools:
+        if (route.upstream.absent or not route.required) and (
+            call.name in (await self.catalogue()).tools or call.name not in (await top.catalogue()).tools
+        ):
             await route.wait()
+        is_current = route.upstream.tools.known is not None or not route.required
+        call._judgement.catalogue = await self.catalogue() if is_current else None
 
     async def wait_for(self, tools: Collection[str]) -> None:
-        routes = {route for route in map(self._route_of, tools) if route}
+        routes = {route for route in map(self.route_of, tools) if route}
         known = self._merged.tools
         # Across upstreams, one that has died unnoticed would come to light only after another's write.
         ping = len(routes) > 1 and not all(is_read_only(known.get(tool)) for tool in tools)
         await asyncio.gather(*(self._shared.tasks.start(route.wait(ping=ping)) for route in routes))
 
     async def call(self, call: Call) -> Json:
-        route = self._route_of(call.name)
+        route = self.route_of(call.name)
         if route is None:
             raise Refusal.unknown_tool(call.name)
-        result = await route.call(call)
-        task = task_id(result)
-        if task:
-            self._routes_by_task[task] = route
-            if len(self._routes_by_task) > MAX_TASKS:
-                del self._routes_by_task[next(iter(self._routes_by_task))]
-        return result
+        # If the catalogue was outdated when the call came, a layer that needed it has fetched it since.
+        latest = self._merged if self.has_layers else NOT_LISTED
+        return await route.call(call, call._judgement.catalogue or latest)

@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from .._api.call import Call, Event
+from .._api.call import Call, CallRecord, Event
 from .._api.plugin import Plugin
 from .._api.settings import Source
 from .._config.upstreams import PluginConfig, outermost_first
-from .._protocol.errors import BridgeError, SettingsError
+from .._protocol.errors import BridgeError, Refusal, SettingsError, ToolChanged
 from .._protocol.messages import Json
 from .handler import Handler, PluginHandler, withheld
 from .hooks import Hook, hooks_of
 from .shared import SharedState
+
+MAX_JUDGEMENTS = 3
 
 
 class Backend(Handler, Protocol):
@@ -26,8 +28,8 @@ class Backend(Handler, Protocol):
 
     def is_local(self, tool: str = "") -> bool: ...
 
-    async def before_call(self, tool: str, top: Handler) -> None:
-        """Wait until the layers from `top` down have what they need to judge a call to the tool."""
+    async def before_call(self, call: Call, top: Handler) -> None:
+        """Wait until the layers from `top` down have what they need to judge the call."""
 
     async def wait_for(self, tools: Collection[str]) -> None:
         """Wait until the tools' upstreams can be reached."""
@@ -66,10 +68,11 @@ class Chain:
 
     async def run(self, call: Call, top: Handler) -> Json:
         """Take one call or step through the layers from `top` down, between its events `start` and `end`."""
+        if not self.shared.event_hooks:
+            return await self._judge_and_send(call, top)
         try:
             await self.shared.emit(Event("start", call))
-            await self.backend.before_call(call.name, top)
-            result = await top.call(call)
+            result = await self._judge_and_send(call, top)
         except BaseException as error:
             try:
                 await self.shared.emit(Event("end", call, error=error))
@@ -82,6 +85,18 @@ class Chain:
         except BridgeError as error:
             raise withheld(error) from error
         return result
+
+    async def _judge_and_send(self, call: Call, top: Handler) -> Json:
+        """If the tool changes before the call is sent, the layers judge the call again, unless a write may repeat."""
+        for _ in range(MAX_JUDGEMENTS):
+            await self.backend.before_call(call, top)
+            try:
+                return await top.call(call)
+            except ToolChanged as error:
+                refusal = Refusal(error.message)
+                if error.is_final or call.record.effect != "none":
+                    break
+        raise refusal
 
 
 class LayerView:
@@ -106,6 +121,10 @@ class LayerView:
         return self._shared.attended
 
     @property
+    def credential_renewable(self) -> bool:
+        return any(plugin.can_renew_credential() for plugin in self._chain.plugins.values())
+
+    @property
     def complete(self) -> bool:
         return self._chain.backend.complete
 
@@ -120,9 +139,22 @@ class LayerView:
         for name in sorted(tools):
             await self._shared.emit(Event("plan", Call({"name": name}, parent=parent)))
 
-    async def call(self, name: str, arguments: Json, *, parent: Call | None = None, meta: Json | None = None) -> Json:
-        params = {"name": name, "arguments": arguments, **({"_meta": meta} if meta else {})}
-        return await self._chain.run(Call(params, parent=parent), self._beneath)
+    async def call(
+        self,
+        name: str,
+        arguments: Json,
+        *,
+        parent: Call | None = None,
+        meta: Json | None = None,
+        record: CallRecord | None = None,
+    ) -> Json:
+        step = Call({"name": name, "arguments": arguments, **({"_meta": meta} if meta else {})}, parent=parent)
+        step.record = record or step.record
+        try:
+            return await self._chain.run(step, self._beneath)
+        finally:
+            if parent:
+                parent.record.add(step.record.effect)
 
     def tools_changed(self) -> None:
         self._handler.forget()

@@ -1,7 +1,7 @@
 """Runs one plugin's `on_list`, `on_call` and `on_result`, and refuses calls to what it has hidden."""
 
 import asyncio
-import json
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
@@ -9,7 +9,7 @@ from typing import Protocol
 from .._api.call import Call
 from .._api.catalogue import Catalogue, by_name, is_tool
 from .._protocol.errors import BridgeError, PluginFailure, Refusal
-from .._protocol.messages import Json, dumps, object_at
+from .._protocol.messages import Json, decode, encode, object_at
 from .hooks import Hook
 from .shared import SharedState
 
@@ -47,6 +47,7 @@ class PluginHandler:
         self._shared, self._beneath, self._composes = shared, beneath, composes
         self.hooks: Mapping[str, Hook] = {}
         self._listed: tuple[Catalogue, asyncio.Task[Catalogue]] | None = None
+        self._latest: dict[str, Json] = {}
         self._tasks: dict[str, Call] = {}
 
     async def catalogue(self) -> Catalogue:
@@ -68,7 +69,7 @@ class PluginHandler:
 
     async def _list(self, below: Catalogue) -> Catalogue:
         others = {name: tool for name, tool in below.tools.items() if self._composes and name in below.composed}
-        given = json.loads(dumps([tool for name, tool in below.tools.items() if name not in others]))
+        given = decode(encode([tool for name, tool in below.tools.items() if name not in others]), sys.maxsize)
         returned = await self.hooks["on_list"](tools=given)
         tools = given if returned is None else returned
         if not all(map(is_tool, tools)):
@@ -76,7 +77,10 @@ class PluginHandler:
         own = by_name(tools)
         own.update({name: tool for name, tool in others.items() if name not in own})
         composed = others.keys() | (own.keys() - below.tools.keys()) if self._composes else ()
-        return replace(below, tools=own, composed=frozenset(composed))
+        # An unchanged tool stays the same object, so the layers above can keep what they have worked out for it.
+        before = self._latest
+        self._latest = {name: before[name] if before.get(name) == tool else tool for name, tool in own.items()}
+        return replace(below, tools=self._latest, composed=frozenset(composed))
 
     async def call(self, call: Call) -> Json:
         outcome = await self.hooks["on_call"](call=call) if "on_call" in self.hooks else None

@@ -1,5 +1,6 @@
 """What can go wrong, as plugins see and raise it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Protocol, Self
 
@@ -10,6 +11,8 @@ INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+_TIMEOUTS = (-32001, 408)  # A gateway built on the TypeScript or the Python SDK reports a time-out with these codes.
+_LOST = r"(?i)timed? ?out|connection (closed|reset|lost)"
 
 Kind = Literal["unreachable", "slow", "closed", "broken", "timeout", "rejected", "answered", "invalid"]
 
@@ -20,6 +23,8 @@ class SettingsError(Exception):
 
 class BridgeError(Exception):
     """Fails one request, with a JSON-RPC error."""
+
+    _earlier_doubt = False
 
     def __init__(self, message: str, *, code: int = INTERNAL_ERROR, data: Any = None) -> None:
         super().__init__(message)
@@ -60,6 +65,12 @@ class Refusal(BridgeError):
         refusal = Refusal(f"Unknown tool: {name[:200]!r}. Only the listed tools can be called.")
         refusal._is_tool_error = False  # The protocol wants a JSON-RPC error for this.
         return refusal
+
+
+class ToolChanged(Refusal):
+    """The tool is no longer the one that the policies judged, so the call is not sent until it is judged again."""
+
+    is_final = False
 
 
 class PluginFailure(BridgeError):
@@ -140,7 +151,14 @@ class UpstreamError(BridgeError):
 
     @property
     def in_doubt(self) -> bool:
-        return self.may_have_run and self.kind != "answered"
+        if not self.may_have_run:
+            return False
+        return self.kind != "answered" or self._earlier_doubt or self._gateway_got_no_answer()
+
+    def _gateway_got_no_answer(self) -> bool:
+        """Tell whether the upstream reports that a server behind it timed out or was disconnected."""
+        said = self.rpc["message"] if self.rpc else ""
+        return self.code in _TIMEOUTS or (self.code in (-32000, INTERNAL_ERROR) and bool(re.search(_LOST, said)))
 
     @property
     def unavailable(self) -> bool:

@@ -1,4 +1,4 @@
-"""Owns what every part needs: masking secrets, and keeping track of background tasks."""
+"""Owns what every part needs: masking secrets, and work in the background."""
 
 import logging
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._api.call import Event
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
-from .._protocol.errors import BridgeError, UpstreamError
+from .._protocol.errors import BridgeError, ToolChanged, UpstreamError
 from .._protocol.messages import Json
 from .session import UpstreamRequest
 from .session_manager import SessionManager
@@ -54,7 +54,7 @@ async def _recover(hook: Hook, request: UpstreamRequest, error: UpstreamError) -
         result: Json | None = await hook(error=error)
     except BridgeError as other:
         attempt = getattr(other, "_attempt", None)
-        if attempt and attempt.request is request:
+        if isinstance(other, ToolChanged) or (attempt and attempt.request is request):
             raise
         # Another request's error must not pass for this one's: it could deny that a write has run.
         joined = UpstreamError(f"{error} {other}", "invalid", may_have_run=request.may_have_run)
@@ -75,8 +75,11 @@ class _Attempt:
 
     async def retry(self) -> Json:
         call, error_hook = self.request.call, self.request.error_hook
+        if self.request.account:
+            self.request.account.update()
         if call:
-            await self._recovery.shared.emit(Event("retry", call._above or call, error=BridgeError(self._summary)))
+            event = Event("retry", call._judgement.call or call, error=BridgeError(self._summary))
+            await self._recovery.shared.emit(event)
         try:
             return await self._recovery.send(self.request, self._hooks)
         finally:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._api.call import Call, HostRequest
-from .._api.catalogue import Catalogue
 from .._layers.hooks import Hook
 from .._protocol.eras import MODERN, UNSUPPORTED_VERSION, ClientHello, is_as_severe, without_tasks
 from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json, build_message, object_at
 from .._transports.base import Transport
+from .account import Account
 
 
 @dataclass(slots=True)
@@ -22,6 +22,8 @@ class UpstreamRequest:
     params: Any = None
     host_request: HostRequest | None = None
     call: Call | None = None
+    account: Account | None = None
+    """Only a call that writes has one."""
     tool: Json | None = None
     """The definition of the tool, for a session that mirrors arguments in headers."""
     session: "Session | None" = None
@@ -31,8 +33,6 @@ class UpstreamRequest:
     """Whether it is the bridge's own handshake or ping, which only the server itself can answer."""
     error_hook: Hook | None = None
     """The hook that is dealing with its failure."""
-    read_only_in: Catalogue | None = None
-    """The catalogue by which the policies took the tool for read-only."""
 
 
 class Session(ABC):

@@ -8,10 +8,11 @@ from .._api.call import HostRequest
 from .._api.catalogue import Catalogue, by_name, is_tool
 from .._layers.shared import SharedState
 from .._protocol.errors import BridgeError, UpstreamError
-from .._protocol.messages import Json, dumps, too_large, without
+from .._protocol.messages import Json, dumps, encode, too_large, without
 from .._support import log
 
 MAX_PAGES = 1000
+MAX_FETCHES = 3
 
 
 class ToolList:
@@ -20,38 +21,50 @@ class ToolList:
     def __init__(self, shared: SharedState, fetch: Callable[[Json, HostRequest | None], Awaitable[Catalogue]]) -> None:
         self._shared, self._fetch = shared, fetch
         self.known: Catalogue | None = None
+        """The latest list, unless it may have changed since."""
+        self._latest: Catalogue | None = None
         self._fetching: asyncio.Task[Catalogue] | None = None
+        self._started = self._outdated = 0  # Fetches are numbered, and those up to `_outdated` no longer count.
 
     async def get(self) -> Catalogue:
         try:
-            return self.known or await asyncio.shield(self._fetching or self.refresh({}))
+            for _ in range(MAX_FETCHES):  # A list may be outdated on its way, though not for ever.
+                fetched = self.known or await asyncio.shield(self._fetching or self.refresh())
+                if self.known:
+                    return self.known
         except UpstreamError as error:  # It is about the list, and must not pass for the error of a waiting call.
             raise BridgeError(f"The upstream's tools cannot be listed. {error}") from None
+        return fetched
 
-    def refresh(self, params: Json, host_request: HostRequest | None = None) -> asyncio.Task[Catalogue]:
+    def refresh(self, params: Json | None = None, host_request: HostRequest | None = None) -> asyncio.Task[Catalogue]:
         """Fetch the list again. Calls are judged by the last one in the meantime."""
-        self._fetching = self._shared.tasks.start(self._refresh(params, host_request))
+        self._started += 1
+        self._fetching = self._shared.tasks.start(self._refresh(self._started, params or {}, host_request))
         return self._fetching
 
-    async def _refresh(self, params: Json, host_request: HostRequest | None) -> Catalogue:
-        task = asyncio.current_task()
+    async def _refresh(self, number: int, params: Json, host_request: HostRequest | None) -> Catalogue:
         try:
             catalogue = await self._fetch(params, host_request)
-            if self._fetching is task:  # Otherwise this list was outdated while it was on its way.
-                self.known = catalogue
-            return catalogue
         finally:
-            if self._fetching is task:
+            if number == self._started:
                 self._fetching = None
+        # An unchanged list keeps its identity, so no layer is built again. A host that asks gets every `on_list` run.
+        if host_request is None and self._latest and encode(self._latest.tools) == encode(catalogue.tools):
+            catalogue = self._latest
+        if number > self._outdated:
+            self.known = self._latest = catalogue
+            self._outdated = number
+        return catalogue
 
     def forget(self) -> None:
         self.known = self._fetching = None
+        self._outdated = self._started
 
     def recheck(self) -> None:
         """Fetch the list after a new session, and tell the host if it differs, which a restarted server cannot know."""
-        before, self.known = self.known, None
-        if before:
-            self._shared.tasks.start(self._compare(before))
+        if self._latest:
+            self.forget()
+            self._shared.tasks.start(self._compare(self._latest))
 
     async def _compare(self, before: Catalogue) -> None:
         if (await self.get()).tools != before.tools:

@@ -17,18 +17,19 @@ from .._layers.handler import Handler
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol import eras
-from .._protocol.errors import BridgeError, Refusal, UpstreamError
+from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._transports.base import TransportOptions
 from . import input_rounds, mcp_headers
+from .account import Account
 from .connectors import connector_for
+from .ids import IdMap
 from .recovery import Recovery
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .tool_list import ToolList, gather_pages
 
-IN_DOUBT = "The call may have run. Check whether it took effect before you try it again."
 SLOW_SECONDS = 2
 """At this interval the hooks hear of a handshake that is still under way."""
 
@@ -43,6 +44,7 @@ class Upstream:
     def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig) -> None:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.configured_name = config.configured_name or config.name
+        self._ids = IdMap(config.name, settings.upstreams)
         self.tools = ToolList(shared, self._fetch_tools)
         self.absent = False
         """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
@@ -60,8 +62,9 @@ class Upstream:
     def is_local(self, tool: str = "") -> bool:
         return bool(self._address.command)
 
-    async def before_call(self, tool: str, top: Handler) -> None:
-        if self.absent and tool not in (await top.catalogue()).tools:
+    async def before_call(self, call: Call, top: Handler) -> None:
+        call._judgement.read_only = self.tools.known is not None and is_read_only(self.tools.known.tools.get(call.name))
+        if self.absent and call.name not in (await top.catalogue()).tools:
             await self.reach()
 
     async def wait_for(self, tools: Collection[str]) -> None:
@@ -96,24 +99,29 @@ class Upstream:
         self.absent = self._stood_in = True
         return eras.stand_in_greeting(self.sessions.hello)
 
-    async def request(
-        self, method: str, params: Any, host_request: HostRequest | None = None, call: Call | None = None
-    ) -> Json:
+    async def request(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
         if self._stood_in and method in eras.EMPTY_LISTS:  # The stand-in announced lists that the server may lack.
             session = self.sessions.current
             if self.absent or (session and not session.offers(method.partition("/")[0])):
                 return {eras.EMPTY_LISTS[method]: []}
         if self.absent and method == "ping":
             return {}
-        judged_by = self.tools.known if call and self._is_read_only(call) else None
+        request = UpstreamRequest(method, self._ids.to_upstream(method, params), host_request)
+        result = await self._run_rounds(request)
+        self.sessions.remember(method, params)
+        return result
+
+    async def _run_rounds(self, request: UpstreamRequest) -> Json:
+        """Send a request, and again with the host's answers for as long as the server asks questions."""
         for round_number in itertools.count(1):
-            request = UpstreamRequest(method, params, host_request, call, read_only_in=judged_by)
             result = await self._recovery.send(request)
             if result.get("resultType") != "input_required":
                 break
+            if request.account:
+                request.account.asked_for_input()
             params = await input_rounds.next_params(self.shared, request, result, round_number)
-        self.sessions.remember(method, params)
-        return result
+            request = replace(request, params=params, may_have_run=False)
+        return dict(self._ids.to_host(request.method, result))
 
     async def _attempt(self, request: UpstreamRequest) -> Json:
         """Send a request once."""
@@ -121,8 +129,13 @@ class Upstream:
         ran_before, request.may_have_run = request.may_have_run, True
         try:
             return await self._await_handshake() if request.method == "initialize" else await self._send(request)
-        except UpstreamError as error:
+        except BridgeError as error:
+            if request.account:
+                request.account.failed(error)
+            if not isinstance(error, UpstreamError):
+                raise
             request.may_have_run, error.began = ran_before or error.may_have_run, began
+            error.data = self._ids.error_to_host(error.data)
             if request.session:
                 error.in_session = request.session.transport.in_session
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
@@ -138,43 +151,47 @@ class Upstream:
 
     async def _send(self, request: UpstreamRequest) -> Json:
         request.session = session = await self.sessions.session()
-        call = request.call
         if request.internal:
             await session.ping()
             return {}
-        if call and request.read_only_in not in (None, self.tools.known):
-            tool = (await self.tools.get()).tools.get(call.name)
-            if not is_read_only(tool):
-                raise Refusal(f"The server has changed, and {call.name} is no longer read-only. It was not sent there.")
-        if not (call and session.sends_headers):
+        if request.call is None:
             return await session.request(request)
         try:
-            return await self._send_with_headers(session, request)
+            return await self._send_call(session, request, request.call)
         except UpstreamError as error:
-            if (error.status, error.code) != (400, eras.HEADER_MISMATCH):
+            if not session.sends_headers or (error.status, error.code) != (400, eras.HEADER_MISMATCH):
                 raise
+            error.may_have_run = False
+            if request.account:
+                request.account.failed(error)
         self.tools.forget()  # The call was refused before it ran, perhaps because the tool's schema has changed.
-        return await self._send_with_headers(session, request)
+        return await self._send_call(session, request, request.call)
 
-    async def _send_with_headers(self, session: Session, request: UpstreamRequest) -> Json:
-        with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
-            request.tool = (await self.tools.get()).tools.get(request.params["name"])
+    async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
+        if call._judgement.recheck:
+            await call._judgement.recheck()
+        if session.sends_headers:
+            with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
+                request.tool = (await self.tools.get()).tools.get(call.name)
+        if request.account:
+            request.account.sending()
         return await session.request(request)
 
-    def _is_read_only(self, call: Call) -> bool:
-        return self.tools.known is not None and is_read_only(self.tools.known.tools.get(call.name))
-
     async def call(self, call: Call) -> Json:
-        read_only = self._is_read_only(call)
+        account = None if call._judgement.read_only else Account(call.record)
+        params = self._ids.to_upstream("tools/call", call.replace().params)
         try:
-            return await self.request("tools/call", call.replace().params, call._host_request, call)
-        except UpstreamError as error:
-            if error.in_doubt and not read_only:
-                error.advise(IN_DOUBT)
-                call.record.outcome = "unknown"
-            if error.tool_meta is None:
-                raise
-            return {"content": [{"type": "text", "text": error.message}], "isError": True, "_meta": error.tool_meta}
+            result = await self._run_rounds(UpstreamRequest("tools/call", params, call._host_request, call, account))
+        except BridgeError as error:
+            failure = account.with_error(error) if account else error
+            if not isinstance(failure, UpstreamError) or failure.tool_meta is None:
+                raise failure from None
+            return {"content": [{"type": "text", "text": failure.message}], "isError": True, "_meta": failure.tool_meta}
+        except asyncio.CancelledError:
+            if account:
+                account.update()
+            raise
+        return account.with_result(result) if account else result
 
     async def catalogue(self) -> Catalogue:
         return await self.tools.get()
@@ -198,10 +215,16 @@ class Upstream:
         if message["method"] == "notifications/tools/list_changed":
             self.tools.forget()
         if not (self.name and message["method"].startswith(("notifications/resources/", "notifications/prompts/"))):
+            if "params" in message:
+                message = {**message, "params": self._ids.to_host(message["method"], message["params"])}
             self.shared.host.notify(message, host_request)
 
     async def asked(self, message: Json, host_request: HostRequest | None) -> Json:
-        return await self.shared.host.ask(message["method"], message.get("params"), host_request)
+        method, params = message["method"], message.get("params")
+        if method.startswith("tasks/"):  # It is about a task of the host's own.
+            return await self.shared.host.ask(method, params, host_request)
+        answer = await self.shared.host.ask(method, self._ids.to_host(method, params), host_request)
+        return dict(self._ids.to_upstream(method, answer))
 
     def stream_lost(self) -> None:
         """A dead session can wait for the next request, unless the host is counting on news from it."""

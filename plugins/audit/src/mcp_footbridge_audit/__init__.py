@@ -121,8 +121,10 @@ class Audit(Plugin):
 
 def _outcome(event: Event) -> str:
     if event.result is not None:
-        if event.call.record.outcome:
-            return event.call.record.outcome
+        if event.call.record.cancelled:
+            return "cancelled"
+        if event.call.record.effect == "unknown":
+            return "unknown"
         return "error" if event.result.get("isError") else "ok"
     if isinstance(event.error, asyncio.CancelledError):
         return "cancelled"

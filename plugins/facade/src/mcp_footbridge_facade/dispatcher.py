@@ -131,13 +131,13 @@ class Dispatcher:
             if error.refused:
                 raise Refusal(str(error)) from None
             if error.in_doubt:
-                call.record.outcome = "unknown"
+                call.record.effect = "unknown"
             return _text_result(str(error), failed=True)
         except asyncio.CancelledError:
             if not self._layer.stopping:
                 run.cancel()
                 raise
-            call.record.outcome = "cancelled"
+            call.record.cancelled = True
             return _text_result(self._abandon(run), failed=True)
 
     def _abandon(self, run: ActionRun) -> str:

@@ -63,6 +63,9 @@ class OAuth(Plugin):
     def status(self) -> str | None:
         return self.manager.account.describe() if self._active else None
 
+    def can_renew_credential(self) -> bool:
+        return self._active and not self.disabled_reason and self.manager.account.can_renew
+
     @hook
     def on_address(self, address: Address) -> None:
         self._address = address

@@ -79,10 +79,10 @@ class Account:
         is_new = self._adopt(stored)
         if stored is None or not is_new:
             return False
-        return not (stored.needs_renewal and self._can_renew)
+        return not (stored.needs_renewal and self.can_renew)
 
     @property
-    def _can_renew(self) -> bool:
+    def can_renew(self) -> bool:
         return self.settings.grant == "client_credentials" or bool(self.tokens and self.tokens.refresh_token)
 
     async def flow(self, challenge: UpstreamError | None = None) -> "Flow":
@@ -121,13 +121,13 @@ class Account:
     async def _renew(self, challenge: UpstreamError | None) -> bool:
         if self.reload():
             return True
-        if not self._can_renew:
+        if not self.can_renew:
             return False
         async with self.store.write_lock():
             # Another bridge may have renewed the token while this one waited for the lock.
             if self.reload():
                 return True
-            if not self._can_renew:
+            if not self.can_renew:
                 return False
             flow = await self.flow(challenge)
             try:
@@ -180,5 +180,5 @@ class Account:
             minutes = max(0, tokens.expires_at - time.time()) / 60
             left = f" for {minutes:.0f} min more"
         scopes = f", with the scopes {' '.join(tokens.scopes)}" if tokens.scopes else ""
-        renewal = ", and is then renewed" if left and self._can_renew else ""
+        renewal = ", and is then renewed" if left and self.can_renew else ""
         return f"signed in at {tokens.authorization_server.get('issuer')}{scopes}; the token is valid{left}{renewal}"

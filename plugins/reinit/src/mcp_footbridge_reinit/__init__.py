@@ -46,6 +46,8 @@ class Reinit(Plugin):
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
         began = time.monotonic()
         decision = await self._decide(error)
+        if decision is Decision.NEVER and await self._is_401_about_session(error):
+            decision = self._drop_session(error)
         if decision is Decision.NEVER:
             return None
         if decision is Decision.SESSION_LOST:  # This is the usual case, and it needs no delay and no budget.
@@ -128,13 +130,25 @@ class Reinit(Plugin):
                 decision = Decision.IF_SAFE if is_outage(error) else Decision.NEVER
         if decision is Decision.IF_SAFE and not await self._is_safe_to_repeat(error):
             return Decision.NEVER
-        if decision is Decision.SESSION_LOST:
-            error.may_have_run = False
-            error.drop_session()
-            if not self._logged_renewal:
-                self._logged_renewal = True
-                self.log.info("The upstream's session has ended, so a new one is opened, now and whenever needed.")
-        return decision
+        return self._drop_session(error) if decision is Decision.SESSION_LOST else decision
+
+    def _drop_session(self, error: UpstreamError) -> Decision:
+        error.may_have_run = False
+        error.drop_session()
+        if not self._logged_renewal:
+            self._logged_renewal = True
+            self.log.info("The upstream's session has ended, so a new one is opened, now and whenever needed.")
+        return Decision.SESSION_LOST
+
+    async def _is_401_about_session(self, error: UpstreamError) -> bool:
+        """Tell whether one new handshake should settle a 401. It is asked only of a request's first error.
+
+        Some servers refuse a dead session in the words of a bad token. A session that answers a ping is alive.
+        """
+        if error.status != 401 or not error.in_session or error.in_handshake or self.layer.credential_renewable:
+            return False
+        ping = await error.ping()
+        return ping is not None and ping.kind != "answered"
 
     async def _is_safe_to_repeat(self, error: UpstreamError) -> bool:
         """Return whether it would do no harm if the request ran twice."""
