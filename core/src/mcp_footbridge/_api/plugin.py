@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get
 
 from .._protocol.messages import Json
 from .call import Call, CallRecord
+from .catalogue import matches
 from .settings import Settings, Source
 
 if TYPE_CHECKING:
@@ -101,6 +102,12 @@ class Layer(Protocol):
     def named_tools(self) -> Mapping[str, Source]:
         """Return the names and globs of tools in the settings of the plugins beneath."""
 
+    def needs_schema(self, tool: Json) -> bool:
+        """Tell a plugin of the stage `serve` whether anyone can see the `inputSchema` of one of its tools.
+
+        It is false if a layer hides the tool before any reads its schema. See `Plugin.schema_use`.
+        """
+
     def tools_changed(self) -> None:
         """Have `on_list` asked again, and tell the host to list the tools again."""
 
@@ -166,6 +173,16 @@ class Plugin:
     def can_renew_credential(self) -> bool:
         """Tell whether the plugin holds a credential that it renews after a 401, so that the session is not blamed."""
         return False
+
+    def schema_use(self, tool: Json) -> Literal["reads", "passes", "hides"]:
+        """Tell what this layer does with a tool, whose `inputSchema` has not been worked out yet.
+
+        With "passes", the tool goes on under the same name and annotations, and its schema is not needed here.
+        With "hides", the tool is never shown or used, so it may be listed with a schema that allows any object.
+        By default a plugin reads every schema or, if it overrides `named_tools`, those of the tools that it names.
+        """
+        names_its_tools = type(self).named_tools is not Plugin.named_tools
+        return "passes" if names_its_tools and not matches(tool["name"], self.named_tools()) else "reads"
 
     def unhook(self, *names: str) -> None:
         """Switch off the hooks that these settings have no use for. Call it in `__init__`."""

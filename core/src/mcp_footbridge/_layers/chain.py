@@ -1,6 +1,7 @@
 """Starts a set of plugins, and lays them one on the other."""
 
 import logging
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
@@ -8,7 +9,7 @@ from typing import Protocol
 from .._api.call import Call, CallRecord, Event
 from .._api.plugin import Plugin
 from .._api.settings import Source
-from .._config.upstreams import PluginConfig, outermost_first
+from .._config.upstreams import SEPARATOR, PluginConfig, outermost_first
 from .._protocol.errors import BridgeError, Refusal, SettingsError, ToolChanged
 from .._protocol.messages import Json
 from .handler import Handler, PluginHandler, withheld
@@ -16,6 +17,8 @@ from .hooks import Hook, hooks_of
 from .shared import SharedState
 
 MAX_JUDGEMENTS = 3
+# Each bridge's shared chain, which is made after the upstreams' chains that ask about it.
+_shared_chains: "weakref.WeakKeyDictionary[SharedState, weakref.ref[Chain]]" = weakref.WeakKeyDictionary()
 
 
 class Backend(Handler, Protocol):
@@ -44,6 +47,9 @@ class Chain:
         self.handlers: list[PluginHandler] = []
         self.hooks: dict[str, list[Hook]] = defaultdict(list)  # outermost first
         self.plugins: dict[PluginConfig, Plugin] = {}
+        self._layers: list[Plugin] = []  # the plugins of `handlers`
+        if backend.configured_name is None:
+            _shared_chains[shared] = weakref.ref(self)
 
     def start(self, configs: list[PluginConfig], log: logging.Logger) -> None:
         base = self.top  # the outermost layer so far that does not compose
@@ -62,9 +68,20 @@ class Chain:
                 self.hooks[name].insert(0, hook)
             if handler.hooks.keys() & {"on_list", "on_call", "on_result"}:
                 self.handlers.append(handler)
+                self._layers.append(self.plugins[config])
                 self.top = handler
             if not composes:
                 base = self.top
+
+    def schema_use(self, tool: Json) -> str:
+        """Return what the innermost layer that does not just pass the tool on does with it."""
+        # Plugins that compose stand side by side, so each gets the tool even if another hides it.
+        composing = {plugin.schema_use(tool) for plugin in self._layers if plugin.stage == "compose"}
+        for plugin in self._layers:
+            use = "reads" if plugin.stage == "compose" and "reads" in composing else plugin.schema_use(tool)
+            if use != "passes":
+                return use
+        return "passes"
 
     async def run(self, call: Call, top: Handler) -> Json:
         """Take one call or step through the layers from `top` down, between its events `start` and `end`."""
@@ -130,6 +147,16 @@ class LayerView:
 
     def named_tools(self) -> Mapping[str, Source]:
         return {name: source for plugin in self._plugins for name, source in plugin.named_tools().items()}
+
+    def needs_schema(self, tool: Json) -> bool:
+        shared_chain = _shared_chains[self._shared]() if self._shared in _shared_chains else None
+        if self.attended or shared_chain is None:  # A command can show what is hidden, and checks all of it.
+            return True
+        use = self._chain.schema_use(tool)
+        if use == "passes":
+            prefix = self.upstream + SEPARATOR if self.upstream else ""
+            use = shared_chain.schema_use({**tool, "name": prefix + tool["name"]})
+        return use != "hides"
 
     async def tools(self) -> Mapping[str, Json]:
         return (await self._beneath.catalogue()).tools

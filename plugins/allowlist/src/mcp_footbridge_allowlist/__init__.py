@@ -1,5 +1,7 @@
 """Shows the model only the tools that it needs. What is hidden cannot be called."""
 
+from typing import Literal
+
 from mcp_footbridge import Call, Json, Plugin, Refusal, Settings, Source, hook, is_read_only, matches, unmatched
 
 
@@ -39,6 +41,9 @@ class Allowlist(Plugin):
         # The core refuses what was hidden. This also stops the tools that an upstream has but does not list.
         if not self._is_allowed(call.name) or call.name not in await self.layer.tools():
             raise Refusal.unknown_tool(call.name)
+
+    def schema_use(self, tool: Json) -> Literal["passes", "hides"]:
+        return "passes" if self._is_allowed(tool["name"]) and self._passes_read_only(tool) else "hides"
 
     def _is_allowed(self, name: str) -> bool:
         allow = self.settings.allow

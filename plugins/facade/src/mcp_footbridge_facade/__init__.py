@@ -6,8 +6,9 @@ their runs, and `run` carries out the steps.
 """
 
 import logging
+from typing import Literal
 
-from mcp_footbridge import Call, Command, Event, Json, Layer, Plugin, SettingsError, hook
+from mcp_footbridge import Call, Command, Event, Json, Layer, Plugin, SettingsError, hook, matches
 
 from . import notes
 from .settings import FacadeSettings
@@ -31,6 +32,11 @@ class Facade(Plugin):
         from .dispatcher import Dispatcher  # This imports Jinja, which is slow.
 
         self._dispatcher = Dispatcher(settings, layer, log)
+
+    def schema_use(self, tool: Json) -> Literal["reads", "passes", "hides"]:
+        if any(tool["name"] in action.tools for action in self._dispatcher.actions_by_name.values()):
+            return "reads"
+        return "passes" if matches(tool["name"], self.settings.expose) else "hides"
 
     @hook
     async def on_list(self, tools: list[Json]) -> list[Json]:
