@@ -3,12 +3,13 @@
 import base64
 import html
 import json
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, quote_plus
 
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mcp_footbridge._support.masking import MASK, Secrets
+from mcp_footbridge._support.masking import _WINDOW, MASK, Secrets
 
 secrets = st.text("abcXYZ019-_+/=&<\"'\\ %.é密🙂", min_size=8, max_size=40).filter(lambda one: one == one.strip())
 padding = st.text("qrs ,{}\n", max_size=20)
@@ -66,3 +67,30 @@ def test_what_holds_no_secret_is_untouched(secret, value):
 def test_a_secret_within_another_and_one_that_comes_as_a_number():
     masker = masker_of("abcdefgh", "abcdefgh-and-more", "12345678")
     assert masker.value(["abcdefgh-and-more", 12345678, 5]) == [MASK, MASK, 5]
+
+
+def test_a_secret_is_masked_wherever_it_crosses_a_window():
+    secret = "/key-0123456789é"
+    masker = masker_of(secret, *(f"another{n}secret" for n in range(50)))
+    for spelt in (secret, quote(secret, safe=""), secret.encode().hex(), f"&#{'0' * 2000}47;{secret[1:]}"):
+        for shift in range(0, 40, 3):
+            before, after = " " * (_WINDOW - shift), "\ud800" + " " * 3000
+            assert masker.suspects((before + spelt).encode())
+            assert masker.text(before + spelt + after + spelt) == before + MASK + after + MASK
+
+
+def test_only_the_batch_that_holds_a_secret_is_searched():
+    rows = [{"id": n} for n in range(5000)]
+    masked = masker_of("key-0123456789").mask_all({"rows": [*rows, "key-0123456789"], **dict.fromkeys(map(str, rows))})
+    assert masked["rows"] == [*rows, MASK] and len(masked) == 5001
+    assert masked["rows"][0] is rows[0]
+
+
+def test_masking_in_a_thread_is_safe_while_secrets_come_and_go():
+    masker = masker_of("key-0123456789")
+    with ThreadPoolExecutor(1) as pool:
+        masking = pool.submit(masker.mask_all, ["key-0123456789"] * 300)
+        while not masking.done():
+            masker.add("another-secret")
+            masker.forget("another-secret")
+    assert masking.result() == [MASK] * 300

@@ -1,14 +1,15 @@
 """Masks secrets, in the spellings in which servers commonly echo them."""
 
 import base64
+import codecs
+import contextlib
 import math
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar, cast
 
-from pydantic_core import SchemaValidator, ValidationError, core_schema
+from pydantic_core import SchemaValidator, core_schema
 
 from .._protocol.messages import encode
 
@@ -23,6 +24,12 @@ _ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 _URL_SAFE = {"+": "-", "/": "_"}
 _ESCAPED_ASCII = r"\\u00[3-7]"
 _WRAP = r"(?:\r?\n|(?:\\r)?\\n)?"
+_LONGEST_ANCHOR = 40
+_WINDOW = 1 << 18
+"""A long text is searched this many characters at a time, as no other thread runs during a search."""
+_BATCH = 256
+"""A long list is ruled out this many items at a time."""
+_PADDED_ENTITY = re.compile("&#[xX]?0{16}")
 
 
 def _utf8(text: str) -> bytes:
@@ -53,16 +60,75 @@ class _Spelling:
 
     def __init__(self, text: str, replacement: str = MASK, *, is_base64: bool = False) -> None:
         self.text, self.replacement, self._is_base64 = text, replacement, is_base64
-        word = max(re.findall("[A-Za-z0-9]*", text), key=len)[:40]
+        word = max(re.findall("[A-Za-z0-9]*", text), key=len)[:_LONGEST_ANCHOR]
         # Base64 is often wrapped into lines, which are long enough to leave at least half of the word whole.
         self.anchors = (word[: len(word) // 2], word[len(word) // 2 :]) if is_base64 else (word,)
+        self._pattern: re.Pattern[str] | None = None
 
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
+    def _compile(self) -> re.Pattern[str]:
         if not self._is_base64:
             return re.compile("".join(map(_any_spelling, self.text)))
         either = (f"(?:{_any_spelling(c)}|{_URL_SAFE[c]})" if c in _URL_SAFE else c for c in self.text)
         return re.compile(_WRAP.join(either))
+
+    def mask(self, text: str) -> str:
+        pattern = self._pattern = self._pattern or self._compile()
+        if len(text) <= _WINDOW or _has_padded_entity(text):
+            return pattern.sub(self.replacement, text)
+        longest_match = 32 * len(self.text)  # Only an entity that is padded with zeros spells a character longer.
+        kept, done = [], 0
+        for start in range(0, len(text), _WINDOW):
+            end = start + _WINDOW + longest_match
+            if all(text.find(anchor, start, end) < 0 for anchor in self.anchors):
+                continue
+            for found in pattern.finditer(text, max(start, done), end):
+                if found.start() >= start + _WINDOW:
+                    break
+                kept.append(text[done : found.start()])
+                done = found.end()
+        return self.replacement.join([*kept, text[done:]])
+
+
+def _windows(text: str) -> Iterator[str]:
+    """Yield pieces of the text that overlap enough for each anchor to lie whole in one."""
+    for start in range(0, len(text), _WINDOW):
+        yield text[start : start + _WINDOW + _LONGEST_ANCHOR]
+
+
+def _has_padded_entity(text: str) -> bool:
+    return any(map(_PADDED_ENTITY.search, _windows(text)))
+
+
+def _ascii(text: str) -> str | bytes:
+    """Prepare a text for a `_Finder`, which cannot read half of a surrogate pair. Every anchor is ASCII."""
+    return text if text.isascii() else text.encode("ascii", "replace")
+
+
+class _Finder:
+    """Looks for the anchors of many spellings in one pass. Its spellings never change, so threads can share it."""
+
+    def __init__(self, spellings: list[_Spelling], *other_patterns: str) -> None:
+        self.spellings, self._other_patterns = spellings, other_patterns
+        self._validator: SchemaValidator | None = None
+        self._halves: list[_Finder] = []
+
+    def finds(self, text: str | bytes) -> bool:
+        if self._validator is None:  # pydantic-core has a regex engine that looks for all anchors at once.
+            anchors = {anchor for spelling in self.spellings for anchor in spelling.anchors}
+            pattern = "|".join([*anchors, *self._other_patterns])
+            self._validator = SchemaValidator(core_schema.str_schema(pattern=pattern))
+        return self._validator.isinstance_python(text)
+
+    def candidates(self, text: str | bytes) -> list[_Spelling]:
+        """Return the spellings that have an anchor in the text. Bisection finds one among hundreds in a few passes."""
+        if not self.finds(text):
+            return []
+        middle = len(self.spellings) // 2
+        if not middle:
+            return self.spellings
+        if not self._halves:
+            self._halves = [_Finder(self.spellings[:middle]), _Finder(self.spellings[middle:])]
+        return [spelling for half in self._halves for spelling in half.candidates(text)]
 
 
 def _spellings(secret: str) -> Iterator[_Spelling]:
@@ -79,13 +145,14 @@ def _spellings(secret: str) -> Iterator[_Spelling]:
 
 
 class Masker:
-    """Owns a set of secrets, and replaces every spelling of them in text and in JSON values."""
+    """Owns a set of secrets, and replaces every spelling of them in text and in JSON values.
+
+    One thread may add and forget secrets while others mask.
+    """
 
     def __init__(self) -> None:
         self._known: dict[str, list[_Spelling]] = {}
-        self._spellings: list[_Spelling] = []
-        self._anchors: list[str] = []
-        self._finder: SchemaValidator | None = None
+        self._index()
 
     def add(self, secret: str) -> None:
         if secret not in self._known:
@@ -98,52 +165,70 @@ class Masker:
 
     def _index(self) -> None:
         # The longest comes first, as a secret may be part of another.
-        self._spellings = sorted(chain(*self._known.values()), key=lambda spelling: -len(spelling.text))
-        self._anchors = list({anchor for spelling in self._spellings for anchor in spelling.anchors})
-        self._finder = None
+        spellings = sorted(chain(*self._known.values()), key=lambda spelling: -len(spelling.text))
+        self._finder = _Finder(spellings)
+        self._json_finder = _Finder(spellings, _ESCAPED_ASCII)  # A peer's JSON may escape the letters of an anchor.
 
     def suspects(self, data: bytes) -> bool:
         """Return False only if no string in this JSON holds a secret."""
-        if not self._anchors:
-            return False
-        if self._finder is None:  # pydantic-core has a regex engine that looks for all anchors at once.
-            self._finder = SchemaValidator(core_schema.str_schema(pattern="|".join([*self._anchors, _ESCAPED_ASCII])))
-        try:
-            self._finder.validate_python(data)
-        except ValidationError as error:  # It is also raised for bytes that are not UTF-8.
-            return error.errors(include_url=False, include_context=False)[0]["type"] != "string_pattern_mismatch"
-        return True
+        finder = self._json_finder
+        return bool(finder.spellings) and _may_hold_anchor(data, finder)
 
     def text(self, text: str) -> str:
-        if any(map(text.__contains__, self._anchors)):
-            for spelling in self._spellings:
-                if any(map(text.__contains__, spelling.anchors)):
-                    text = spelling.pattern.sub(spelling.replacement, text)
+        finder = self._finder
+        if not finder.spellings:
+            return text
+        if len(text) <= _WINDOW:
+            candidates = finder.candidates(_ascii(text))
+        else:
+            found = {spelling for window in _windows(text) for spelling in finder.candidates(_ascii(window))}
+            candidates = [spelling for spelling in finder.spellings if spelling in found]
+        for spelling in candidates:
+            text = spelling.mask(text)
         return text
 
     def value(self, value: _T) -> _T:
         """Return a JSON value with its strings, keys and numbers masked."""
-        if not self._anchors:
-            return value
-        try:
-            if not self.suspects(encode(value)):
-                return value
-        except (TypeError, ValueError):
-            pass  # Part of it is not JSON, which the code that sends it will report.
-        return cast(_T, self.mask_all(value))
+        return value if self._is_clean(value) else cast(_T, self.mask_all(value))
+
+    def _is_clean(self, value: Any) -> bool:
+        finder = self._finder
+        with contextlib.suppress(TypeError, ValueError):  # Part of it is not JSON, which its sender will report.
+            return not finder.spellings or not _may_hold_anchor(encode(value), finder)
+        return False
 
     def mask_all(self, value: Any) -> Any:
         """Mask a value as `value` does, but without first checking whether it may hold a secret."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
+            if len(value) > _BATCH:
+                return dict(self.mask_all(list(value.items())))
             return {self.mask_all(key): self.mask_all(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.mask_all(item) for item in value]
+            if len(value) <= _BATCH:
+                return [self.mask_all(item) for item in value]
+            batches = (value[start : start + _BATCH] for start in range(0, len(value), _BATCH))
+            return [item for batch in batches for item in self.value(batch)]
         if isinstance(value, int | float):
             masked = self.text(repr(value))
             return value if masked == repr(value) else masked
         return value
+
+
+def _may_hold_anchor(data: bytes, finder: _Finder) -> bool:
+    """Tell whether the finder finds something in the data. Data that is not UTF-8 cannot be ruled out."""
+    try:
+        if len(data) <= _WINDOW:
+            return finder.finds(data.decode())
+        overlap = ""
+        for text in codecs.iterdecode((data[at : at + _WINDOW] for at in range(0, len(data), _WINDOW)), "utf-8"):
+            if finder.finds(overlap + text):
+                return True
+            overlap = text[-_LONGEST_ANCHOR:]
+    except UnicodeDecodeError:
+        return True
+    return False
 
 
 class Secrets:
