@@ -12,6 +12,7 @@ from .._protocol.messages import Json, dumps
 
 MAX_PROBLEMS = 5
 MAX_SKIPPED = 50
+MAX_BACKTRACKS = 100_000
 
 
 def resolve_ref(root: Any, reference: Any) -> Any:
@@ -42,15 +43,17 @@ class Schema:
 
     Patterns follow ECMAScript, as hosts read them: `$` does not match before a final newline, nor `\\d` other scripts.
     With `lenient`, a keyword whose value is invalid is skipped, as servers' schemas often have one.
+    A text does not fit if its pattern has to backtrack over 100,000 times. No other thread runs during a check.
     """
 
     def __init__(self, schema: Json, *, formats: bool = False, lenient: bool = False) -> None:
         import jsonschema_rs  # slow to import, and only some plugins need it
 
+        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
         for skipped in range(MAX_SKIPPED + 1):
             try:
                 self._validator = jsonschema_rs.validator_for(
-                    schema, offline=True, validate_formats=formats, mask="the value"
+                    schema, offline=True, validate_formats=formats, mask="the value", pattern_options=patterns
                 )
                 return
             except jsonschema_rs.ValidationError as error:
@@ -80,6 +83,8 @@ def _located(path: list[Any], message: str) -> str:
 
 
 def _explain(error: Any) -> str:
+    if type(error.kind).__name__.endswith("BacktrackLimitExceeded"):
+        return _located(error.instance_path, "matching the value with its pattern takes too long, so shorten it")
     options, branches = getattr(error.kind, "options", None), getattr(error.kind, "context", None)
     if options:
         return _located(error.instance_path, f"the value must be one of {dumps(options)[:1000]}")

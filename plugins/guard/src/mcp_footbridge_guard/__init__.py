@@ -2,6 +2,7 @@
 
 A model's arguments cannot be trusted, because they may repeat whatever the model has read. `rules` defines a rule,
 `checker` applies the rules to one tool, and `schema_editor` writes them into the schema that the model sees.
+`runner` keeps a slow check from holding up other calls.
 """
 
 import json
@@ -17,6 +18,7 @@ from mcp_footbridge import Call, Event, Json, Layer, Plugin, Refusal, Settings, 
 from .checker import BoundRule, ToolChecker
 from .paths import is_absolute
 from .rules import Rule
+from .runner import CheckRunner
 
 LONGEST_SHOWN = 2000
 
@@ -65,13 +67,21 @@ class Guard(Plugin):
     def __init__(self, settings: GuardSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
         self._checkers: dict[str, ToolChecker] = {}
+        self._runner = CheckRunner()
 
     def named_tools(self) -> dict[str, Source]:
         return {glob: self.settings.source(key) for key, globs in self.settings for glob in globs}
 
     @hook
+    def on_stop(self) -> None:
+        self._runner.close()
+
+    @hook
     async def on_list(self, tools: list[Json]) -> None:
         self._checkers = {name: self._checker_for(tool) for name, tool in (await self.layer.tools()).items()}
+        if self.layer.attended:  # `check` must also report the tools that nobody calls.
+            for unused in self._checkers.values():
+                unused.compile()
         self.report(*unmatched(self.named_tools(), self._checkers), *self._warnings())
         for tool in tools:
             checker = self._checkers.get(tool["name"])
@@ -84,12 +94,13 @@ class Guard(Plugin):
         tool = tools.get(call.name)
         if tool is None:
             raise Refusal.unknown_tool(call.name)
-        arguments = self._checker_for(tool).check(call.arguments)
+        checker = self._compiled(tool)
+        arguments = await self._runner.check(checker, call.arguments)
         if matches(call.name, self.settings.confirm):
             shown = _escape_invisible(json.dumps(_shorten(self.layer.mask(arguments)), ensure_ascii=False, indent=2))
             if await call.ask(f"Allow {call.name} with these arguments?\n{shown}") is None:
                 raise Refusal("The user did not allow this call, so nothing was sent. Ask them before you try again.")
-            self._checker_for(tool).check(call.arguments)  # A symbolic link may have changed during the wait.
+            await self._runner.check(checker, call.arguments)  # A symbolic link may have changed during the wait.
         if not arguments and not call.arguments:
             return call
         return call.replace(arguments=arguments)
@@ -103,7 +114,7 @@ class Guard(Plugin):
         tools = await self.layer.tools()
         if name not in tools:
             return
-        error = self._checker_for(tools[name]).error
+        error = self._compiled(tools[name]).error
         if error:
             raise Refusal(f"{name} is refused: {error}.")
         if matches(name, self.settings.confirm) and not event.call.can_ask:
@@ -122,11 +133,19 @@ class Guard(Plugin):
             if checker.error:
                 yield f"{name} is refused: {checker.error}."
 
+    def _compiled(self, tool: Json) -> ToolChecker:
+        checker = self._checker_for(tool)
+        if checker.compile() is None:
+            self.report(f"{checker.name} is refused: {checker.error}.")
+        return checker
+
     def _checker_for(self, tool: Json) -> ToolChecker:
-        """Return the tool's checker, which is built again whenever the tool's definition has changed."""
+        """Return the tool's checker, which is built again only if the tool's input schema or its place has changed."""
         name = tool["name"]
-        if name not in self._checkers or self._checkers[name].tool is not tool:
-            local = self.layer.is_local(name)
+        known, local = self._checkers.get(name), self.layer.is_local(name)
+        if known and known.serves(tool, local=local):
+            known.tool = tool
+        else:
             bound_rules = [
                 BoundRule(glob, argument, rule, self._folders(glob, rule, local), local)
                 for glob, rules in self.settings.rules.items()

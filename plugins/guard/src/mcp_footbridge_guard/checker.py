@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from .rules import Rule
 from .schema_editor import KeyPath, SchemaEditor
 
 LONGEST_REFUSAL = 2000
+# Lookaround, backreferences and word boundaries, as JSON spells them. Other patterns match in linear time.
+_BACKTRACKING = re.compile(r"\(\?<?[=!]|\\\\[1-9kbB]")
 
 
 @dataclass
@@ -69,15 +72,34 @@ class ToolChecker:
         if rules:
             self.schema = copy.deepcopy(self.schema)
             self._bind(SchemaEditor(self.schema))
+        self.has_paths = any(bound.rule.within for bound in rules)
+        self.reads_files = any(bound.local and bound.rule.within for bound in rules)
+        self.has_patterns = self.may_backtrack = False
+        self._validator: Schema | None = None
         self.error: str | None = None
-        """The reason why no call of this tool can be checked, if there is one. Every call is then refused."""
-        try:
-            self._validator = Schema(self.schema, lenient=True)
-        except ValueError as error:
-            self.error = f"its input schema cannot be checked ({error})"
+        """The reason why no call of this tool can be checked, as far as is known. Every call is then refused."""
         for bound in self.rules:
             if bound.glob == self.name and not bound.declared:
                 self.error = f"a guard rule names the argument {bound.argument!r}, which it lacks"
+
+    def serves(self, tool: Json, *, local: bool) -> bool:
+        """Tell whether this checker is also right for a newer definition of its tool."""
+        if any(bound.local != local for bound in self.rules):
+            return False
+        # The schemas are compared as JSON, because Python takes 1 and True for equal.
+        return tool is self.tool or json.dumps(tool.get("inputSchema")) == json.dumps(self.tool.get("inputSchema"))
+
+    def compile(self) -> Schema | None:
+        """Return the validator, which is built on first use. If there can be none, `error` says why."""
+        if self._validator is None and self.error is None:
+            written = json.dumps([self.schema, [list(bound.rule.keywords()) for bound in self.rules]])
+            self.has_patterns = '"pattern' in written
+            self.may_backtrack = self.has_patterns and bool(_BACKTRACKING.search(written))
+            try:
+                self._validator = Schema(self.schema, lenient=True)
+            except ValueError as error:
+                self.error = f"its input schema cannot be checked ({error})"
+        return self._validator
 
     def _bind(self, editor: SchemaEditor) -> None:
         """Find each rule's argument in the schema, and write the rule into it."""
@@ -108,12 +130,13 @@ class ToolChecker:
 
     def check(self, given: Json) -> Json:
         """Return the arguments to send, with the fixed values in them. Raises `Refusal`."""
-        if self.error:
+        validator = self.compile()
+        if validator is None:
             raise Refusal(f"{self.name} is refused: {self.error}. Tell the user.")
         arguments = copy.deepcopy(given) if self.rules else given
         problems = [problem for bound in reversed(self.rules) for problem in self._violations(arguments, bound)]
         if not problems:
-            problems = self._validator.problems(arguments)
+            problems = validator.problems(arguments)
         if problems:
             raise _refusal(problems)
         for bound in self.rules:

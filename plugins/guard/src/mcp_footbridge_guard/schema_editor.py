@@ -1,9 +1,9 @@
 """Finds an argument in a JSON Schema, through lists, branches and references, and narrows it."""
 
 import copy
-import json
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from mcp_footbridge import Json, resolve_ref
 
@@ -70,9 +70,14 @@ class SchemaEditor:
     def prune(self) -> None:
         """Drop the inlined definitions that nothing refers to any more, as they would still show what was removed."""
         for reference in dict.fromkeys(self._inlined):
-            section, _, name = reference.removeprefix("#/").partition("/")
-            if section in ("$defs", "definitions") and reference not in json.dumps(self._root, ensure_ascii=False):
-                self._root[section].pop(name, None)
+            section, _, name = unquote(reference).removeprefix("#/").partition("/")
+            if section not in ("$defs", "definitions") or "/" in name:
+                continue
+            # A name can be escaped in several ways, so references are compared once they are decoded.
+            target = _unescape(unquote(reference))
+            in_use = (_unescape(unquote(other)) + "/" for other in _references(self._root))
+            if not any(other.startswith(target + "/") for other in in_use):
+                self._root[section].pop(_unescape(name), None)
 
     def _parents(self, path: KeyPath) -> list[Json]:
         """Return every variant of the object in which the argument belongs."""
@@ -128,6 +133,19 @@ class SchemaEditor:
             else:
                 node.update({**target, **node})
         return followed
+
+
+def _unescape(pointer: str) -> str:
+    return pointer.replace("~1", "/").replace("~0", "~")
+
+
+def _references(node: Any) -> Iterator[str]:
+    """Yield each text that may be a reference. Not only `$ref` holds one: a discriminator's mapping does too."""
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _references(child)
+    elif isinstance(node, str) and "#" in node:
+        yield node[node.index("#") :]
 
 
 def _properties(node: Json) -> Json:
