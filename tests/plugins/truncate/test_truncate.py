@@ -226,7 +226,7 @@ async def test_markdown_that_quotes_html_stays_and_mirrors_stay_mirrors(bridge):
     async with bridge(lambda result: result, markdown_tools=["*"]) as host:
         assert await said(host.call("report", result=text(quoted))) == quoted
         result = await host.call("report", result=text(json.dumps(data), structuredContent=data))
-    assert json.loads(text_of(result)) == result["structuredContent"] == {"page": "3. a\n\n   b\n4. c", "n": 1}
+    assert json.loads(text_of(result)) == result["structuredContent"] == {"page": "3. a\n\n   b\n\n4. c", "n": 1}
 
 
 async def test_search_finds_what_json_escaped(bridge):
@@ -254,3 +254,28 @@ async def test_the_record_of_a_call_tells_whether_more_pages_follow(upstream, an
     async with connect(upstream, {"truncate": Truncate, "observer": Observer}, settings) as host:
         await said(host.call("report"))
     assert seen == [paged]
+
+
+async def test_html_past_the_limit_is_paged_unconverted_and_can_be_searched(bridge):
+    async with bridge("<p>words</p>" * 200_000 + "<p>needle</p>", markdown_tools=["*"]) as host:
+        first = await said(host.call("report"))
+        assert "not converted to Markdown" in first and "<p>words</p>" in first
+        assert "<p>needle</p>" in await said(host.call("read_more", cursor=cursor_in(first), search="NEEDLE"))
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<div>" * 5000 + "kept" + "</div>" * 5000, "<p>kept\ud800</p>", "<nav><p>kept</p></nav>"],
+    ids=["deep", "surrogate", "navigation"],
+)
+async def test_conversion_loses_no_text(bridge, page):
+    async with bridge(page, markdown_tools=["*"], max_chars=100_000) as host:
+        assert "kept" in await said(host.call("report"))
+
+
+@pytest.mark.parametrize("window", [1, 7, 30])
+def test_cuts_do_not_depend_on_the_search_window(monkeypatch, window):
+    source = ("```py\n" + "code\n" * 40 + "```\n\n| a | b |\n|---|---|\n" + "| 1 | 2 |\n" * 1100 + "\n") * 2
+    whole = list(cut_up(source, Budget(100, 100)))
+    monkeypatch.setattr("mcp_footbridge_truncate.splitter.WINDOW", window)
+    assert list(cut_up(source, Budget(100, 100))) == whole

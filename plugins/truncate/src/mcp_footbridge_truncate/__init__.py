@@ -4,10 +4,9 @@
 text is cut, `search` finds passages, and `html` converts HTML to Markdown.
 """
 
-import asyncio
 import logging
 
-from mcp_footbridge import Call, Field, Json, Layer, Plugin, Refusal, Settings, hook, matches
+from mcp_footbridge import Call, Field, Json, Layer, Plugin, Refusal, Settings, hook, matches, run_in_thread
 
 from .answer import fits
 from .splitter import Budget
@@ -65,17 +64,17 @@ class Truncate(Plugin):
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:
         if matches(call.name, self.settings.markdown_tools):
-            result = await asyncio.to_thread(_to_markdown, result)
+            result = await run_in_thread(_to_markdown, result)
         if fits(result, self._budget):
             return result
-        page, has_more = self._store.first_page(result)
+        page, has_more = await self._store.first_page(result)
         if has_more:
             call.record.paged = True
         return page
 
 
 def _to_markdown(result: Json) -> Json:
-    from .html import to_markdown  # This imports markdownify, which is slow.
+    from .html import to_markdown  # This imports the converter, which is slow.
 
     return to_markdown(result)
 

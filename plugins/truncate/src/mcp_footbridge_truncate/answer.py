@@ -1,5 +1,6 @@
 """Divides a tool's result into the parts that a model would read, and puts those parts on pages."""
 
+import io
 import json
 import sys
 from dataclasses import dataclass
@@ -9,12 +10,33 @@ from mcp_footbridge import Json, block_text, result_blocks
 
 from .splitter import Budget, Splitter
 
+LARGE = 500_000
+"""A value with more characters is encoded piece by piece. That is slower, but lets other threads run."""
+
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def exceeds(value: Any, limit: int) -> bool:
+    """Tell whether the value's JSON is certain to have more characters than the limit, without reading all of it."""
+    waiting = [value]
+    while waiting and limit >= 0:
+        item = waiting.pop()
+        if isinstance(item, str):
+            limit -= len(item)
+        elif isinstance(item, dict | list):
+            limit -= 2 * len(item)
+            if limit >= 0:
+                waiting += [*item, *item.values()] if isinstance(item, dict) else item
+    return limit < 0
+
+
 def as_json(value: Any) -> str:
+    if exceeds(value, LARGE):
+        text = io.StringIO()
+        json.dump(value, text, ensure_ascii=False)
+        return text.getvalue()
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -42,11 +64,20 @@ def with_text(block: Json, text: str) -> Json:
 
 def fits(result: Json, budget: Budget) -> bool:
     """Tell whether a result fits on one page. A host shows its content or its structured content, so each must fit."""
-    text = "".join(visible_text(block) or "" for block in result_blocks(result))
-    if not budget.holds(text):
+    texts, length = [], 0
+    for block in result_blocks(result):
+        texts.append(visible_text(block) or "")
+        length += len(texts[-1])
+        if length > budget.chars:
+            return False
+    if not budget.holds("".join(texts)):
         return False
     structured = result.get("structuredContent")
-    return structured is None or budget.holds(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
+    if structured is None:
+        return True
+    if exceeds(structured, budget.chars):
+        return False
+    return budget.holds(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
 
 
 @dataclass(frozen=True, order=True)
@@ -123,6 +154,6 @@ def _is_mirrored(structured: Any, texts: list[str]) -> bool:
 def parse_json(text: str) -> Any:
     """Return the JSON value that the text holds, or the text itself if it is not JSON."""
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=lambda parsed: parsed)  # The hook lets other threads run.
     except (ValueError, RecursionError):
         return text

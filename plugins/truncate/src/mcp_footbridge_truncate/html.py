@@ -1,14 +1,17 @@
 """Converts the HTML in a result to Markdown."""
 
 import re
-import textwrap
 from typing import Any
 
-from markdownify import ATX, MarkdownConverter
+from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+from html_to_markdown.exceptions import ConversionError
 
 from mcp_footbridge import Json, result_blocks
 
-from .answer import as_json, embeds_text_resource, parse_json, visible_text, with_text
+from .answer import as_json, embeds_text_resource, parse_json, text_block, visible_text, with_text
+
+MAX_HTML = 2_000_000
+"""The most characters of one text that are converted. It bounds the memory, and the work after a cancellation."""
 
 _MARKUP = re.compile(
     r"<!doctype html|</(html|body|div|p|h[1-6]|table|ul|ol|a|span|article|section|pre|b|i|em|strong)>|<(p|br)\s*/?>",
@@ -17,20 +20,14 @@ _MARKUP = re.compile(
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"\[])')
 _MARKDOWN = re.compile(r"^ {0,3}(```|~~~|#{1,6} )|\]\(http|\*\*\w[^*\n]{0,80}\*\*|`<", re.M)
 _DOCUMENT = re.compile(r"[\s\ufeff]*<(!doctype html|html|body|\?xml)", re.I)
-
-
-class _Converter(MarkdownConverter):
-    """A markdownify converter that stays fast on long numbered lists."""
-
-    def convert_li(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        """Number an item from a counter. markdownify counts all the items before it, which takes quadratic time."""
-        if el.parent is None or el.parent.name != "ol":
-            return str(super().convert_li(el, text, parent_tags))  # type: ignore[misc]
-        start = str(el.parent.get("start", ""))
-        number = int(start) if start.isdecimal() and len(start) < 10 else 1
-        el.parent["start"] = str(number + 1)
-        bullet = f"{number}. "
-        return bullet + textwrap.indent(text.strip(), " " * len(bullet)).lstrip() + "\n"
+_OPTIONS = ConversionOptions(
+    bullets="-",
+    compact_tables=True,
+    extract_metadata=False,
+    exclude_selectors=["svg"],  # A drawing would become a long data URL.
+    preprocessing=PreprocessingOptions(enabled=False),  # It would drop forms and navigation.
+)
+_TOO_LONG = f"[HTML of more than {MAX_HTML:,} characters is not converted to Markdown, so it follows as it came.]\n"
 
 
 def _is_html(text: str) -> bool:
@@ -41,13 +38,22 @@ def _is_html(text: str) -> bool:
 
 
 def _markdown(text: str) -> str:
-    if not _is_html(text):
+    """Return the text as Markdown. HTML that cannot be converted whole stays as it is, as a model can still read it."""
+    if len(text) > MAX_HTML or not _is_html(text):
         return text
     try:
-        converter = _Converter(heading_style=ATX, bullets="-", table_infer_header=True)
-        return str(converter.convert(text.lstrip("\ufeff"))).strip()
-    except RecursionError:
-        return text  # The HTML is nested too deeply to convert, but a model can still read it.
+        converted = convert(text.lstrip("\ufeff"), _OPTIONS)
+    except (ConversionError, UnicodeEncodeError):
+        return text
+    if converted.warnings:  # It has left something out, such as elements that are nested too deeply.
+        return text
+    return (converted.content or "").strip()
+
+
+def _holds_long_html(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_long_html, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and len(value) > MAX_HTML and _is_html(value[:MAX_HTML])
 
 
 def _convert_strings(value: Any) -> Any:
@@ -74,6 +80,8 @@ def _convert_block(block: Any) -> Any:
 def to_markdown(result: Json) -> Json:
     """Return a copy of the result with Markdown for the HTML in its content and its structured content."""
     converted = {**result, "content": [_convert_block(block) for block in result_blocks(result)]}
+    if _holds_long_html(result):
+        converted["content"].insert(0, text_block(_TOO_LONG))
     before = result.get("structuredContent")
     if not isinstance(before, dict | list):
         return converted

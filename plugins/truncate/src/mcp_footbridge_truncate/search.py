@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 
 from .answer import Answer, Position
+from .splitter import WINDOW
 
 CONTEXT_CHARS = 160
 """The most characters that are shown on either side of a match."""
+LONGEST_MATCH = 10_000
 
 
 def passages(answer: Answer, query: str, start: Position, context: int) -> Iterator[tuple[Position, str]]:
@@ -18,14 +20,14 @@ def passages(answer: Answer, query: str, start: Position, context: int) -> Itera
     words = [_word_pattern(word) for word in query.split()]
     phrase = re.compile(r"\s+".join(words), re.IGNORECASE)
     others: list[re.Pattern[str]] = []
-    if len(words) > 1 and not any(phrase.search(splitter.text) for _, splitter in answer.parts):
+    if len(words) > 1 and not any(_find(phrase, splitter.text, 0) for _, splitter in answer.parts):
         phrase, *others = (re.compile(word, re.IGNORECASE) for word in sorted(words, key=len, reverse=True))
     for index in range(start.part, len(answer.parts)):
         text = answer.parts[index][1].text
         search_from = start.offset if index == start.part else 0
         shown_until = search_from
         while True:
-            found = phrase.search(text, search_from)
+            found = _find(phrase, text, search_from)
             if found is None:
                 break
             search_from = found.end()
@@ -38,6 +40,15 @@ def passages(answer: Answer, query: str, start: Position, context: int) -> Itera
                 shown_until = end
                 for already_shown in phrase.finditer(text, search_from, end):
                     search_from = already_shown.end()
+
+
+def _find(pattern: re.Pattern[str], text: str, start: int) -> re.Match[str] | None:
+    """Return the first match from `start`. Between two windows, other threads run and a cancellation takes effect."""
+    for window in range(start, len(text), WINDOW):
+        found = pattern.search(text, window, window + WINDOW + LONGEST_MATCH)
+        if found:
+            return found
+    return None
 
 
 def _word_pattern(word: str) -> str:

@@ -5,13 +5,15 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+
+WINDOW = 1 << 18
+"""A long text is searched this many characters at a time, as no other thread runs during a search."""
 
 _FENCE = re.compile(r"^(?P<lead>[ \t>]{0,40}(?:[-*+] |\d{1,9}[.)] )?)(?P<marks>`{3,}+|~{3,}+)(?P<info>.*)$", re.M)
 _DELIMITER_ROW = re.compile(
     r"\n[ \t>]*+(?=[^\n]*\|)\|?[ \t]*+:?-++:?[ \t]*+(?:\|[ \t]*+:?-++:?[ \t]*+)*+\|?[ \t]*+\r?\n"
 )
-_ROWS = re.compile(r"(?:[^\n|]*+\|[^\n]*+(?:\n|\Z))*+")
+_ROWS = re.compile(r"(?:[^\n|]*+\|[^\n]*+(?:\n|\Z)){1,1000}+")
 _BEFORE_HEADING = re.compile(r"\n(?=#{1,6} )")
 _AFTER_PARAGRAPH = re.compile(r"\n[ \t]*\r?\n")
 _WITHIN_LINE = [re.compile(pattern) for pattern in (r"[.!?] |[。！？]|[}\]], ?", r"[ \t]")]
@@ -86,6 +88,7 @@ class Splitter:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._blocks = self._find_blocks()
 
     def cut(self, start: int, budget: Budget, *, may_be_empty: bool = False) -> Cut:
         """Return the piece from `start` that fits. With `may_be_empty`, prefer an empty one to a cut within a line."""
@@ -152,8 +155,7 @@ class Splitter:
         index = bisect_right(self._blocks, offset - 1, key=lambda block: block.start) - 1
         return self._blocks[index] if index >= 0 and offset < self._blocks[index].end else None
 
-    @cached_property
-    def _blocks(self) -> list[_MarkdownBlock]:
+    def _find_blocks(self) -> list[_MarkdownBlock]:
         blocks: list[_MarkdownBlock] = []
         start = 0
         for fence in _fences(self.text):
@@ -175,11 +177,24 @@ def _are_inseparable(left: str, right: str) -> bool:
     return left + right == "\r\n" or left == "\u200d" or right in joiners or unicodedata.category(right).startswith("M")
 
 
+def _matching_lines(
+    pattern: re.Pattern[str], marks: list[str], text: str, start: int, end: int
+) -> Iterator[re.Match[str]]:
+    """Yield the matches of a pattern for one line, which must hold one of the marks. Windows share a line break."""
+    while start < end:
+        line_break = text.find("\n", start + WINDOW, end)
+        stop = end if line_break < 0 else line_break + 1
+        if any(text.find(mark, start, stop) >= 0 for mark in marks):
+            found = pattern.search(text, start, stop)
+            while found:
+                yield found
+                found = pattern.search(text, found.end() - 1, stop)
+        start = end if line_break < 0 else line_break
+
+
 def _fences(text: str) -> Iterator[_MarkdownBlock]:
-    if "```" not in text and "~~~" not in text:
-        return
     opening: re.Match[str] | None = None
-    for line in _FENCE.finditer(text):
+    for line in _matching_lines(_FENCE, ["`", "~"], text, 0, len(text)):
         if opening is None:
             is_inline_code = line["marks"][0] == "`" and "`" in line["info"]
             if not is_inline_code:
@@ -198,18 +213,17 @@ def _fence(opening: re.Match[str], last: int, end: int) -> _MarkdownBlock:
 
 
 def _tables(text: str, start: int, end: int) -> Iterator[_MarkdownBlock]:
-    if text.find("|", start, end) < 0:
-        return
-    while True:
-        delimiter = _DELIMITER_ROW.search(text, start, end)
-        if delimiter is None:
-            return
+    for delimiter in _matching_lines(_DELIMITER_ROW, ["|"], text, start, end):
+        if delimiter.start() < start:  # It is a row of the previous table.
+            continue
         head = max(start, text.rfind("\n", start, delimiter.start()) + 1)
         body = delimiter.end()
         start = body - 1
         if "|" not in text[head : delimiter.start()]:
             continue
-        rows = _ROWS.match(text, body, end)
-        if rows:
+        start = body
+        rows = _ROWS.match(text, start, end)
+        while rows:
             start = rows.end()
-            yield _MarkdownBlock(head, body, start, start, text[head:body], "")
+            rows = _ROWS.match(text, start, end)
+        yield _MarkdownBlock(head, body, start, start, text[head:body], "")

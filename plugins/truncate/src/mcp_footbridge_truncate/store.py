@@ -1,22 +1,23 @@
 """Keeps long answers in bounded memory, and serves their pages with a hint on how to go on."""
 
-import asyncio
 import re
 import secrets
 from collections import OrderedDict
 
-from mcp_footbridge import Json, Refusal, result_blocks
+from mcp_footbridge import Json, Refusal, result_blocks, run_in_thread
 
-from .answer import Answer, Position, as_json, fits, text_block, visible_text
+from .answer import Answer, Position, as_json, exceeds, fits, text_block, visible_text
 from .search import CONTEXT_CHARS, passages
 from .splitter import Budget
 
 MAX_QUERY = 200
+THREAD_ABOVE = 50_000
+"""A result with more characters is indexed in a thread."""
 # A cursor holds the answer's key, the part and the offset. A final "s" marks the continuation of a search.
 _CURSOR = re.compile(r"([0-9a-f]{8})-(\d{1,9})-(\d{1,12})(s?)", re.ASCII)
 _UNKNOWN_CURSOR = (
     "This cursor is unknown or has expired. Copy it exactly from the end of the last page. If it is exact, the "
-    "answer is gone: call the original tool again if that changes nothing, and ask for minus."
+    "answer is gone: call the original tool again if that changes nothing, and ask for less."
 )
 
 
@@ -29,9 +30,10 @@ class AnswerStore:
         self._answers: OrderedDict[str, Answer] = OrderedDict()
         self._used = 0
 
-    def first_page(self, result: Json) -> tuple[Json, bool]:
+    async def first_page(self, result: Json) -> tuple[Json, bool]:
         """Store a long result. Return its first page, and whether more pages follow."""
-        answer, key = Answer(result), secrets.token_hex(4)
+        answer = await run_in_thread(Answer, result) if exceeds(result, THREAD_ABOVE) else Answer(result)
+        key = secrets.token_hex(4)
         self._add(key, answer)
         blocks, has_more = self._page(key, answer, Position())
         *body, last = blocks or [text_block("")]
@@ -62,7 +64,7 @@ class AnswerStore:
         if len(query) > MAX_QUERY:
             raise Refusal(f"search takes a word or a phrase of at most {MAX_QUERY} characters.")
         start = position if continues_search else Position()
-        return {"content": await asyncio.to_thread(self._search, key, answer, query, start)}
+        return {"content": await run_in_thread(self._search, key, answer, query, start)}
 
     def _add(self, key: str, answer: Answer) -> None:
         self._answers[key] = answer
