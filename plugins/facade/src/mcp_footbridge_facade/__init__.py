@@ -2,7 +2,7 @@
 
 An action is a tool that the settings define as a list of steps. A step calls a tool beneath the facade, or computes a
 value. A run is one execution of an action. `actions` compiles the settings, `dispatcher` lists the actions and starts
-their runs, and `run` carries out the steps.
+their runs, and `run` carries out the steps. `writes` holds what is known of each write.
 """
 
 import logging
@@ -53,11 +53,7 @@ class Facade(Plugin):
     def on_event(self, event: Event) -> None:
         parent = event.call.parent
         run = notes.get_run(parent) if parent else None
-        if run is None:
-            return
-        if event.kind == "send":
-            run.mark_sent()
-        elif event.kind == "retry":
+        if run and event.kind == "retry":
             run.check_retry()
 
     @hook

@@ -9,6 +9,7 @@ from mcp_footbridge import BridgeError, Call, Json, Layer, Refusal, SettingsErro
 from . import notes
 from .actions import TOOL_NAME, Action
 from .errors import ActionError, DryRunStopped
+from .rendering import Renderer
 from .run import ActionRun
 from .settings import FacadeSettings
 from .writes import describe_writes
@@ -28,6 +29,7 @@ class Dispatcher:
         self._settings, self._layer, self._log = settings, layer, log
         self._actions = [Action(name, action, settings.vars) for name, action in settings.actions.items()]
         self.actions_by_name: dict[str, Action] = {}
+        self._renderer = Renderer()
         self._runs: dict[ActionRun, asyncio.Task[str]] = {}
         for action in self._actions:
             for name in (action.name, *action.settings.deprecated_names):
@@ -81,11 +83,11 @@ class Dispatcher:
             call.record.deprecated_name = call.name
         scope = {**self._settings.vars, "vars": self._settings.vars, "input": action.input.check(call.arguments)}
         tools = await self._prepare(action, call)
-        run = ActionRun(action, call, scope, self._layer, tools, self._log)
+        run = ActionRun(action, call, scope, self._layer, tools, self._renderer, self._log)
         notes.set_run(call, run)
         if action.confirm and not notes.is_dry_run(call):
             try:
-                question = str(action.confirm(run.scope))
+                question = str(await self._renderer.render(action.confirm, run.scope))
             except Exception as error:
                 raise Refusal(f"Nothing was done, as the question for the user cannot be written: {error}.") from None
             if await call.ask(question.strip()) is None:
@@ -124,14 +126,12 @@ class Dispatcher:
         self._runs[run] = task
         task.add_done_callback(forget_run)
         try:
-            return _text_result(await asyncio.shield(task))
+            result = _text_result(await asyncio.shield(task))
         except DryRunStopped:
             return _text_result("The dry run stopped before the first write.")
         except ActionError as error:
             if error.refused:
                 raise Refusal(str(error)) from None
-            if error.in_doubt:
-                call.record.effect = "unknown"
             return _text_result(str(error), failed=True)
         except asyncio.CancelledError:
             if not self._layer.stopping:
@@ -139,12 +139,17 @@ class Dispatcher:
                 raise
             call.record.cancelled = True
             return _text_result(self._abandon(run), failed=True)
+        in_doubt = [write for write in run.writes if write.in_doubt]
+        if in_doubt:  # A step has accepted a status, and `output` would take that to mean that nothing changed.
+            result["content"].append({"type": "text", "text": describe_writes(in_doubt)})
+        return result
 
     def _abandon(self, run: ActionRun) -> str:
         """End a run because the bridge is exiting, and return a message that tells what became of its writes.
 
         There is no time to undo anything, and an undo that is cut short would only add to the doubt.
         """
+        run.abandon()
         task = self._runs.pop(run, None)
         if task:
             task.cancel()

@@ -16,8 +16,6 @@ _DRY_RUN = "facade.dry_run"
 class RunListener(Protocol):
     """A run, as far as the events of its steps concern it."""
 
-    def mark_sent(self) -> None: ...
-
     def check_retry(self) -> None: ...
 
 

@@ -167,6 +167,8 @@ class Template:
         self.assigned: set[str] = set()
         self.members: set[tuple[str, str]] = set()
         """Each `name.member` that the template reads without calling it."""
+        self.is_constant = True
+        """Whether the setting has no expression or tag, so that rendering it takes no time."""
         try:
             self._render = self._compile(source)
             self.is_single_expression = isinstance(source, str) and _single_expression(_JINJA.parse(source)) is not None
@@ -200,6 +202,8 @@ class Template:
             return lambda scope: source
         tree = _JINJA.parse(source)
         self._inspect(tree)
+        if not all(isinstance(node, nodes.Output | nodes.TemplateData) for node in tree.find_all(nodes.Node)):
+            self.is_constant = False
         # The operands of `~` get JSON's spelling too.
         for joined in list(tree.find_all(nodes.Concat)):
             joined.nodes = [nodes.Filter(part, "string", [], [], None, None, lineno=1) for part in joined.nodes]

@@ -1,69 +1,74 @@
-"""Calls a step's tool, fetches its further pages, and classifies its failures."""
+"""Calls a step's tool, fetches its further pages, and classifies its failures by the core's record of each call."""
 
-import re
+from collections.abc import Collection
 from typing import Any
 
-from mcp_footbridge import BridgeError, Call, Json, Layer, Refusal
+from mcp_footbridge import BridgeError, Call, CallRecord, Json, Layer, Refusal
 
 from .errors import AcceptedStatus, FailureKind, ToolCallError
 from .results import HTTP_META_KEY, error_message, http_meta, join_pages, step_value
 
-_SERVER_ERROR, _INTERNAL_ERROR = -32000, -32603
-_TIMEOUT_CODES = (-32001, 408)  # A gateway built on the TypeScript or the Python SDK reports a time-out with these.
-_LOST_CONNECTION = re.compile(r"timed? ?out|connection (closed|reset|lost)", re.IGNORECASE)
 
+class ToolCall:
+    """The call of one step or one undo, with its further pages. `read_only` is what the tool's annotations say."""
 
-async def call_tool(
-    layer: Layer, parent: Call, tool: str, arguments: Json, accept: list[int], pages: int | None = None
-) -> Any:
-    """Return the value that the tool gives, joined from at most `pages` pages.
+    def __init__(
+        self, layer: Layer, parent: Call, tool: str, step: str, *, read_only: bool, undo: bool = False
+    ) -> None:
+        self._layer, self._parent, self._tool, self._read_only = layer, parent, tool, read_only
+        self.record = CallRecord(step=step, undo=undo)
+        """The core's record of the latest page's call."""
+        self._pages: list[Any] = []
+        self._started = False
 
-    Raises `AcceptedStatus` if the first page fails with a status in `accept`, and `ToolCallError` for other failures.
-    """
-    values: list[Any] = []
-    meta: Json | None = None
-    while True:
+    @property
+    def may_have_run(self) -> bool:
+        """Whether the tool may have been reached so far. The core does not track that for a read-only tool."""
+        return self.record.effect != "none" or bool(self._pages) or (self._read_only and self._started)
+
+    async def run(self, arguments: Json, accept: Collection[int] = (), pages: int | None = None) -> Any:
+        """Return the value that the tool gives, joined from at most `pages` pages.
+
+        Raises `AcceptedStatus` if the first page fails with a status in `accept`, and otherwise `ToolCallError`.
+        """
+        self._started = True
+        http = await self._fetch_page(arguments, None, accept)
+        if pages is None:
+            return self._pages[0]
         try:
-            result = await layer.call(tool, arguments, parent=parent, meta=meta)
+            while len(self._pages) < pages and http.get("next"):
+                self.record = CallRecord(step=self.record.step)
+                http = await self._fetch_page(arguments, {HTTP_META_KEY: {"next": http["next"]}}, ())
+            return join_pages(self._pages, more=bool(http.get("more")))
+        except (ToolCallError, ValueError) as error:  # Whatever became of this page, the first one's call has run.
+            raise ToolCallError(str(error), "incomplete", getattr(error, "value", None)) from None
+
+    async def _fetch_page(self, arguments: Json, meta: Json | None, accept: Collection[int]) -> Json:
+        """Add a page's value to those before it, and return what a REST upstream says of its answer."""
+        try:
+            result = await self._layer.call(self._tool, arguments, parent=self._parent, meta=meta, record=self.record)
         except BridgeError as error:
-            raise ToolCallError(error.message, _classify_error(error)) from None
+            raise ToolCallError(error.message, self._classify_error(error)) from None
         http = http_meta(result)
         if result.get("isError"):
             status = http["status"] if isinstance(http.get("status"), int) else 0
-            if status in accept and not values:
-                raise AcceptedStatus
-            raise ToolCallError(error_message(result), _classify_status(status), step_value(result))
-        values.append(step_value(result))
-        if pages is None:
-            return values[0]
-        if len(values) == pages or not http.get("next"):
-            try:
-                return join_pages(values, more=bool(http.get("more")))
-            except ValueError as error:
-                raise ToolCallError(str(error), "crashed") from None
-        meta = {HTTP_META_KEY: {"next": http["next"]}}
+            kind = self._classify_status(status)
+            if status in accept:
+                raise AcceptedStatus(in_doubt=kind != "failed")
+            raise ToolCallError(error_message(result), kind, step_value(result))
+        self._pages.append(step_value(result))
+        return http
 
+    def _classify_error(self, error: BridgeError) -> FailureKind:
+        if error.in_doubt:  # A result that a plugin withholds leaves such an error, though the tool has run.
+            return "incomplete" if self.record.effect == "ran" else "unknown"
+        if self.record.effect == "unknown":  # The upstream has answered, so it is no longer at work on the call.
+            return "crashed" if error.may_have_run else "unknown"
+        return "refused" if isinstance(error, Refusal) else "failed"
 
-def _classify_error(error: BridgeError) -> FailureKind:
-    if isinstance(error, Refusal):
-        return "refused"
-    if error.in_doubt:
-        return "unknown"
-    if not error.may_have_run:
-        return "failed"
-    if _gateway_got_no_answer(error):
-        return "unknown"
-    return "crashed" if error.code == _INTERNAL_ERROR else "failed"
-
-
-def _gateway_got_no_answer(error: BridgeError) -> bool:
-    """Tell whether the upstream reports that a server behind it timed out or was disconnected."""
-    if error.code in _TIMEOUT_CODES:
-        return True
-    return error.code in (_SERVER_ERROR, _INTERNAL_ERROR) and bool(_LOST_CONNECTION.search(error.message))
-
-
-def _classify_status(status: int) -> FailureKind:
-    if status > 501:  # A proxy sends these when it does not know what the server did.
-        return "unknown"
-    return "crashed" if status == 500 else "failed"
+    def _classify_status(self, status: int) -> FailureKind:
+        if status == 500 or (status == 501 and self.record.effect == "unknown"):
+            return "crashed"
+        if self._read_only:
+            return "unknown" if status > 501 else "failed"  # A proxy does not know what the server did.
+        return "unknown" if self.record.effect == "unknown" else "failed"

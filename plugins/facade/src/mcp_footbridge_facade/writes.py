@@ -1,18 +1,31 @@
 """Tracks the writes of a run, and tells the model what became of them by their steps' names."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-WriteState = Literal["pending", "sent", "applied", "unexpected", "crashed", "undone", "undo_unknown"]
-"""What is known of a write. A `pending` one has changed nothing, and `_SENTENCES` explains the other states."""
+from .actions import Undo
+from .errors import FailureKind
+from .templates import Scope
+from .tool_calls import ToolCall
+
+WriteState = Literal["no_effect", "applied", "unexpected", "unchecked", "crashed", "unknown", "undone", "undo_unknown"]
+"""What is known of a write. `_SENTENCES` explains each state in which it may have changed something."""
+
+OUTCOME_OF_FAILURE: dict[FailureKind, WriteState] = {
+    "refused": "no_effect",
+    "failed": "no_effect",
+    "crashed": "crashed",
+    "unknown": "unknown",
+    "incomplete": "unchecked",
+}
 
 _SENTENCES: dict[WriteState, str] = {
     "undone": "Undone: {}.",
     "applied": "Done, and still in effect: {}.",
     "unexpected": "Ran without the expected result, and was not undone: {}. Check what it changed.",
+    "unchecked": "Ran without a result that could be checked, and was not undone: {}. Check what it changed.",
     "crashed": "Failed inside the system, and may have changed something: {}. Check that.",
-    "sent": "May or may not have taken effect: {}. Check that before you try again.",
+    "unknown": "May or may not have taken effect: {}. Check that before you try again.",
     "undo_unknown": "Done, and may or may not have been undone: {}. Check that.",
 }
 
@@ -23,9 +36,28 @@ class Write:
 
     label: str
     """The step's id, with the item's number if the step has `for_each`."""
-    state: WriteState = "pending"
-    undo: tuple[str, Callable[[], Any]] | None = None
-    """The tool that undoes the write, and a function that renders its arguments."""
+    call: ToolCall
+    outcome: WriteState | None = None
+    """What the call led to. It is None until the call has ended."""
+    undo: tuple[Undo, Scope] | None = None
+    """The step's undo, and the scope in which to render its arguments."""
+    undo_call: ToolCall | None = None
+    """The call of the undo, unless that is known to have changed nothing."""
+
+    @property
+    def state(self) -> WriteState:
+        """What is known at this moment, also in the middle of the call or of its undo."""
+        if self.outcome is None:
+            if self.call.record.effect == "ran":
+                return "unchecked"
+            return "unknown" if self.call.may_have_run else "no_effect"
+        if self.outcome == "applied" and self.undo_call and self.undo_call.may_have_run:
+            return "undo_unknown"
+        return self.outcome
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.state in ("crashed", "unknown", "undo_unknown")
 
 
 def describe_writes(writes: list[Write]) -> str:
