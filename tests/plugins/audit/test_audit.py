@@ -180,6 +180,8 @@ def test_the_summary_of_a_version_1_log(tmp_path):
         },
         "deprecated_last_used": {"old": "2026-01-03T10:00:00.000Z"},
         "writes_without_an_end": [{"id": "bb-3", "tool": "post", "time": "2026-01-05T10:00:00.000Z"}],
+        "writes_in_doubt": [],
+        "unfinished_actions": [],
         "unreadable_lines": 3,
     }
     config = tmp_path / "bridge.toml"
@@ -200,6 +202,10 @@ def test_a_log_that_the_first_release_wrote_opens_whole():
         },
         "deprecated_last_used": {"file_bug": "2026-12-26T08:30:58.896Z"},
         "writes_without_an_end": [{"id": "e6ef66c2-32", "tool": "delete_issue", "time": "2026-12-26T08:30:58.905Z"}],
+        "writes_in_doubt": [
+            {"id": "e6ef66c2-29", "tool": "create_issue", "time": "2026-12-26T08:30:58.901Z", "outcome": "unknown"}
+        ],
+        "unfinished_actions": [],
         "unreadable_lines": 0,
     }
 

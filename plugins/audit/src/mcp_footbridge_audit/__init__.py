@@ -1,6 +1,7 @@
 """Keeps a record of every call, and of every write before it is sent.
 
-`logfile` appends the entries to the log, and `summary` is the command that reads them.
+`logfile` appends the entries to the log, and `summary` is the command that reads them, through `reader`.
+`open_writes` finds what a crash or a cancellation has left behind.
 """
 
 import asyncio
@@ -24,11 +25,13 @@ from mcp_footbridge import (
     Refusal,
     Settings,
     SettingsError,
+    UpstreamError,
     hook,
     is_read_only,
 )
 
-from .logfile import append
+from .logfile import LogFile
+from .presence import announce
 
 
 class AuditSettings(Settings):
@@ -46,6 +49,8 @@ class _CallStats:
 
     began: float = field(default_factory=time.monotonic)
     retries: int = 0
+    write: Call | None = None
+    """The call as its `write` line has it, once there is one."""
 
 
 class Audit(Plugin):
@@ -60,10 +65,14 @@ class Audit(Plugin):
         self._bridge_id = secrets.token_hex(4)  # Several bridges may share a file, and their call ids repeat.
         self._running: dict[int, _CallStats] = {}
         try:
-            settings.path.parent.mkdir(parents=True, exist_ok=True)
-            append(settings.path, None)
+            self._file = LogFile(settings.path)
         except OSError as error:
             raise SettingsError(f"{settings.source('path')}: {self._describe_error(error)}") from None
+        self._presence = announce(settings.path, self._bridge_id)
+
+    @hook
+    def on_stop(self) -> None:
+        self._presence.close()
 
     @hook
     async def on_event(self, event: Event) -> None:
@@ -73,33 +82,44 @@ class Audit(Plugin):
         elif event.kind == "retry":
             self._running[call.id].retries += 1
         elif event.kind == "send" and not is_read_only(event.tool):
-            await self._log_write(call)
+            await self._log_write(call, self._running[call.id])
         elif event.kind == "end":
             self._log_end(event, self._running.pop(call.id, _CallStats()))
 
-    async def _log_write(self, write: Call) -> None:
+    async def _log_write(self, write: Call, stats: _CallStats) -> None:
+        if stats.write and stats.write.params == write.params:  # It has been judged again, and is still the same.
+            return
+        stats.write = write
         try:
-            await asyncio.to_thread(append, self.settings.path, self._entry("write", write), durable=True)
+            await self._file.append_durably(self._entry("write", write))
         except OSError as error:
             self.log.error("%s", self._describe_error(error))
             raise Refusal("The call was not sent, as it cannot be recorded in the audit log. Tell the user.") from None
 
     def _log_end(self, event: Event, stats: _CallStats) -> None:
         figures = {
-            "outcome": _outcome(event),
+            "outcome": _outcome(event, is_write=stats.write is not None),
             "duration_ms": round((time.monotonic() - stats.began) * 1000, 1),
             "argument_bytes": _json_size(event.call.arguments),
             "result_bytes": 0 if event.result is None else _json_size(event.result),
             "retries": stats.retries,
         }
+        if stats.write or event.call.record.effect != "none":
+            figures["effect"] = event.call.record.effect
         try:
-            append(self.settings.path, {**self._entry("call", event.call), **figures})
+            self._file.append({**self._entry("call", event.call), **figures})
         except OSError as error:  # The call has run. Withholding its result would only make the model repeat it.
             self.log.error("%s", self._describe_error(error))
 
     def _entry(self, kind: str, call: Call) -> Json:
         """Return the fields that every entry has. Those that hold text from the model are masked."""
         details: Json = {"tool": call.record.tool or call.name}
+        if call.parent:  # Each line names the action, as the action's own line is lost if the bridge is killed.
+            details["action"] = call.parent.record.tool or call.parent.name
+        if call.record.step:
+            details["step"] = call.record.step
+        if call.record.undo:
+            details["undo"] = True
         if call.record.deprecated_name:
             details["deprecated_name"] = call.record.deprecated_name
         if self.settings.arguments:
@@ -119,20 +139,21 @@ class Audit(Plugin):
         return f"{self.settings.path} cannot be written: {error.strerror or error}."
 
 
-def _outcome(event: Event) -> str:
-    if event.result is not None:
-        if event.call.record.cancelled:
-            return "cancelled"
-        if event.call.record.effect == "unknown":
-            return "unknown"
-        return "error" if event.result.get("isError") else "ok"
-    if isinstance(event.error, asyncio.CancelledError):
+def _outcome(event: Event, *, is_write: bool) -> str:
+    """Name the way in which a call ended. `is_write` is false for an action, whose effect is that of its steps."""
+    record, error = event.call.record, event.error
+    if record.cancelled or isinstance(error, asyncio.CancelledError):
         return "cancelled"
-    if isinstance(event.error, Refusal):
-        return "refused"
-    if isinstance(event.error, BridgeError) and not event.error.in_doubt:
-        return "failed"
-    return "unknown"
+    if record.effect == "unknown":
+        return "unknown"
+    if event.result is not None:
+        return "error" if event.result.get("isError") else "ok"
+    if not isinstance(error, BridgeError) or error.in_doubt:
+        return "unknown"
+    if record.effect == "none":
+        return "refused" if isinstance(error, Refusal) else "failed"
+    turned_down_by_upstream = is_write and isinstance(error, UpstreamError)
+    return "failed" if turned_down_by_upstream else "error"
 
 
 def _json_size(value: Any) -> int:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 
 from mcp_footbridge import Json, SettingsError
@@ -11,41 +11,44 @@ from mcp_footbridge.commands import Parser, Setup, print_table
 
 from . import AuditSettings
 from .logfile import VERSION
+from .open_writes import OpenWrites
+from .presence import is_running
+from .reader import current_file, entries_beside, read_entries
 
 
-def summarise(lines: Iterable[str]) -> Json:
+def summarise(path: Path) -> Json:
     """Return the summary that `--json` prints. A line that is damaged or of another version is only counted."""
     durations: dict[str, list[float]] = defaultdict(list)
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
     deprecated: dict[str, str] = {}
-    open_writes: dict[str, Json] = {}
+    open_writes = OpenWrites(cache(partial(_is_running, path)))
     unreadable = 0
-    for line in filter(str.strip, lines):
-        try:
-            entry = json.loads(line)
-            if entry["v"] != VERSION:
-                raise ValueError
-            id, tool, time = (str(entry[key]) for key in ("id", "tool", "time"))
-            if entry["event"] == "write":
-                open_writes[id] = {"id": id, "tool": tool, "time": time}
-                continue
-            duration, outcome = float(entry["duration_ms"]), str(entry["outcome"])
-        except (ValueError, KeyError, TypeError, RecursionError):
+    for entry in read_entries(path):
+        if entry is None:
             unreadable += 1
             continue
-        open_writes.pop(id, None)
-        durations[tool].append(duration)
-        outcomes[tool][outcome] += 1
+        open_writes.add(entry)
+        if entry["event"] == "write":
+            continue
+        durations[entry["tool"]].append(entry["duration_ms"])
+        outcomes[entry["tool"]][entry["outcome"]] += 1
         name = str(entry.get("deprecated_name") or "")
         if name:
-            deprecated[name] = max(time, deprecated.get(name, ""))
+            deprecated[name] = max(entry["time"], deprecated.get(name, ""))
+    if open_writes.needs_other_files():
+        for entry in entries_beside(path):
+            open_writes.add_if_related(entry)
     tools = {tool: _figures(sorted(durations[tool]), outcomes[tool]) for tool in durations}
     return {
         "tools": dict(sorted(tools.items(), key=lambda item: -item[1]["calls"])),
         "deprecated_last_used": deprecated,
-        "writes_without_an_end": list(open_writes.values()),
+        **open_writes.findings(),
         "unreadable_lines": unreadable,
     }
+
+
+def _is_running(path: Path, bridge_id: str) -> bool:
+    return is_running(path, bridge_id) or is_running(current_file(path), bridge_id)
 
 
 def _figures(durations: list[float], outcomes: Counter[str]) -> Json:
@@ -65,7 +68,7 @@ def _figures(durations: list[float], outcomes: Counter[str]) -> Json:
 
 def main(arguments: list[str]) -> int:
     """Run the command, and return its exit status."""
-    description = "Summarise an audit log: calls, failures and latency by tool, and the last use of deprecated names."
+    description = "Summarise an audit log: calls, failures and latency by tool, deprecated names, and writes to check."
     parser = Parser("audit", description, example="audit --config bridge.toml")
     parser.add_argument("file", nargs="?", type=Path, help="the log; by default the one in the settings")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -77,8 +80,7 @@ def main(arguments: list[str]) -> int:
             parser.error("Name a log, or give settings that have [audit] path")
         path = settings.path
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as lines:
-            summary = summarise(lines)
+        summary = summarise(path)
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
     if summary["unreadable_lines"] and not (summary["tools"] or summary["writes_without_an_end"]):
@@ -90,17 +92,36 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
+def _print_section(headings: list[str], rows: list[list[str]]) -> None:
+    if rows:
+        print()
+        print_table(headings, rows)
+
+
+def _marked(name: str, finding: Json) -> str:
+    return f"{name} (still running)" if finding.get("running") else name
+
+
+def _write_row(write: Json) -> list[str]:
+    place = [write.get("action"), "undo" if write.get("undo") else None, write.get("step")]
+    return [_marked(write["tool"], write), write["time"], ": ".join(filter(None, place)) or "-"]
+
+
+def _action_row(action: Json) -> list[str]:
+    steps = [", ".join(action[key]) or "-" for key in ("standing", "in_doubt", "undone")]
+    return [_marked(action["action"], action), action["time"], *steps]
+
+
 def _print_summary(summary: Json) -> None:
     rows = [[tool, *figures.values()] for tool, figures in summary["tools"].items()]
     print_table(["tool", "calls", "failures", "refused", "median ms", "95% ms"], rows)
-    deprecated = summary["deprecated_last_used"]
-    if deprecated:
-        print()
-        print_table(["deprecated name", "last used"], sorted(deprecated.items()))
-    writes = summary["writes_without_an_end"]
-    if writes:
-        print()
-        print_table(["write with no end on record", "time"], [[write["tool"], write["time"]] for write in writes])
+    _print_section(
+        ["deprecated name", "last used"], [list(row) for row in sorted(summary["deprecated_last_used"].items())]
+    )
+    for key, title in (("writes_without_an_end", "write with no end on record"), ("writes_in_doubt", "write in doubt")):
+        _print_section([title, "time", "step"], [_write_row(write) for write in summary[key]])
+    rows = [_action_row(action) for action in summary["unfinished_actions"]]
+    _print_section(["unfinished action", "time", "steps that stand", "in doubt", "undone"], rows)
     count = summary["unreadable_lines"]
     if count:
         print(f"\nLines left out, as they are damaged or of another version: {count}")

@@ -1,0 +1,68 @@
+"""Reads the entries of an audit log, and finds the other files of a log that has been rotated."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mcp_footbridge import Json
+
+from .logfile import VERSION
+
+_ENTRY_START = re.compile(r'\{"v":\d+,"time":"')
+_ROTATION_SUFFIX = re.compile(r"[.-]\d[\d-]*$")
+_DECODER = json.JSONDecoder()
+
+
+def read_entries(path: Path) -> Iterator[Json | None]:
+    """Yield each entry, and None for each line that is damaged or of another version. Raises `OSError`."""
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        for line in filter(None, map(str.strip, lines)):
+            yield from map(_checked, _values_in(line))
+
+
+def _values_in(line: str) -> Iterator[Any]:
+    """Yield a line's value. A torn line may have the next entry joined to it, and then both are yielded."""
+    first, end = _decode(line, 0)
+    yield first
+    for start in _ENTRY_START.finditer(line, max(end, 1)):
+        value, end = _decode(line, start.start())
+        if end == len(line):  # What ends earlier is a part of some call's arguments.
+            yield value
+            return
+
+
+def _decode(line: str, start: int) -> tuple[Any, int]:
+    try:
+        return _DECODER.raw_decode(line, start)
+    except (ValueError, RecursionError):
+        return None, start
+
+
+def _checked(value: Any) -> Json | None:
+    """Return the entry with the members that every reader relies on in their proper types, or None."""
+    with contextlib.suppress(ValueError, KeyError, TypeError, OverflowError):
+        if value["v"] == VERSION:
+            entry = {**value, **{key: str(value[key]) for key in ("id", "tool", "time", "event")}}
+            entry.update({key: str(value[key]) for key in ("parent", "action", "step") if key in value})
+            if entry["event"] != "write":
+                entry.update(duration_ms=float(value["duration_ms"]), outcome=str(value["outcome"]))
+            return entry
+    return None
+
+
+def current_file(path: Path) -> Path:
+    """Return the file that bridges write to, given that or a rotated one such as `audit.jsonl.1`."""
+    return path.with_name(_ROTATION_SUFFIX.sub("", path.name) or path.name)
+
+
+def entries_beside(path: Path) -> Iterator[Json]:
+    """Yield the entries in the log's other files, as far as they can be read."""
+    files: list[Path] = []
+    with contextlib.suppress(OSError):
+        files = [file for file in path.parent.iterdir() if current_file(file) == current_file(path) and file.is_file()]
+    for file in sorted(set(files) - {path}):
+        with contextlib.suppress(OSError):
+            yield from filter(None, read_entries(file))
