@@ -46,7 +46,7 @@ class OpenApi(Plugin):
     @hook
     async def on_request(self, method: str, params: Json, web: Web) -> Json | None:
         if self._api is None:  # The first request is the handshake, and all others wait for it.
-            self._api = await self._loader.load(web, self.layer.mask)
+            self._api = await self._loader.load(web, self.layer)
             self._log_warnings(self._api)
         if method == "tools/list":
             return {"tools": self._api.tools}

@@ -1,6 +1,7 @@
 """Lists the tools of one REST API, and carries out calls to them."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 
 import httpx
 
@@ -13,6 +14,7 @@ from .operations import READ_METHODS, Operation, find_operations
 from .pagination import PageTokens, next_link
 from .requests import request_for
 from .responses import content_of, error_of, is_success
+from .schemas import Components
 from .values import as_dict, as_string
 
 META = "mcp-footbridge/http"
@@ -23,18 +25,42 @@ class Api:
 
     def __init__(self, document: Document, credentials: CredentialFilter, mask: Callable[[str], str]) -> None:
         self._credentials, self._mask, self._pages = credentials, mask, PageTokens()
+        self._document = document
         self._operations: dict[str, Operation] = {}
-        self.tools: list[Json] = []
+        self._tools: dict[str, Json] = {}
+        self._endpoints: dict[str, str] = {}
+        components: Components = {}
         found = {raw.endpoint: raw for raw in find_operations(document)}
         names = tool_names({endpoint: as_string(raw.node.get("operationId")) for endpoint, raw in found.items()})
         for endpoint, name in names.items():
-            try:
-                operation = Operation(document, found[endpoint], credentials)
-                self.tools.append(operation.as_tool(name))
-                self._operations[name] = operation
-            except Exception as error:  # An unforeseen defect must cost only its own operation.
-                document.report(f"{endpoint[:200]!r} is left out: {type(error).__name__}: {error}.")
-        self.problems = list(document.problems)
+            self._endpoints[name] = endpoint
+            with self._leaving_out_on_error(name):
+                self._operations[name] = Operation(document, found[endpoint], credentials, components)
+                self._tools[name] = self._operations[name].as_tool(name)
+
+    @property
+    def tools(self) -> list[Json]:
+        return list(self._tools.values())
+
+    @property
+    def problems(self) -> list[str]:
+        return list(self._document.problems)
+
+    def expand(self, names: Iterable[str]) -> None:
+        """Give these tools their real schemas. The others keep one that allows any object."""
+        for name in names:
+            with self._leaving_out_on_error(name):
+                self._tools[name]["inputSchema"] = self._operations[name].input_schema()
+
+    @contextlib.contextmanager
+    def _leaving_out_on_error(self, name: str) -> Iterator[None]:
+        """An unforeseen defect must cost only its own operation."""
+        try:
+            yield
+        except Exception as error:
+            self._operations.pop(name, None)
+            self._tools.pop(name, None)
+            self._document.report(f"{self._endpoints[name][:200]!r} is left out: {type(error).__name__}: {error}.")
 
     async def call(self, params: Json, web: Web) -> Json:
         """Answer a `tools/call` by sending the operation's HTTP request."""

@@ -1,12 +1,10 @@
 """Loads the OpenAPI document from a file or a URL."""
 
-import asyncio
-from collections.abc import Callable
 from pathlib import Path
 
 import httpx
 
-from mcp_footbridge import SettingsError, Source, UpstreamError, Web
+from mcp_footbridge import Layer, SettingsError, Source, UpstreamError, Web, run_in_thread
 
 from .api import Api
 from .credentials import CredentialFilter
@@ -41,23 +39,25 @@ class DocumentLoader:
             raise SettingsError(f"{self._source}: there is no file {path}. Name the API's document, or give its URL.")
         return path
 
-    async def load(self, web: Web, mask: Callable[[str], str]) -> Api:
+    async def load(self, web: Web, layer: Layer) -> Api:
         """Read and convert the document. That runs in a thread, because a large document takes seconds."""
         headers = await web.header_names()
 
         def build(data: bytes) -> Api:
             document = Document(data)
-            return Api(document, CredentialFilter(document, headers, web.url.params), mask)
+            return Api(document, CredentialFilter(document, headers, web.url.params), layer.mask)
 
         try:
             if isinstance(self._location, Path):
-                data = await asyncio.to_thread(self._location.read_bytes)
+                data = await run_in_thread(self._location.read_bytes)
             else:
                 data = await self._fetch(self._location, web)
-            return await asyncio.to_thread(build, data)
+            api = await run_in_thread(build, data)
         except (OSError, ValueError) as error:
             message = f"{self._source} cannot be used: {error}. It must name a Swagger 2.0 or OpenAPI 3 document."
             raise UpstreamError(message, "invalid", may_have_run=False) from None
+        await run_in_thread(api.expand, [tool["name"] for tool in api.tools if layer.needs_schema(tool)])
+        return api
 
     async def _fetch(self, url: httpx.URL, web: Web) -> bytes:
         at_api = same_origin(url, web.url)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from mcp_footbridge import Json
 
@@ -11,7 +12,7 @@ from .credentials import CredentialFilter
 from .document import Document
 from .names import argument_name, plain_argument
 from .parameters import Parameter, is_json
-from .schemas import convert
+from .schemas import Components, convert
 from .values import as_dict, as_list, as_string, shorten
 
 READ_METHODS = ("GET", "HEAD")
@@ -55,8 +56,10 @@ def find_operations(document: Document) -> Iterator[RawOperation]:
 class Operation:
     """Owns what one tool needs: its arguments and their schemas, and where each goes in the HTTP request."""
 
-    def __init__(self, document: Document, raw: RawOperation, credentials: CredentialFilter) -> None:
-        self._document, self._raw = document, raw
+    def __init__(
+        self, document: Document, raw: RawOperation, credentials: CredentialFilter, components: Components
+    ) -> None:
+        self._document, self._raw, self._components = document, raw, components
         self.method = raw.method
         # To tell operations on one path apart, documents append a query or a fragment, or use RFC 6570's {?a,b}.
         template = re.sub(r"\{[?&][^{}]*\}", "", raw.path)
@@ -71,9 +74,14 @@ class Operation:
         self.arguments: dict[str, Parameter | Body] = dict(self.parameters)
         if self.body:
             self.arguments["body"] = self.body
-        uploads = self.body is not None and self.body.media == MULTIPART
-        self.schemas = convert(document, {name: one.schema for name, one in self.arguments.items()}, uploads=uploads)
         self.accept = self._accept()
+
+    @cached_property
+    def schemas(self) -> dict[str, Json]:
+        """The schema of each argument. Converting them is the costly part, so it waits until they are needed."""
+        uploads = self.body is not None and self.body.media == MULTIPART
+        given = {name: one.schema for name, one in self.arguments.items()}
+        return convert(self._document, given, uploads=uploads, components=self._components)
 
     def _parameters(self, in_query: list[str]) -> list[Parameter]:
         """Collect the parameters. The operation's own override those of its path item.
@@ -127,18 +135,21 @@ class Operation:
         usable = [media for media in offered if is_json(media) and re.fullmatch("[ -)+-~]+", media)]
         return JSON if JSON in usable else next(iter(usable), "*/*")
 
-    def as_tool(self, name: str) -> Json:
-        """Return the operation's entry in `tools/list`."""
+    def input_schema(self) -> Json:
         required = [key for key, one in self.arguments.items() if one.required]
+        return {
+            "type": "object",
+            "properties": self.schemas,
+            **({"required": required} if required else {}),
+            "additionalProperties": False,
+        }
+
+    def as_tool(self, name: str) -> Json:
+        """Return the operation's entry in `tools/list`, with a schema that stands in for `input_schema`."""
         return {
             "name": name,
             "description": self._description(),
-            "inputSchema": {
-                "type": "object",
-                "properties": self.schemas,
-                **({"required": required} if required else {}),
-                "additionalProperties": False,
-            },
+            "inputSchema": {"type": "object"},
             # The document does not say whether other writes are destructive, and MCP then assumes that they are.
             "annotations": {
                 "readOnlyHint": self.method in READ_METHODS,

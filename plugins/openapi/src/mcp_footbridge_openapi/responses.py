@@ -72,7 +72,7 @@ def error_of(response: httpx.Response, meta: Json, mask: Callable[[str], str]) -
         f"The API answered HTTP {status}{detail}.{advice}",
         # A gateway's error, or a redirect, does not tell how a write went.
         "answered" if 400 <= status <= 501 else "rejected",
-        may_have_run=not response.is_client_error,
+        may_have_run=not (response.is_client_error or status == httpx.codes.NOT_IMPLEMENTED),
         status=status,
         headers=dict(response.headers),
         body=body,

@@ -5,6 +5,7 @@ why `oneOf` becomes `anyOf`, and why `not` and `if` are dropped.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from mcp_footbridge import Json
@@ -24,6 +25,8 @@ FILE = {
     "properties": {"filename": {"type": "string"}, "text": {"type": "string"}, "base64": {"type": "string"}},
     "required": ["filename"],
 }
+_NESTING = {"$ref", "allOf", "anyOf", "oneOf", "items", "prefixItems"}
+_NESTING |= {"properties", "patternProperties", "additionalProperties"}
 _FILE_HINT = "A file: its filename, and either text or base64."
 
 
@@ -31,37 +34,74 @@ class _TooLarge(Exception):
     """The schemas have exceeded their budget at the depth that was tried."""
 
 
-def convert(document: Document, schemas: Mapping[str, Any], *, uploads: bool) -> dict[str, Json]:
+@dataclass(frozen=True)
+class Converted:
+    """A converted target of a `$ref`. Operations share it, so its schema must not be changed."""
+
+    schema: Json
+    cost: int
+    nodes: frozenset[int]
+    """The ids of the nodes in it that have subschemas. Within one of those it would be a cycle, and be cut."""
+    height: int
+
+
+Components = dict[tuple[int, int, bool], Converted]
+"""What has been converted of one document, by the node's id, the depth and `uploads`."""
+
+
+def convert(
+    document: Document, schemas: Mapping[str, Any], *, uploads: bool, components: Components | None = None
+) -> dict[str, Json]:
     """Convert the schemas of an operation's arguments, to the greatest depth that fits the budget.
 
     With `uploads`, a binary string in `body` is a file.
     """
-
-    def to_depth(depth: int) -> dict[str, Json] | None:
-        converter = _Converter(document, BUDGET + BUDGET_PER_ARGUMENT * len(schemas))
-        try:
-            return {name: converter.schema(one, depth, uploads and name == "body") for name, one in schemas.items()}
-        except _TooLarge:
-            return None
-
-    whole = to_depth(MAX_DEPTH)
-    if whole is not None:
-        return whole
+    shared = {} if components is None else components
     best: dict[str, Json] = {name: {} for name in schemas}
-    for depth in range(MAX_DEPTH):
-        deeper = to_depth(depth)
-        if deeper is None:
-            break
-        best = deeper
+    fits, too_deep = -1, MAX_DEPTH + 1
+    depth = MAX_DEPTH  # Most operations fit whole. For the others the depth is found by bisection.
+    while fits < depth:
+        converter = _Converter(document, BUDGET + BUDGET_PER_ARGUMENT * len(schemas), shared)
+        try:
+            best = {name: converter.schema(one, depth, uploads and name == "body") for name, one in schemas.items()}
+            fits = depth
+        except _TooLarge:
+            too_deep = depth
+        depth = (fits + too_deep) // 2
     return best
 
 
 class _Converter:
     """Owns one attempt at a conversion: the budget that is left, and the schemas that enclose the current one."""
 
-    def __init__(self, document: Document, budget: int) -> None:
-        self._document, self._left = document, budget
+    def __init__(self, document: Document, budget: int, components: Components) -> None:
+        self._document, self._left, self._components = document, budget, components
         self._ancestors: list[int] = []
+        # These two describe the component that is being converted. See `Converted`.
+        self._nodes: set[int] = set()
+        self._deepest = 0
+
+    def _component(self, node: Any, depth: int, uploads: bool) -> Json:
+        """Convert the target of a `$ref`, or reuse an earlier conversion that would come out the same."""
+        key, level = (id(node), depth, uploads), len(self._ancestors)
+        converted = self._components.get(key)
+        if converted and self._is_uncut(converted):
+            self._spend(converted.cost)
+        else:
+            left, nodes, deepest = self._left, self._nodes, self._deepest
+            self._nodes, self._deepest = set(), level
+            schema = self.schema(node, depth, uploads)
+            converted = Converted(schema, left - self._left, frozenset(self._nodes), self._deepest - level)
+            self._nodes, self._deepest = nodes, deepest
+            if self._is_uncut(converted):
+                self._components[key] = converted
+        self._nodes |= converted.nodes
+        self._deepest = max(self._deepest, level + converted.height)
+        return converted.schema
+
+    def _is_uncut(self, converted: Converted) -> bool:
+        """Tell whether the schemas that enclose a component here have no effect on its conversion."""
+        return converted.nodes.isdisjoint(self._ancestors) and len(self._ancestors) + converted.height < MAX_ANCESTORS
 
     def schema(self, given: Any, depth: int, uploads: bool) -> Json:
         node = as_dict(given)
@@ -69,6 +109,9 @@ class _Converter:
         if uploads and _is_binary(node):
             found = {**FILE, "description": f"{found.get('description', '')} {_FILE_HINT}".strip()}
         self._spend(len(repr(found)))
+        self._deepest = max(self._deepest, len(self._ancestors))
+        if not _NESTING.isdisjoint(node):
+            self._nodes.add(id(node))
         # A schema that contains itself keeps only its own keywords the second time.
         if id(node) not in self._ancestors and len(self._ancestors) < MAX_ANCESTORS:
             self._ancestors.append(id(node))
@@ -87,7 +130,8 @@ class _Converter:
     def _composed(self, node: Json, own: Json, depth: int, uploads: bool) -> Json:
         """Merge a schema's own keywords with its subschemas, and with those of its `$ref` and `allOf`."""
         bases = [self._document.target(node["$ref"])] if isinstance(node.get("$ref"), str) else []
-        parts = [self.schema(base, depth, uploads) for base in bases + as_list(node.get("allOf"))]
+        parts = [self._component(base, depth, uploads) for base in bases]
+        parts += [self.schema(base, depth, uploads) for base in as_list(node.get("allOf"))]
         if depth > 0:
             own |= self._members(node, depth - 1, uploads) | self._items(node, depth - 1, uploads)
             for keyword in ("anyOf", "oneOf"):
