@@ -1,6 +1,8 @@
 """Renews a lost session and retries requests during an outage, without ever running a write twice."""
 
 import asyncio
+import importlib
+import sys
 import time
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -17,6 +19,19 @@ if TYPE_CHECKING:
 FIRST_DELAY, MAX_DELAY = 0.1, 2.0
 # The pause between two attempts to reach an upstream that was down at the start lies between these.
 RECONNECT_DELAY, MAX_RECONNECT_DELAY = 3.0, 12.0
+IMPORT_DELAY = 1.0
+"""So many seconds after the start, tenacity is imported. An import at a failure may find no free file descriptor."""
+
+
+def _import_tenacity() -> bool:
+    """Import tenacity, and return whether that worked. A failure leaves nothing behind to break the next attempt."""
+    try:
+        importlib.import_module("tenacity")
+    except (OSError, ImportError):
+        for name in [name for name in list(sys.modules) if name.startswith("tenacity.")]:
+            del sys.modules[name]
+        return False
+    return True
 
 
 class ReinitSettings(Settings):
@@ -37,10 +52,15 @@ class Reinit(Plugin):
 
     _logged_renewal = False
     _reconnect_task: asyncio.Task[None] | None = None
+    _import_timer: asyncio.TimerHandle | None = None
 
     @cached_property
     def _attended_policy(self) -> AttendedPolicy:
         return AttendedPolicy(self.layer)
+
+    @hook
+    def on_start(self) -> None:
+        self._import_timer = asyncio.get_running_loop().call_later(IMPORT_DELAY, _import_tenacity)
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
@@ -61,7 +81,11 @@ class Reinit(Plugin):
 
     async def _retry_within_budget(self, error: UpstreamError, began: float) -> Json:
         """Retry with growing pauses. If the budget runs out, the host's handshake is answered all the same."""
-        import tenacity  # Most conversations never need it.
+        while not _import_tenacity():
+            if time.monotonic() - began >= self.settings.budget:
+                raise error
+            await asyncio.sleep(FIRST_DELAY)
+        import tenacity
 
         backoff = tenacity.wait_exponential(FIRST_DELAY, MAX_DELAY) + tenacity.wait_random(0, 2 * FIRST_DELAY)
         latest = error
@@ -97,7 +121,8 @@ class Reinit(Plugin):
             if greeting is None:
                 raise latest from None
         self.log.warning("%s The host is served without it until it is back.", latest)
-        self.on_stop()
+        if self._reconnect_task:
+            self._reconnect_task.cancel()
         self._reconnect_task = asyncio.create_task(self._reconnect(latest))
         return greeting
 
@@ -115,8 +140,9 @@ class Reinit(Plugin):
 
     @hook
     def on_stop(self) -> None:
-        if self._reconnect_task:
-            self._reconnect_task.cancel()
+        for pending in (self._import_timer, self._reconnect_task):
+            if pending:
+                pending.cancel()
 
     async def _decide(self, error: UpstreamError) -> Decision:
         """Decide whether to send the request again, and drop the session if it turns out to be lost."""
