@@ -1,8 +1,9 @@
 """Signs in to a server that asks for OAuth.
 
 This module holds the hooks. `sign_in` decides how to recover from a rejected request, `account` holds the tokens,
-`store` saves them, `flow` talks to the authorization server, and `browser` receives the redirect. None of those is
-imported, and no token file is read, until a server asks for OAuth.
+`store` saves them, `unsaved` keeps those that cannot be saved yet, `readiness` prepares for a renewal, `flow` talks to
+the authorization server, and `browser` receives the redirect. None of those is imported, and no token file is read,
+until a server asks for OAuth.
 """
 
 import logging

@@ -2,24 +2,27 @@
 
 import asyncio
 import contextlib
-import importlib
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mcp_footbridge import Address, Layer, UpstreamError
 
-from .errors import AuthError, InvalidGrantError
+from .errors import AuthError, InvalidGrantError, TemporaryAuthError
+from .readiness import Readiness
 from .settings import OAuthSettings
 from .store import StoredTokens, TokenStore
+from .unsaved import UnsavedTokens
 
 if TYPE_CHECKING:
     from .flow import Flow
 
 RENEWAL_PAUSE_SECONDS = 10
 """How long to wait after an early renewal has failed, before trying another."""
+STORE_PAUSE_SECONDS = 2
+"""How long to wait between two attempts to store tokens that are only in memory."""
 MAX_MASKED_SECRETS = 16
 """Only this many recent tokens stay masked, so that the list does not grow with every renewal."""
 
@@ -52,6 +55,10 @@ class Account:
         self.renewal: asyncio.Task[bool] | None = None
         self._next_renewal_at = 0.0
         self._masked: list[str] = []
+        self._readiness = Readiness()
+        self._in_file: StoredTokens | None = None
+        self._unsaved = UnsavedTokens(self.store)
+        self._store_task: asyncio.Task[None] | None = None
 
     def _mask_secret(self, secret: str | None) -> None:
         if secret and secret != self._secret:
@@ -71,11 +78,18 @@ class Account:
                 self._mask_secret(secret)
             self.token_adopted_at = time.monotonic()
         self.tokens = tokens
+        if tokens and self.can_renew and not self._layer.attended:
+            self._readiness.prepare()
         return is_new
 
     def reload(self) -> bool:
         """Read the token file, and return whether another process has stored a token that is worth trying."""
-        stored = self.store.read()
+        with self._readiness.spare_descriptors():
+            stored = self._in_file = self.store.read()
+        if self._unsaved.replaces(stored):
+            return False
+        if self._unsaved.tokens:
+            self._unsaved.forget()
         is_new = self._adopt(stored)
         if stored is None or not is_new:
             return False
@@ -86,8 +100,7 @@ class Account:
         return self.settings.grant == "client_credentials" or bool(self.tokens and self.tokens.refresh_token)
 
     async def flow(self, challenge: UpstreamError | None = None) -> "Flow":
-        """Create a `Flow`. Its module is slow to import, so a thread imports it while other requests go on."""
-        await asyncio.to_thread(importlib.import_module, f"{__package__}.flow")
+        await self._readiness.import_flow()
         from .flow import Flow
 
         return Flow(
@@ -123,12 +136,19 @@ class Account:
             return True
         if not self.can_renew:
             return False
-        async with self.store.write_lock():
+        async with self._changing_tokens():
             # Another bridge may have renewed the token while this one waited for the lock.
             if self.reload():
                 return True
             if not self.can_renew:
                 return False
+            # The lock is taken first, as there may be no room for its file once the refresh token is spent.
+            spends_stored_token = self.settings.grant != "client_credentials" and not self._unsaved.tokens
+            if spends_stored_token and not self._unsaved.lock():
+                raise TemporaryAuthError(
+                    f"Another bridge has renewed the token, and cannot store it in {self.store.path.parent}. "
+                    "Make room on that disk, and try again."
+                )
             flow = await self.flow(challenge)
             try:
                 if self.settings.grant == "client_credentials":
@@ -143,29 +163,98 @@ class Account:
             self._store_tokens(tokens)
         return True
 
+    @contextlib.asynccontextmanager
+    async def _changing_tokens(self) -> AsyncIterator[None]:
+        with self._readiness.spare_descriptors():
+            async with self.store.write_lock():
+                try:
+                    yield
+                finally:
+                    self._unsaved.unlock_if_saved()
+
+    def _write(self, tokens: StoredTokens) -> None:
+        self.store.write(tokens)
+        self._in_file = tokens
+        self._unsaved.forget()
+
     def _store_tokens(self, tokens: StoredTokens) -> None:
         self._adopt(tokens)
-        self.store.write(tokens)
+        try:
+            self._write(tokens)
+        except AuthError as failure:
+            self._keep_in_memory(tokens, failure)
+
+    def _keep_in_memory(self, tokens: StoredTokens, failure: AuthError) -> None:
+        if not self._unsaved.tokens:
+            self._log.warning("The new token is used, and will be stored when that is possible. %s", failure)
+        self._unsaved.keep(tokens, self._in_file)
+        with contextlib.suppress(AuthError):  # A renewal has the lock already, and a sign-in has spent nothing.
+            self._unsaved.lock()
+        if self._store_task is None or self._store_task.done():
+            self._store_task = asyncio.create_task(self._store_when_possible())
+
+    async def _store_when_possible(self) -> None:
+        while self._unsaved.tokens:
+            await asyncio.sleep(STORE_PAUSE_SECONDS)
+            with contextlib.suppress(AuthError):
+                await self._store_unsaved()
+
+    async def _store_unsaved(self) -> None:
+        async with self._changing_tokens():
+            self.reload()  # A login or logout in the meantime wins.
+            if self._unsaved.tokens:
+                self._write(self._unsaved.tokens)
+                self._log.info("The token is now stored.")
+
+    async def stop(self) -> None:
+        """Let a renewal finish, and make a last attempt to store its tokens."""
+        self._readiness.stop()
+        try:
+            if self.renewal:
+                await asyncio.wait([self.renewal])
+            if self._unsaved.tokens:
+                await self._store_unsaved()
+        except AuthError as failure:
+            self._log.warning("The token is lost with this exit, so you may have to sign in again. %s", failure)
+        finally:
+            if self._store_task:
+                self._store_task.cancel()
+            self._unsaved.forget()
 
     async def save(self, tokens: StoredTokens) -> None:
-        """Use and store the tokens of a new sign-in."""
-        async with self.store.write_lock():
-            self._store_tokens(tokens)
+        """Use and store the tokens of a new sign-in. Only a command fails if they cannot be stored: it soon exits."""
+        try:
+            async with self._changing_tokens():
+                self._adopt(tokens)
+                self._write(tokens)
+        except AuthError as failure:
+            if self._layer.attended:
+                raise
+            self._adopt(tokens)
+            self._keep_in_memory(tokens, failure)
 
     async def sign_out(self) -> str:
         """Delete and revoke the tokens, and return a message that tells the user the outcome."""
-        async with self.store.write_lock():
+        async with self._changing_tokens():
             existed = self.store.path.exists()
+            is_held_elsewhere = False
+            with contextlib.suppress(AuthError):  # A full disk must not prevent a logout.
+                is_held_elsewhere = not self._unsaved.lock()
             with contextlib.suppress(AuthError):  # A damaged file is deleted too.
                 self.reload()
             self.store.delete()
+        if is_held_elsewhere and not existed:
+            raise AuthError("A running bridge has a sign-in that it cannot store. Stop it, and run logout again.")
         if not existed:
             return "There was no sign-in for this server and these settings."
         try:
             flow = await self.flow()
-            if await flow.revoke():
+            if not await flow.revoke():
+                why = "The authorization server offers no way to."
+            elif is_held_elsewhere:
+                why = "A running bridge had a newer one, which it could not store and now forgets."
+            else:
                 return "Signed out. The authorization server has revoked the token."
-            why = "The authorization server offers no way to."
         except AuthError as failure:
             why = str(failure)
         return f"Signed out on this machine, but the token was not revoked. {why}"

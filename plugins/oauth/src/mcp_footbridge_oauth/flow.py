@@ -1,6 +1,7 @@
 """Talks to the authorization server, using the MCP SDK's OAuth steps. The SDK takes about a second to import."""
 
 import contextlib
+import importlib
 import re
 import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,6 +32,12 @@ _NO_REGISTRATION = (
     "No OAuth client can be registered there. If the server takes a key, check its header. "
     "If it takes OAuth, register a client with it and set [oauth] client_id."
 )
+
+
+def import_http_stack() -> None:
+    """Import what the SDK's HTTP client would import only at its first request."""
+    for name in ("httpcore2", "anyio._backends._asyncio", "encodings.idna", "encodings.utf_8_sig"):
+        importlib.import_module(name)
 
 
 @contextlib.contextmanager

@@ -232,8 +232,7 @@ class SignInManager:
         for task in (self._sign_in_task, self._background_retry):
             if task:
                 task.cancel()
-        if self.account.renewal:
-            await asyncio.wait([self.account.renewal])
+        await self.account.stop()
 
 
 def _placeholder_result(error: UpstreamError) -> Json | None:

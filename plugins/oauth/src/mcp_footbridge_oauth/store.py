@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -22,6 +23,7 @@ from .settings import OAuthSettings
 VERSION = 1
 LOCK_SECONDS = 25
 MARGIN_SECONDS = 30
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
 
 
 class StoredTokens(BaseModel):
@@ -127,6 +129,5 @@ class TokenStore:
         try:
             yield
         except OSError as error:
-            raise AuthError(
-                f"{self.path} cannot be {verb}: {error.strerror}. Mend that, or set [oauth] folder."
-            ) from None
+            kind = TemporaryAuthError if error.errno in _SHORTAGES else AuthError
+            raise kind(f"{self.path} cannot be {verb}: {error.strerror}. Mend that, or set [oauth] folder.") from None
