@@ -32,6 +32,10 @@ def bridge(upstream, log):
     return connect(upstream, {"audit": Audit, "facade": Facade}, settings)
 
 
+def summary_of(log):
+    return summarise(log.read_text().splitlines(), log)
+
+
 def lines(log):
     return [json.loads(line) for line in log.read_text().splitlines()]
 
@@ -62,10 +66,10 @@ async def test_an_action_that_was_killed_is_named_with_its_steps(upstream, log, 
         if "cancellation" in moment:
             host.notify("notifications/cancelled", {"requestId": "doomed"})
         await eventually(lambda: not in_doubt or "undo_debit" in dict(upstream.calls))
-        assert summarise(log)["unfinished_actions"][0]["running"]
+        assert summary_of(log)["unfinished_actions"][0]["running"]
         host.process.kill()
         await host.process.wait()
-    (found,) = summarise(log)["unfinished_actions"]
+    (found,) = summary_of(log)["unfinished_actions"]
     assert (found["action"], found["standing"], found["in_doubt"]) == ("transfer", standing, in_doubt)
     assert "running" not in found
     printed = subprocess.check_output([sys.executable, "-m", "mcp_footbridge", "audit", log], text=True)
@@ -79,8 +83,8 @@ async def test_a_cancelled_action_that_was_undone_is_no_alarm(upstream, log):
         host.send("tools/call", {"name": "transfer"}, "doomed")
         await eventually(lambda: "echo" in dict(upstream.calls))
         host.notify("notifications/cancelled", {"requestId": "doomed"})
-        await eventually(lambda: "undo_hold" in summarise(log)["tools"])
-    summary = summarise(log)
+        await eventually(lambda: "undo_hold" in summary_of(log)["tools"])
+    summary = summary_of(log)
     assert summary["unfinished_actions"] == summary["writes_in_doubt"] == summary["writes_without_an_end"] == []
 
 
@@ -91,9 +95,9 @@ async def test_a_write_that_was_cancelled_in_flight_is_in_doubt(upstream, log, n
         host.send("tools/call", {"name": name}, "doomed")
         await eventually(lambda: "write" in dict(upstream.calls))
         host.notify("notifications/cancelled", {"requestId": "doomed"})
-        await eventually(lambda: name in summarise(log)["tools"])
+        await eventually(lambda: name in summary_of(log)["tools"])
         assert (lines(log)[-1]["outcome"], lines(log)[-1]["effect"]) == ("cancelled", "unknown")
-    assert [write["tool"] for write in summarise(log)["writes_in_doubt"]] == ["write"]
+    assert [write["tool"] for write in summary_of(log)["writes_in_doubt"]] == ["write"]
 
 
 async def test_an_undo_that_crashed_leaves_its_action_in_doubt(upstream, log):
@@ -101,7 +105,7 @@ async def test_an_undo_that_crashed_leaves_its_action_in_doubt(upstream, log):
     upstream.script("undo_debit", lambda x: x.fail(-32603, "Internal error"))
     async with bridge(upstream, log) as host:
         await refused(host.call("transfer"))
-    (write,) = summarise(log)["writes_in_doubt"]
+    (write,) = summary_of(log)["writes_in_doubt"]
     assert (write["action"], write["step"], write["undo"]) == ("transfer", "debit", True)
     assert (lines(log)[-1]["outcome"], lines(log)[-1]["effect"]) == ("unknown", "unknown")
 
@@ -116,7 +120,7 @@ async def test_a_cancellation_during_the_flush_is_no_alarm(upstream, log, monkey
         await eventually(lambda: "cancelled" in log.read_text())
         release.set()
     assert [line["event"] for line in lines(log)] == ["write", "call"] and not upstream.calls
-    assert summarise(log)["writes_without_an_end"] == summarise(log)["writes_in_doubt"] == []
+    assert summary_of(log)["writes_without_an_end"] == summary_of(log)["writes_in_doubt"] == []
 
 
 @posix_only
@@ -140,12 +144,12 @@ def test_an_entry_that_is_joined_to_a_torn_line_is_read_wherever_the_tear_is(log
     torn = line("call", "a-1")
     for length in range(1, len(torn)):
         log.write_text(torn[:length] + line("write", "a-2", arguments=json.loads(line("call", "a-2"))))
-        assert [write["id"] for write in summarise(log)["writes_without_an_end"]] == ["a-2"]
+        assert [write["id"] for write in summary_of(log)["writes_without_an_end"]] == ["a-2"]
 
 
 def test_lines_out_of_order_are_no_alarm(log):
     log.write_text(line("call", "a-1") + line("write", "a-1"))
-    assert summarise(log)["writes_without_an_end"] == []
+    assert summary_of(log)["writes_without_an_end"] == []
 
 
 def test_a_rotation_makes_no_alarm_and_hides_no_step(log):
@@ -153,7 +157,7 @@ def test_a_rotation_makes_no_alarm_and_hides_no_step(log):
     rotated.write_text(line("write", "a-2", **step, step="debit") + line("write", "a-3"))
     log.write_text(line("call", "a-3") + line("call", "a-2", **step) + line("write", "a-4", **step, step="credit"))
     for path in (log, rotated):
-        summary = summarise(path)
+        summary = summary_of(path)
         assert [write["id"] for write in summary["writes_without_an_end"]] == ["a-4"]
         assert [(one["standing"], one["in_doubt"]) for one in summary["unfinished_actions"]] == [
             (["debit"], ["credit"])

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,16 @@ _ROTATION_SUFFIX = re.compile(r"[.-]\d[\d-]*$")
 _DECODER = json.JSONDecoder()
 
 
-def read_entries(path: Path) -> Iterator[Json | None]:
-    """Yield each entry, and None for each line that is damaged or of another version. Raises `OSError`."""
+def read_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a log. Raises `OSError`."""
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        for line in filter(None, map(str.strip, lines)):
-            yield from map(_checked, _values_in(line))
+        yield from lines
+
+
+def entries_in(lines: Iterable[str]) -> Iterator[Json | None]:
+    """Yield each entry, and None for each line that is damaged or of another version."""
+    for line in filter(None, map(str.strip, lines)):
+        yield from map(_checked, _values_in(line))
 
 
 def _values_in(line: str) -> Iterator[Any]:
@@ -65,4 +70,4 @@ def entries_beside(path: Path) -> Iterator[Json]:
         files = [file for file in path.parent.iterdir() if current_file(file) == current_file(path) and file.is_file()]
     for file in sorted(set(files) - {path}):
         with contextlib.suppress(OSError):
-            yield from filter(None, read_entries(file))
+            yield from filter(None, entries_in(read_lines(file)))

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,17 +14,20 @@ from . import AuditSettings
 from .logfile import VERSION
 from .open_writes import OpenWrites
 from .presence import is_running
-from .reader import current_file, entries_beside, read_entries
+from .reader import current_file, entries_beside, entries_in, read_lines
 
 
-def summarise(path: Path) -> Json:
-    """Return the summary that `--json` prints. A line that is damaged or of another version is only counted."""
+def summarise(lines: Iterable[str], path: Path | None = None) -> Json:
+    """Return the summary that `--json` prints. A line that is damaged or of another version is only counted.
+
+    With the `path` that the lines come from, rotated files and running bridges are taken into account.
+    """
     durations: dict[str, list[float]] = defaultdict(list)
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
     deprecated: dict[str, str] = {}
     open_writes = OpenWrites(cache(partial(_is_running, path)))
     unreadable = 0
-    for entry in read_entries(path):
+    for entry in entries_in(lines):
         if entry is None:
             unreadable += 1
             continue
@@ -35,7 +39,7 @@ def summarise(path: Path) -> Json:
         name = str(entry.get("deprecated_name") or "")
         if name:
             deprecated[name] = max(entry["time"], deprecated.get(name, ""))
-    if open_writes.needs_other_files():
+    if path and open_writes.needs_other_files():
         for entry in entries_beside(path):
             open_writes.add_if_related(entry)
     tools = {tool: _figures(sorted(durations[tool]), outcomes[tool]) for tool in durations}
@@ -47,8 +51,8 @@ def summarise(path: Path) -> Json:
     }
 
 
-def _is_running(path: Path, bridge_id: str) -> bool:
-    return is_running(path, bridge_id) or is_running(current_file(path), bridge_id)
+def _is_running(path: Path | None, bridge_id: str) -> bool:
+    return path is not None and (is_running(path, bridge_id) or is_running(current_file(path), bridge_id))
 
 
 def _figures(durations: list[float], outcomes: Counter[str]) -> Json:
@@ -80,7 +84,7 @@ def main(arguments: list[str]) -> int:
             parser.error("Name a log, or give settings that have [audit] path")
         path = settings.path
     try:
-        summary = summarise(path)
+        summary = summarise(read_lines(path), path)
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
     if summary["unreadable_lines"] and not (summary["tools"] or summary["writes_without_an_end"]):
