@@ -9,10 +9,37 @@ import queue
 import sys
 import threading
 
+from .._support.flow import BACKLOG_BYTES, ITEM_BYTES
 from .._support.masking import Secrets
 
-BACKLOG = 10_000
-_waiting: queue.Queue[bytes | threading.Event] = queue.Queue(BACKLOG)
+
+class _Backlog:
+    """Holds the text that waits for stderr, and counts the lines for which there was no room."""
+
+    def __init__(self) -> None:
+        self.queue: queue.SimpleQueue[bytes | threading.Event] = queue.SimpleQueue()
+        self._lock = threading.RLock()  # A finalizer may log while its thread holds the lock.
+        self._bytes = self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        with self._lock:
+            if self._dropped or self._bytes >= BACKLOG_BYTES:
+                self._dropped += data.count(b"\n")
+            else:
+                self._bytes += len(data) + ITEM_BYTES
+                self.queue.put(data)
+
+    def written(self, data: bytes) -> bytes:
+        """Make room. Once all is written, return the notice of any lines that were dropped."""
+        with self._lock:
+            self._bytes -= len(data) + ITEM_BYTES
+            if self._bytes or not self._dropped:
+                return b""
+            dropped, self._dropped = self._dropped, 0
+        return b"mcp-footbridge warning: %d log lines were dropped, as stderr was not read in time.\n" % dropped
+
+
+_backlog = _Backlog()
 
 
 class _Stream(io.TextIOBase):
@@ -27,27 +54,30 @@ class _Stream(io.TextIOBase):
         return 2
 
     def write(self, text: str) -> int:
-        with contextlib.suppress(queue.Full):
-            _waiting.put_nowait(self._secrets.reports.text(text).encode("utf-8", "backslashreplace"))
+        _backlog.add(self._secrets.reports.text(text).encode("utf-8", "backslashreplace"))
         return len(text)
+
+
+def _write(data: bytes) -> None:
+    with contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(2, data) :]
 
 
 def _write_all() -> None:
     while True:
-        item = _waiting.get()
+        item = _backlog.queue.get()
         if isinstance(item, threading.Event):
             item.set()
-            continue
-        with contextlib.suppress(OSError):
-            while item:
-                item = item[os.write(2, item) :]
+        else:
+            _write(item)
+            _write(_backlog.written(item))
 
 
 def flush_log(seconds: float = 1) -> None:
-    with contextlib.suppress(queue.Full):
-        written = threading.Event()
-        _waiting.put_nowait(written)
-        written.wait(seconds)
+    written = threading.Event()
+    _backlog.queue.put(written)
+    written.wait(seconds)
 
 
 class _Format(logging.Formatter):

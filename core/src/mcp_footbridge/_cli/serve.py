@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ from .log import flush_log
 
 GRACE_SECONDS = 0.9  # The requests in flight get this long when input ends.
 EXIT_SECONDS = 1.8  # Hosts send SIGTERM two seconds after closing stdin.
+PRELOAD_SECONDS = 0.3
+_CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16_be")
 
 
 async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
@@ -43,7 +46,10 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     else:
         for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "VTALRM", "XCPU"):  # each would be fatal
             loop.add_signal_handler(signal.Signals[f"SIG{name}"], stop, 0)
-    pipes.open(config.core.max_message_bytes, connection.receive, lambda: stop(GRACE_SECONDS))
+    pipes.open(
+        config.core.max_message_bytes, bridge.shared.backpressure, connection.receive, lambda: stop(GRACE_SECONDS)
+    )
+    loop.call_later(PRELOAD_SECONDS, _preload, any(route.upstream.is_local() for route in bridge.routes))
     gc.freeze()  # what was imported stays, so collections need not look at it
     gc.enable()
 
@@ -55,6 +61,12 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     pipes.flush(deadline - time.monotonic())
     flush_log(0.1)
     _exit()
+
+
+def _preload(has_local_server: bool) -> None:
+    """Import what handling a failure needs, since an import fails too when no descriptor is free."""
+    for name in [*(f"encodings.{codec}" for codec in _CODECS), *(["psutil"] if has_local_server else [])]:
+        importlib.import_module(name)
 
 
 def _exit() -> NoReturn:

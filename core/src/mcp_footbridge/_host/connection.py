@@ -14,6 +14,7 @@ from .._support import log
 from .._support.background import BackgroundTasks
 from .._transports.base import rpc_error
 from .legacy import LegacyHost
+from .limits import MAX_REQUEST_BYTES, MAX_REQUESTS, TOO_MANY_REQUESTS
 from .modern import ModernHost
 from .writer import MessageWriter, error_reply
 
@@ -44,12 +45,13 @@ class HostConnection:
 
     def __init__(self, bridge: Bridge, write: Callable[[bytes], object]) -> None:
         self._bridge, self._limit = bridge, bridge.config.core.max_message_bytes
-        self._writer = MessageWriter(write, bridge.shared.secrets)
+        self._writer = MessageWriter(write, bridge.shared.secrets, bridge.shared.backpressure)
         self._tasks = BackgroundTasks()
         self._running: dict[str, asyncio.Task[Json]] = {}
         self._cancelled: set[asyncio.Task[Json]] = set()
         self._legacy = LegacyHost(bridge, self._writer)
         self._modern = ModernHost(bridge, self._writer, self._tasks)
+        self._requests = self._request_bytes = 0
         self._initialized = self._closing = False
         bridge.shared.host = self._legacy
 
@@ -63,9 +65,9 @@ class HostConnection:
         if isinstance(value, list) and value:
             batch = _Batch(len(value), self._writer)
             for message in value:
-                self._dispatch(message, batch.deliver)
+                self._dispatch(message, batch.deliver, len(line) // len(value))
         else:
-            self._dispatch(value, self._deliver)
+            self._dispatch(value, self._deliver, len(line))
 
     def _deliver(self, answer: Json | None) -> None:
         if answer:
@@ -82,7 +84,7 @@ class HostConnection:
         else:
             self._writer.send(error_reply(None if repr(id) in self._running else id, error))
 
-    def _dispatch(self, message: Any, deliver: Deliver) -> None:
+    def _dispatch(self, message: Any, deliver: Deliver, size: int) -> None:
         if isinstance(message, dict) and "method" not in message and ("result" in message or "error" in message):
             self._handle_reply(message)
             return deliver(None)
@@ -93,12 +95,28 @@ class HostConnection:
             error = BridgeError(problem, code=INVALID_REQUEST)
             return deliver(error_reply(id if type(id) in (str, int) else None, error))
         if "id" not in message:
-            self._handle_notification(message)
+            self._handle_notification(message, size)
             return deliver(None)
         if self._closing:
             return deliver(error_reply(message["id"], BridgeError("The bridge is shutting down. Nothing was sent.")))
-        task = self._running[repr(message["id"])] = self._tasks.start(self._answer(message))
+        if self._is_full():
+            return deliver(error_reply(message["id"], BridgeError(TOO_MANY_REQUESTS)))
+        task = self._running[repr(message["id"])] = self._start(message, size)
         task.add_done_callback(partial(self._finish_request, message, deliver))
+
+    def _is_full(self) -> bool:
+        return self._requests >= MAX_REQUESTS or self._request_bytes >= MAX_REQUEST_BYTES
+
+    def _start(self, message: Json, size: int) -> asyncio.Task[Json]:
+        def release(_: object) -> None:
+            self._requests -= 1
+            self._request_bytes -= size
+
+        self._requests += 1
+        self._request_bytes += size
+        task = self._tasks.start(self._answer(message))
+        task.add_done_callback(release)
+        return task
 
     def _finish_request(self, message: Json, deliver: Deliver, task: asyncio.Task[Json]) -> None:
         """Answer a request whose task has ended. No other code answers a request that was started."""
@@ -151,14 +169,16 @@ class HostConnection:
             self._bridge.shared.host = self._modern
         return modern
 
-    def _handle_notification(self, message: Json) -> None:
+    def _handle_notification(self, message: Json, size: int) -> None:
         method, params = message["method"], object_at(message, "params")
         if method == "notifications/cancelled":
             task = self._running.get(repr(params.get("requestId")))
             if task and task.cancel(params["reason"] if isinstance(params.get("reason"), str) else None):
                 self._cancelled.add(task)
+        elif method in _GUARDED_METHODS and self._is_full():
+            log.warning("A request without an id was dropped. %s", TOO_MANY_REQUESTS)
         elif method in _GUARDED_METHODS:
-            self._tasks.start(self._answer(message))  # A call without an id must still pass the plugins.
+            self._start(message, size)  # A call without an id must still pass the plugins.
         elif method != "notifications/initialized":  # Each upstream's handshake sends its own.
             self._bridge.router.notify(message)
 
@@ -179,6 +199,7 @@ class HostConnection:
         self._bridge.shared.stopping = True
         self._tasks.cancel()
         await self._tasks.wait(0.1)
+        await self._writer.finish(0.2)
 
 
 def _find_problem(message: Any) -> str | None:

@@ -9,6 +9,8 @@ from .._bridge.bridge import Bridge
 from .._protocol.eras import ClientHello
 from .._protocol.errors import INVALID_PARAMS, BridgeError
 from .._protocol.messages import Json, build_message, object_at
+from .._support import log
+from .._support.flow import BACKLOG_BYTES, ITEM_BYTES
 from .writer import MessageWriter
 
 
@@ -30,6 +32,7 @@ class LegacyHost:
         self._questions: dict[int, tuple[asyncio.Future[Json], HostRequest | None]] = {}
         self._ids = itertools.count(1)
         self._held: list[Json] | None = None
+        self._held_bytes = self._dropped = 0
 
     async def serve(self, method: str, params: Any, unknown_members: Json) -> tuple[Json, Json]:
         """Return the result of a request, and the members of its reply that JSON-RPC does not define."""
@@ -55,6 +58,9 @@ class LegacyHost:
 
     def release_held(self) -> None:
         held, self._held = self._held or [], None
+        if self._dropped:
+            log.warning("%d notifications were dropped, as too many came before the handshake ended.", self._dropped)
+        self._held_bytes = self._dropped = 0
         for message in held:
             self._writer.send(message)
 
@@ -62,8 +68,14 @@ class LegacyHost:
         message = {**message, "jsonrpc": "2.0"}
         if self._held is None:
             self._writer.send(message)
-        else:
+        elif self._held_bytes < BACKLOG_BYTES:
             self._held.append(message)
+            self._held_bytes += len(repr(message)) + ITEM_BYTES
+        elif "id" in message:  # A question cannot be dropped, and would end the holding within a second anyway.
+            self.release_held()
+            self._writer.send(message)
+        else:
+            self._dropped += 1
 
     async def ask(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
         if self._held is not None:  # The server may not finish the handshake until it has this answer.

@@ -10,6 +10,7 @@ from .._protocol import eras
 from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
 from .._protocol.messages import Json, build_message, object_at
 from .._support.background import BackgroundTasks
+from .limits import MAX_REQUESTS, TOO_MANY_REQUESTS
 from .modern_request import ModernRequest, SuspendedRequests
 from .writer import MessageWriter
 
@@ -65,6 +66,8 @@ class ModernHost:
         continues = params.get("requestState") is not None or params.get("inputResponses")
         if continues and method in eras.ROUND_TRIP_METHODS:
             return self._suspended.resume(method, params, meta)
+        if len(self._requests) >= MAX_REQUESTS:  # Suspended requests count here, though they have had an answer.
+            raise BridgeError(TOO_MANY_REQUESTS)
         request = ModernRequest(method, params, meta, unknown_members)
         request.set_task(self._tasks.start(self._bridge.request(method, params, request)))
         self._requests[request] = None
@@ -140,7 +143,9 @@ class ModernHost:
         if method == "ping":
             return {}
         # Over stdio and HTTP+SSE nothing says which request a question belongs to. Any can carry it.
-        owner = host_request or next((request for request in reversed(self._requests) if request.can_ask), None)
+        # One that is suspended comes last, since the host may never send it again.
+        carriers = [request for request in reversed(self._requests) if request.can_ask and not host_request]
+        owner = host_request or min(carriers, key=lambda request: request.suspended, default=None)
         if owner is None:
             raise BridgeError(f"The host can be asked for {method} only during a call.", code=METHOD_NOT_FOUND)
         return await owner.ask(method, params)

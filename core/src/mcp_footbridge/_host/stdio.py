@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable
 
 from .._protocol.lines import LineSplitter
+from .._support.flow import BACKLOG_BYTES, ITEM_BYTES, Backpressure
 
 if sys.platform == "linux":
     import fcntl
@@ -29,8 +30,10 @@ class Pipes:
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
-        self._queue: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._queued = self._written = 0
+        self._queue: queue.SimpleQueue[bytes | Callable[[], None] | None] = queue.SimpleQueue()
+        self._queued = self._written = 0  # Each of these byte counts is changed by one thread alone.
+        self._full = self._input_paused = False
+        self._may_read = threading.Semaphore()
         self._writer = threading.Thread(target=self._write_all, daemon=True)
 
     def give_back(self) -> None:
@@ -40,10 +43,14 @@ class Pipes:
             os.dup2(private, standard)
             os.close(private)
 
-    def open(self, limit: int, receive: Callable[[bytes], None], closed: Callable[[], None]) -> None:
+    def open(
+        self, limit: int, backpressure: Backpressure, receive: Callable[[bytes], None], closed: Callable[[], None]
+    ) -> None:
         """`receive` gets each line, and `closed` is called when the host has closed either pipe."""
         self._loop, self._receive, self._closed = asyncio.get_running_loop(), receive, closed
-        self._lines = LineSplitter(limit)
+        self._lines, self._backpressure = LineSplitter(limit), backpressure
+        # The bridge answers some requests itself, so a host that only writes must be stopped in the end, too.
+        self._input_limit = 2 * (BACKLOG_BYTES + limit)
         self._writer.start()
         if sys.platform != "win32":  # Some hosts hand over a non-blocking pipe.
             os.set_blocking(self._input, True)
@@ -51,8 +58,9 @@ class Pipes:
         if sys.platform == "linux":
             with contextlib.suppress(OSError):  # With a larger pipe, a long answer takes fewer reads.
                 fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, 256 * 1024)
-        if sys.platform != "win32" and _is_pipe(self._input):
-            self._loop.add_reader(self._input, self._read_ready)
+        self._polled = sys.platform != "win32" and _is_pipe(self._input)
+        if self._polled:
+            self._read_more()
         else:
             threading.Thread(target=self._read_all, daemon=True).start()
 
@@ -60,8 +68,25 @@ class Pipes:
         if self._written == self._queued and self._has_room(len(line) + 1):
             self._write(line + b"\n")
         else:
-            self._queued += 1
+            self._queued += len(line) + ITEM_BYTES
             self._queue.put(line)
+            if not self._full:
+                self._check_backlog()
+
+    def _check_backlog(self) -> None:
+        self._full = self._queued - self._written > BACKLOG_BYTES
+        self._backpressure.report(self, full=self._full)
+        if self._full:
+            self._queue.put(self._check_backlog)  # It is checked again when all this has been written.
+        elif self._input_paused:
+            self._input_paused = False
+            self._read_more()
+
+    def _read_more(self) -> None:
+        if self._polled:
+            self._loop.add_reader(self._input, self._read_ready)
+        else:
+            self._may_read.release()
 
     def flush(self, seconds: float) -> None:
         self._queue.put(None)
@@ -78,14 +103,15 @@ class Pipes:
 
     def _read_ready(self) -> None:
         chunk = self._read()
-        if not chunk:
-            self._loop.remove_reader(self._input)
         self._feed(chunk)
+        if not chunk or self._input_paused:
+            self._loop.remove_reader(self._input)
 
     def _read_all(self) -> None:
         with contextlib.suppress(RuntimeError):  # The event loop has ended.
             for chunk in iter(self._read, b""):
                 self._loop.call_soon_threadsafe(self._feed, chunk)
+                self._may_read.acquire()
             self._loop.call_soon_threadsafe(self._feed, b"")
 
     def _feed(self, chunk: bytes) -> None:
@@ -93,6 +119,10 @@ class Pipes:
             self._receive(line)
         if not chunk:
             self._closed()
+        elif self._full and self._queued - self._written > self._input_limit:
+            self._input_paused = True
+        elif not self._polled:
+            self._read_more()
 
     def _write(self, line: bytes) -> None:
         try:
@@ -105,9 +135,13 @@ class Pipes:
 
     def _write_all(self) -> None:
         for line in iter(self._queue.get, None):
+            if callable(line):
+                with contextlib.suppress(RuntimeError):  # The event loop has ended.
+                    self._loop.call_soon_threadsafe(line)
+                continue
             self._write(line)
             self._write(b"\n")  # Appending it to the line could copy megabytes.
-            self._written += 1
+            self._written += len(line) + ITEM_BYTES
 
 
 def _is_pipe(descriptor: int) -> bool:

@@ -7,6 +7,7 @@ from .._api.call import Event, HostRequest
 from .._api.plugin import Plugin
 from .._protocol.messages import Json, build_message
 from .._support.background import BackgroundTasks
+from .._support.flow import Backpressure, ConnectionBudget
 from .._support.masking import Secrets
 from .hooks import Hook
 
@@ -20,13 +21,14 @@ class HostPeer(Protocol):
 
 
 class SharedState:
-    """Owns the way to the host, the secrets, the background tasks and the `on_event` hooks."""
+    """Owns the way to the host, the secrets, the limits, the background tasks and the `on_event` hooks."""
 
     host: HostPeer
 
     def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]]) -> None:
         self.secrets, self.running = secrets, running
         self.tasks = BackgroundTasks()
+        self.backpressure, self.connections = Backpressure(), ConnectionBudget()
         self.event_hooks: list[Hook] = []
         self.stopping = False
         self.attended = False

@@ -1,8 +1,8 @@
 """Defines `Transport`, which speaks JSON-RPC with one server, and the types that it works with."""
 
 import asyncio
-import itertools
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -10,16 +10,21 @@ from typing import Any, Literal, Protocol
 from .._api.call import HostRequest
 from .._protocol import messages
 from .._protocol.errors import INTERNAL_ERROR, BridgeError, Kind, UpstreamError
-from .._protocol.messages import Json, UnreadableMessage, build_message, build_reply, dumps, object_at
+from .._protocol.messages import Json, UnreadableMessage, build_message, dumps, object_at
 from .._support import log
 from .._support.background import BackgroundTasks
+from .._support.flow import THREAD_BYTES, Backpressure, Slots
 from .._support.masking import Secrets
+from .._support.threads import run_in_thread
+from .clock import time_limit
+from .pending import PendingRequest
+from .questions import Questions
 
 TransportName = Literal["Streamable HTTP", "HTTP+SSE", "stdio", "plugin"]
 SEND_SECONDS = 30
 """This limits the wait for the upstream to accept a message that gets no reply."""
 _DRAIN_SECONDS = 1
-_ids = itertools.count(1)
+_SLOT_KINDS = {"ping": "ping", "server/discover": "ping", "tools/list": "list"}
 
 
 class Listener(Protocol):
@@ -42,32 +47,9 @@ class TransportOptions:
     secrets: Secrets
     max_bytes: int
     timeout: float
-
-
-class PendingRequest:
-    """Tracks a request to the server until its reply arrives."""
-
-    timer: asyncio.TimerHandle
-
-    def __init__(self, method: str, params: Any, host_request: HostRequest | None, headers: Mapping[str, str]) -> None:
-        loop = asyncio.get_running_loop()
-        self.id, self.method, self.host_request, self.headers = next(_ids), method, host_request, headers
-        self.future: asyncio.Future[Json] = loop.create_future()
-        self.progress_token = object_at(params, "_meta").get("progressToken")
-        self.last_activity = loop.time()
-        self.sent = False
-        self.status: int | None = None
-
-    @property
-    def is_handshake(self) -> bool:
-        return self.method in ("initialize", "server/discover")
-
-    def touch(self) -> None:
-        self.last_activity = self.future.get_loop().time()
-
-    def fail(self, error: BaseException) -> None:
-        if not self.future.done():
-            self.future.set_exception(error)
+    backpressure: Backpressure
+    slots: Mapping[str, Slots]
+    """These cap the connections, by kind of traffic. A local server has none."""
 
 
 def rpc_error(value: Any) -> Json | None:
@@ -87,9 +69,10 @@ def unreadable_answer(why: str, status: int | None = None) -> UpstreamError:
 class Transport(ABC):
     """Owns the request ids, replies, time limits and cancellation of one connection. A subclass only moves bytes.
 
-    A new transport sets `name`, implements `transmit`, and passes each incoming message to `receive`. If its connection
-    is lost, it calls `end` and then `options.listener.stream_lost`. It overrides `begin`, `listen`, `abandon` and
-    `close` only if it has work to do there. A connector in `_upstream/connectors.py` creates it.
+    A new transport sets `name`, implements `transmit`, and passes each incoming message to `receive`. It awaits
+    `ready` before it reads more. If its connection is lost, it calls `end` and then `options.listener.stream_lost`. It
+    overrides `begin`, `listen`, `abandon` and `close` only if it has work to do there. A connector in
+    `_upstream/connectors.py` creates it.
     """
 
     name: TransportName
@@ -103,7 +86,12 @@ class Transport(ABC):
         self.tasks = BackgroundTasks()
         self.notified: Callable[[Json, HostRequest | None], None] = options.listener.notified
         self._pending: dict[str, PendingRequest] = {}
-        self._questions: dict[str, tuple[asyncio.Task[None], list[PendingRequest]]] = {}
+        self._questions = Questions(
+            options.listener.asked, self.send, self._pending, self.tasks, options.max_bytes, options.timeout
+        )
+        self._greeted = False
+        # While a large message is masked, the rest of its stream waits here. A shared stream's key is None.
+        self._backlogs: dict[PendingRequest | None, tuple[asyncio.Task[None], deque[tuple[Json, int]]]] = {}
 
     @abstractmethod
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
@@ -137,11 +125,17 @@ class Transport(ABC):
         """Send a notification, or a reply to the server."""
         if self.ended:
             raise UpstreamError(f"{self.ended}.", "closed", may_have_run=False)
+        slots = self.options.slots.get("message")
+        if slots and not slots.try_acquire():
+            await slots.acquire()
         try:
-            async with asyncio.timeout(min(SEND_SECONDS, self.options.timeout)):
+            async with time_limit(min(SEND_SECONDS, self.options.timeout), self.options.backpressure):
                 await self.transmit(dumps(message).encode(), None)
         except TimeoutError:
             raise UpstreamError(f"The upstream did not take {message.get('method', 'a reply')}.", "timeout") from None
+        finally:
+            if slots:
+                slots.release()
 
     async def request(
         self,
@@ -155,59 +149,61 @@ class Transport(ABC):
         """Send a request and return its result. The transport picks the id, so that callers' ids cannot clash."""
         if self.ended:
             raise UpstreamError(f"{self.ended}.", "closed", may_have_run=False)
-        loop = asyncio.get_running_loop()
-        pending = PendingRequest(method, params, host_request, headers or {})
+        options = self.options
+        pending = PendingRequest(method, params, host_request, headers or {}, options.timeout, options.backpressure)
         message = build_message(method, params, id=pending.id)
         if host_request and host_request.unknown_members:
             message = {**host_request.unknown_members, **message}
         try:
             data = dumps(message).encode()
         except (TypeError, ValueError) as error:
+            pending.clock.stop()
             raise BridgeError(f"The request cannot be written as JSON: {error}.") from None
         self._pending[str(pending.id)] = pending
-        sending = self.tasks.start(self._transmit_request(data, pending))
-        pending.timer = loop.call_later(self.options.timeout, self._check_timeout, pending)
+        # A session has one handshake and one stream for notifications, so these need not wait for a slot.
+        slots = options.slots.get(_SLOT_KINDS.get(method, "call")) if self._greeted and not endless else None
+        sending = self.tasks.start(self._transmit_request(data, pending, slots))
         if endless:
-            pending.timer.cancel()
+            pending.clock.stop()
         try:
             result = await pending.future
         except BaseException as error:
             sending.cancel()
+            if pending in self._backlogs:
+                self._backlogs.pop(pending)[0].cancel()
             if isinstance(error, asyncio.CancelledError):
                 self.abandon(pending, error.args[0] if error.args else None)
             elif isinstance(error, UpstreamError) and error.kind == "timeout":
                 self.abandon(pending, "The bridge stopped waiting.")
             raise
         finally:
-            pending.timer.cancel()
+            pending.clock.stop()
             del self._pending[str(pending.id)]
+        self._greeted = True
         if not sending.done():  # Reading a stream to its end lets the connection be used again.
-            timer = loop.call_later(_DRAIN_SECONDS, sending.cancel)
+            timer = asyncio.get_running_loop().call_later(_DRAIN_SECONDS, sending.cancel)
             sending.add_done_callback(lambda _: timer.cancel())
         return result
 
-    async def _transmit_request(self, data: bytes, pending: PendingRequest) -> None:
+    async def _transmit_request(self, data: bytes, pending: PendingRequest, slots: Slots | None) -> None:
+        if slots and not slots.try_acquire():
+            pending.clock.pause()
+            await slots.acquire()
+            pending.clock.resume()
         try:
-            await self.transmit(data, pending)
+            if not pending.future.done():
+                await self.transmit(data, pending)
         except Exception as error:
             pending.fail(error)
+        finally:
+            if slots:
+                slots.release()
 
     def abandon(self, pending: PendingRequest, reason: str | None) -> None:
         """Tell the server that nobody waits for this request any more."""
         if pending.sent and not pending.is_handshake:
             params = {"requestId": pending.id, **({"reason": reason} if reason else {})}
             self.tasks.start(self.send(build_message("notifications/cancelled", params)))
-
-    def _check_timeout(self, pending: PendingRequest) -> None:
-        loop = asyncio.get_running_loop()
-        if any(pending in related for _, related in self._questions.values()):
-            pending.touch()  # The server is waiting for the host, so its silence does not count.
-        remaining = pending.last_activity + self.options.timeout - loop.time()
-        if remaining > 0:
-            pending.timer = loop.call_later(remaining, self._check_timeout, pending)
-        else:
-            silence = f"The upstream gave no sign of life for {self.options.timeout:g} s (the setting request_timeout)."
-            pending.fail(UpstreamError(silence, "timeout", may_have_run=pending.sent))
 
     def receive(self, data: bytes, source: PendingRequest | None = None) -> bool:
         """Handle a message or a batch, and return False if it is neither. `source` is the request it came back on."""
@@ -217,10 +213,42 @@ class Transport(ABC):
             return self._handle_unreadable(data, str(error), source)
         items = value if isinstance(value, list) else [value]
         batch = [item for item in items if isinstance(item, dict)]
-        if self.options.secrets.answers.suspects(data):
-            batch = [self._mask(message) for message in batch]
-        handled = [self._dispatch(message, source) for message in batch]
+        suspect = self.options.secrets.answers.suspects(data)
+        if source in self._backlogs or (suspect and len(data) > THREAD_BYTES):
+            if source not in self._backlogs:
+                self._backlogs[source] = self.tasks.start(self._work_off_backlog(source)), deque()
+            self._backlogs[source][1].extend((message, len(data) if suspect else 0) for message in batch)
+            return any(message.keys() & {"method", "result", "error"} for message in batch)
+        handled = [self._dispatch(self._mask(message) if suspect else message, source) for message in batch]
         return any(handled)
+
+    async def received(self, source: PendingRequest | None = None) -> None:
+        """Wait until all that `receive` got from this stream has been handled."""
+        while source in self._backlogs and not self._backlogs[source][0].done():
+            await asyncio.wait([self._backlogs[source][0]])
+
+    async def ready(self, source: PendingRequest | None = None) -> None:
+        """Wait until more may be read from this stream."""
+        await self.received(source)
+        await self.options.backpressure.wait()
+
+    async def _work_off_backlog(self, source: PendingRequest | None) -> None:
+        backlog = self._backlogs[source][1]
+        clocks = [pending.clock for pending in ([source] if source else self._pending.values())]
+        for clock in clocks:  # The answers may have arrived, and be waiting only for the bridge.
+            clock.pause()
+        try:
+            while backlog:
+                message, suspect_bytes = backlog.popleft()
+                if suspect_bytes > THREAD_BYTES:
+                    message = await run_in_thread(self._mask, message)
+                elif suspect_bytes:
+                    message = self._mask(message)
+                self._dispatch(message, source)
+        finally:
+            self._backlogs.pop(source, None)
+            for clock in clocks:
+                clock.resume()
 
     def _mask(self, message: Json) -> Json:
         """Mask secrets before a plugin can cut one in two. Values that only go back to the server stay exact."""
@@ -237,8 +265,7 @@ class Transport(ABC):
         if "method" in known:
             log.warning("A message from the upstream was dropped: %s.", why)
             if "id" in known:
-                error = BridgeError(f"The request cannot be read: {why}.").to_json()
-                self.tasks.start(self.send(build_reply(known["id"], error=error)))
+                self._questions.refuse(known["id"], f"The request cannot be read: {why}.")
             return True
         pending = self._pending.get(str(known.get("id"))) or (source if data.startswith(b"{") else None)
         if pending:
@@ -250,15 +277,9 @@ class Transport(ABC):
             return self._handle_reply(message, source)
         params = object_at(message, "params")
         if message.get("id") is not None:
-            key = repr(message["id"])
-            related = [source] if source else list(self._pending.values())  # It may concern any of these.
-            task = self.tasks.start(self._answer(message, source, related))
-            self._questions[key] = task, related
-            task.add_done_callback(lambda _: self._questions.pop(key, None))
+            self._questions.start(message, source)
         elif message["method"] == "notifications/cancelled":
-            question = self._questions.get(repr(params.get("requestId")))
-            if question:
-                question[0].cancel(params.get("reason"))
+            self._questions.cancel(params.get("requestId"), params.get("reason"))
         else:
             progress_token = params.get("progressToken")
             if source is None and progress_token is not None:
@@ -285,18 +306,3 @@ class Transport(ABC):
         else:
             pending.fail(UpstreamError("The upstream's answer has neither a result object nor an error.", "invalid"))
         return True
-
-    async def _answer(self, question: Json, source: PendingRequest | None, related: list[PendingRequest]) -> None:
-        try:
-            result = await self.options.listener.asked(question, source.host_request if source else None)
-            reply = build_reply(question["id"], result=result)
-        except BridgeError as error:
-            reply = build_reply(question["id"], error=error.to_json())
-        for pending in related:
-            pending.touch()
-        try:
-            await self.send(reply)
-        except UpstreamError as error:
-            if source:  # The server would wait for that answer for ever.
-                source.fail(UpstreamError(f"The answer to the upstream's question was lost. {error}", "broken"))
-            raise

@@ -16,7 +16,8 @@ from .._protocol.errors import SettingsError, UpstreamError
 from .._protocol.messages import UnreadableMessage, decode, too_large
 from .._support.masking import MIN_LENGTH, Secrets
 from .._version import VERSION
-from .base import PendingRequest, rpc_error, unreadable_answer
+from .base import rpc_error, unreadable_answer
+from .pending import PendingRequest
 from .pool import ConnectionPool, origin_of
 
 EVENT_STREAM = "text/event-stream"
@@ -169,6 +170,8 @@ class HttpClient:
                 pending.touch()
             if size > limit:
                 raise unreadable_answer(too_large(limit))
+            if pending:
+                await pending.backpressure.wait()
         return b"".join(parts)
 
     async def rejection(self, response: httpx.Response, pending: PendingRequest | None = None) -> UpstreamError:

@@ -6,8 +6,10 @@ from contextlib import aclosing
 import httpx
 
 from .._protocol.errors import BridgeError, UpstreamError
-from .base import PendingRequest, Transport, TransportOptions
+from .base import Transport, TransportOptions
+from .clock import time_limit
 from .http_client import POST_HEADERS, HttpClient, chunks
+from .pending import PendingRequest
 from .sse import SseParser, StreamPosition
 
 ENDPOINT_SECONDS = 5
@@ -28,7 +30,8 @@ class HttpSseTransport(Transport):
         """Open the stream, and learn where messages go."""
         self.tasks.start(self._read())
         try:
-            await asyncio.wait_for(self._endpoint, ENDPOINT_SECONDS)
+            async with time_limit(ENDPOINT_SECONDS, self.options.backpressure):
+                await self._endpoint
         except TimeoutError:
             raise UpstreamError("The upstream's event stream named no endpoint.", "timeout") from None
 
@@ -61,3 +64,4 @@ class HttpSseTransport(Transport):
                     elif kind == b"endpoint" and not self._endpoint.done():
                         reference = data.decode("utf-8", "replace").strip()
                         self._endpoint.set_result(self._http.within_origin(response.request.url, reference))
+                await self.ready()

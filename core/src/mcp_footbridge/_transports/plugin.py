@@ -11,8 +11,9 @@ from .._protocol.eras import LEGACY
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
 from .._protocol.messages import Json, encode, object_at
 from .._version import VERSION
-from .base import PendingRequest, Transport, TransportOptions
+from .base import Transport, TransportOptions
 from .http_client import HttpClient
+from .pending import PendingRequest
 from .pool import origin_of
 
 
@@ -68,6 +69,7 @@ class PluginTransport(Transport):
         unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
         # The reply is passed as bytes, so that it is masked and measured like any server's answer.
         self.receive(encode({"id": pending.id, **(unknown if result is None else {"result": result})}), pending)
+        await self.received(pending)
 
     async def _result_for(self, pending: PendingRequest, params: Json) -> Json | None:
         web: Web = _Web(self._http, self.options.max_bytes, pending)

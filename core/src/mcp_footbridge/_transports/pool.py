@@ -3,6 +3,7 @@
 pyqwest ships an adapter for httpx. This code spares each call its round trip between threads, and the start an import.
 """
 
+import asyncio
 import codecs
 import os
 import re
@@ -82,11 +83,17 @@ class ConnectionPool:
         url = self._url_text if request.url is self._url else str(request.url)
         try:
             headers = pyqwest.Headers([(name.decode(), value.decode()) for name, value in request.headers.raw])
-            sending = self._connections.execute(pyqwest.Request(request.method, url, headers, body))
+            outgoing = pyqwest.Request(request.method, url, headers, body)
+            sending = asyncio.ensure_future(self._connections.execute(outgoing))
         except ValueError:
             raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
         try:
             response = await sending
+        except asyncio.CancelledError:
+            # The head may have arrived in the same turn. Closing the response is what cancels a modern request.
+            if sending.done() and not sending.cancelled() and not sending.exception():
+                await sending.result().aclose()
+            raise
         except ConnectionError as error:  # pyqwest raises this only while it connects.
             raise self._connect_error(error) from None
         except Exception as error:

@@ -45,11 +45,12 @@ class ProcessTree:
         """Record the processes. Call this before the child exits, since its children then get another parent."""
         import psutil  # Only a local server needs it.
 
-        bridge_started = psutil.Process().create_time()
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if process.create_time() >= bridge_started and process.environ().get(MARK) == self._mark:
-                    self._members.update([process, *process.children(recursive=True)])
+        with contextlib.suppress(OSError):  # Without a free descriptor, the process group must do.
+            bridge_started = psutil.Process().create_time()
+            for process in psutil.process_iter():
+                with contextlib.suppress(psutil.Error, OSError):
+                    if process.create_time() >= bridge_started and process.environ().get(MARK) == self._mark:
+                        self._members.update([process, *process.children(recursive=True)])
 
     def end(self, *, gently: bool = False) -> None:
         if self not in _active_trees or self._pid is None:
@@ -61,7 +62,7 @@ class ProcessTree:
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, signal.SIGTERM if gently else signal.SIGKILL)
         for process in self._members:
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
                 process.terminate() if gently else process.kill()
         if not gently:
             _active_trees.discard(self)

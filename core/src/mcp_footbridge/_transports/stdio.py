@@ -1,6 +1,7 @@
 """Implements the stdio transport, for a server that the bridge runs as a child process."""
 
 import asyncio
+import errno
 import logging
 import os
 import re
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import cast
 
 from .._api.plugin import Address
-from .._protocol.errors import UpstreamError
+from .._protocol.errors import Kind, UpstreamError
 from .._protocol.lines import LineSplitter
 from .._protocol.messages import Oversized, envelope
-from .base import PendingRequest, Transport, TransportOptions
+from .._support.flow import BACKLOG_BYTES
+from .base import Transport, TransportOptions
+from .pending import PendingRequest
 from .process_tree import ProcessTree
 
 log = logging.getLogger("mcp_footbridge.server")
@@ -43,6 +46,9 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closing = False
         self._exit_reported = asyncio.Event()
+        self._writable, self._write_order = asyncio.Event(), asyncio.Lock()
+        self._writable.set()
+        self._reading = True
 
     async def start(self, address: Address) -> None:
         name, *arguments = address.command
@@ -59,21 +65,48 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
             await loop.subprocess_exec(lambda: self, program, *arguments, env=env, start_new_session=new_session)
         except (OSError, ValueError) as error:
             text = f"The server of {address.source} cannot be started: {error}"
-            raise UpstreamError(text, "invalid", may_have_run=False) from None
+            kind: Kind = "unreachable" if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE) else "invalid"
+            raise UpstreamError(text, kind, may_have_run=False) from None
 
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
-        stdin = cast(asyncio.WriteTransport | None, self._process and self._process.get_pipe_transport(0))
-        if self.ended or stdin is None or stdin.is_closing():
-            raise UpstreamError("The server has exited.", "closed", may_have_run=False)
-        if pending:
-            pending.sent = True
-        stdin.write(data + b"\n")
+        async with self._write_order:
+            await self._writable.wait()
+            stdin = cast(asyncio.WriteTransport | None, self._process and self._process.get_pipe_transport(0))
+            if self.ended or stdin is None or stdin.is_closing():
+                raise UpstreamError("The server has exited.", "closed", may_have_run=False)
+            if pending:
+                if pending.future.done():  # It was given up while it waited.
+                    return
+                pending.sent = True
+            stdin.write(data + b"\n")
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    def _update_reading(self) -> None:
+        """Read stdout only while its messages can be passed on. What a server left at its exit is always read."""
+        wanted = bool(self.ended) or not (self.options.backpressure.active or self._backlogs)
+        stdout = cast(asyncio.ReadTransport | None, self._process and self._process.get_pipe_transport(1))
+        if wanted != self._reading and stdout and not stdout.is_closing():
+            self._reading = wanted
+            (stdout.resume_reading if wanted else stdout.pause_reading)()
+            if not wanted:
+                self.tasks.start(self._resume_reading())
+
+    async def _resume_reading(self) -> None:
+        await self.ready()
+        self._update_reading()
 
     async def close(self, *, notify_server: bool = True) -> None:
         if self._closing or self._process is None:
             return
         self._closing = True
         await super().close()
+        self._writable.set()
+        self._update_reading()
         try:
             self._tree.find_members()
             stdin = self._process.get_pipe_transport(0)
@@ -90,20 +123,23 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
         self._tree.adopt(self._process.get_pid())
+        cast(asyncio.WriteTransport, self._process.get_pipe_transport(0)).set_write_buffer_limits(BACKLOG_BYTES)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         for line in self._lines[fd].feed(data):
             self._handle_line(fd, line)
+        self._update_reading()
 
     def _handle_line(self, fd: int, line: bytes) -> None:
         if fd == 1:
             line = self._extract_message(line)
         if not line.strip():
             return
-        text = "(a line that is too long)" if isinstance(line, Oversized) else line.decode("utf-8", "replace")
+        too_long = isinstance(line, Oversized) or len(line) > LONGEST_LOG_LINE
+        text = "(a line that is too long)" if too_long else line.decode("utf-8", "replace")
         text = self.options.secrets.reports.text(text).rstrip()
         self._last_output.append(text)
-        log.info("%s%s", "(skipped on stdout) " if fd == 1 else "", text[:LONGEST_LOG_LINE])
+        log.info("%s%s", "(skipped on stdout) " if fd == 1 else "", text)
 
     def _extract_message(self, line: bytes) -> bytes:
         """Receive the message in a line and return the rest. A server's log may be JSON too, with an id or a method."""
@@ -131,6 +167,8 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
     def _mark_ended(self) -> None:
         if not self.ended:
             self.ended = "The server has exited"
+            self._writable.set()
+            self._update_reading()
             # The pipes may still hold an answer, so the requests in flight do not fail at once.
             asyncio.get_running_loop().call_later(LAST_OUTPUT_SECONDS, self._report_exit)
 
@@ -141,6 +179,9 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         return str(self.ended)
 
     def _report_exit(self) -> None:
+        if self._backlogs and not self._closing:  # An answer is still being masked.
+            asyncio.get_running_loop().call_later(LAST_OUTPUT_SECONDS, self._report_exit)
+            return
         self._exit_reported.set()
         if self._closing or self._process is None:
             return

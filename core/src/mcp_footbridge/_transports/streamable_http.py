@@ -11,8 +11,9 @@ from .._protocol.eras import MODERN
 from .._protocol.errors import BridgeError, Kind, UpstreamError
 from .._protocol.messages import too_large
 from .._support import log
-from .base import PendingRequest, Transport, TransportOptions, unreadable_answer
+from .base import Transport, TransportOptions, unreadable_answer
 from .http_client import EVENT_STREAM, POST_HEADERS, HttpClient, chunks, media_type
+from .pending import PendingRequest
 from .sse import LONGEST_DELAY, SseParser, StreamPosition
 
 RESUME_ATTEMPTS = 4
@@ -87,6 +88,7 @@ class StreamableHttpTransport(Transport):
     async def _read_body(self, response: httpx.Response, pending: PendingRequest) -> None:
         body = await self._http.read(response, self.options.max_bytes, pending)
         self.receive(body, pending)
+        await self.received(pending)
         if response.status_code == 202 and self._listen_task and not self._listen_task.done():
             # A few servers send the answer on the GET stream.
             await asyncio.wait([pending.future], timeout=min(5, self.options.timeout))
@@ -108,6 +110,7 @@ class StreamableHttpTransport(Transport):
                 for kind, data in parser.feed(chunk):
                     if kind == b"message" and not self.receive(data, pending):
                         log.debug("Skipped an event that is no JSON-RPC message.")
+                await self.ready(pending)
                 if pending:
                     pending.touch()
                     if pending.future.done():

@@ -11,9 +11,12 @@ from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._support.background import BackgroundTasks
+from .._support.flow import BACKLOG_BYTES
 from .._support.masking import Secrets
 from .connectors import Connector
 from .session import Session, UpstreamRequest
+
+_TASK_BYTES = 2048  # Each notification waits in a task of its own.
 
 
 class SessionManager:
@@ -30,6 +33,7 @@ class SessionManager:
         self._live: set[Session] = set()
         self._first = True
         self._in_order = asyncio.Lock()
+        self._waiting_bytes = self._dropped = 0
 
     async def session(self) -> Session:
         """Return the current session. All who find none wait for the same handshake."""
@@ -73,9 +77,21 @@ class SessionManager:
 
     async def notify(self, message: Json) -> None:
         """Send a notification, in order. No session is opened for it, since a new one needs no news of the old."""
-        async with self._in_order:
-            if self.current or (self._opening and not self._opening.done()):
-                await (await self.session()).notify(message)
+        if self._waiting_bytes >= BACKLOG_BYTES:
+            self._dropped += 1
+            return
+        size = len(repr(message)) + _TASK_BYTES
+        self._waiting_bytes += size
+        try:
+            async with self._in_order:
+                if self.current or (self._opening and not self._opening.done()):
+                    await (await self.session()).notify(message)
+        finally:
+            self._waiting_bytes -= size
+            if self._dropped:
+                label = self._connector.label
+                log.warning("%d of the host's notifications were dropped, as %s is too slow.", self._dropped, label)
+                self._dropped = 0
 
     def remember(self, method: str, params: Any) -> None:
         """Take note of a request that succeeded."""

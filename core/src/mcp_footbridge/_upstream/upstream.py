@@ -55,7 +55,9 @@ class Upstream:
         for hook in reversed(hooks["on_address"]):
             address = await hook(address=address) or address
         secrets = self.shared.secrets
-        options = TransportOptions(self, secrets, self._settings.max_message_bytes, self._settings.request_timeout)
+        slots = {} if address.command else self.shared.connections.add_upstream()
+        max_bytes, timeout = self._settings.max_message_bytes, self._settings.request_timeout
+        options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots)
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
         self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, self.stand_in)
 

@@ -1,0 +1,111 @@
+"""Keeps the upstreams within what the host reads, and within the process's file descriptors."""
+
+import asyncio
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+
+if sys.platform != "win32":
+    import resource
+
+BACKLOG_BYTES = 8 * 1024 * 1024
+"""A queue of messages is full once it holds this much."""
+ITEM_BYTES = 256
+"""This is added to the size of each queued item, for the objects that hold it."""
+THREAD_BYTES = 64 * 1024
+"""A larger message that may hold a secret is masked in a thread."""
+_RESERVED_DESCRIPTORS = 64
+_MOST_CONNECTIONS = 1024
+
+
+class Backpressure:
+    """Tells the transports to stop reading while any queue on the way to the host is full."""
+
+    def __init__(self) -> None:
+        self.active = False
+        self._full: set[object] = set()
+        self._released = asyncio.Event()
+        self._since = self._total = 0.0
+
+    def report(self, queue: object, *, full: bool) -> None:
+        (self._full.add if full else self._full.discard)(queue)
+        if self.active == bool(self._full):
+            return
+        self.active = not self.active
+        if self.active:
+            self._since = time.monotonic()
+            self._released.clear()
+        else:
+            self._total += time.monotonic() - self._since
+            self._released.set()
+
+    async def wait(self) -> None:
+        while self.active:
+            await self._released.wait()
+
+    def reading_time(self) -> float:
+        """Return a time in seconds that stands still while the transports do not read."""
+        return (self._since if self.active else time.monotonic()) - self._total
+
+
+class Slots:
+    """Works like a semaphore whose size may change. Those who wait are served in order."""
+
+    def __init__(self, size: Callable[[], int]) -> None:
+        self._size, self._taken = size, 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    def try_acquire(self) -> bool:
+        free = not self._waiting and self._taken < self._size()
+        self._taken += free
+        return free
+
+    async def acquire(self) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.release()
+            elif turn in self._waiting:
+                self._waiting.remove(turn)
+            raise
+
+    def release(self) -> None:
+        self._taken -= 1
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting and self._taken < self._size():
+            turn = self._waiting.popleft()
+            if not turn.cancelled():
+                self._taken += 1
+                turn.set_result(None)
+
+
+class ConnectionBudget:
+    """Divides the descriptors equally among the remote upstreams.
+
+    The shares are fixed because an idle connection cannot be taken out of its pool. An upstream's pool keeps about as
+    many connections as were in use at once, so a share covers the idle ones too.
+    """
+
+    def __init__(self) -> None:
+        self._upstreams = 0
+
+    def add_upstream(self) -> dict[str, Slots]:
+        """Return an upstream's slots, by kind of traffic. Each kind has its own, so that none waits for another."""
+        self._upstreams += 1
+        small = {kind: Slots(lambda: max(1, self._share() // 8)) for kind in ("ping", "list", "message")}
+        return {"call": Slots(self._share), **small}
+
+    def _share(self) -> int:
+        total = _MOST_CONNECTIONS
+        if sys.platform != "win32":
+            limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]  # It can be lowered while the bridge runs.
+            if limit != resource.RLIM_INFINITY:
+                total = min(total, (limit - _RESERVED_DESCRIPTORS) // 2)
+        return max(1, total // self._upstreams)
