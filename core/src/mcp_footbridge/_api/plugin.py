@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get
 
 from .._protocol.messages import Json
 from .call import Call, CallRecord
-from .catalogue import matches
 from .settings import Settings, Source
 
 if TYPE_CHECKING:
@@ -179,10 +178,8 @@ class Plugin:
 
         With "passes", the tool goes on under the same name and annotations, and its schema is not needed here.
         With "hides", the tool is never shown or used, so it may be listed with a schema that allows any object.
-        By default a plugin reads every schema or, if it overrides `named_tools`, those of the tools that it names.
         """
-        names_its_tools = type(self).named_tools is not Plugin.named_tools
-        return "passes" if names_its_tools and not matches(tool["name"], self.named_tools()) else "reads"
+        return "reads"
 
     def unhook(self, *names: str) -> None:
         """Switch off the hooks that these settings have no use for. Call it in `__init__`."""

@@ -39,6 +39,7 @@ class Bridge:
         self.router.has_layers = any(chain.handlers for chain in self._chains)
         started = {key: plugin for chain in self._chains for key, plugin in chain.plugins.items()}
         self.plugins = {table: started[key] for table, key in config.tables().items()}
+        self.shared.schema_use = self._chain.schema_use
         self.shared.event_hooks = self._hooks("on_event")
 
     def _hooks(self, name: str) -> list[Hook]:

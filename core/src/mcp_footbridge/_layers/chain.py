@@ -1,7 +1,6 @@
 """Starts a set of plugins, and lays them one on the other."""
 
 import logging
-import weakref
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
@@ -17,8 +16,6 @@ from .hooks import Hook, hooks_of
 from .shared import SharedState
 
 MAX_JUDGEMENTS = 3
-# Each bridge's shared chain, which is made after the upstreams' chains that ask about it.
-_shared_chains: "weakref.WeakKeyDictionary[SharedState, weakref.ref[Chain]]" = weakref.WeakKeyDictionary()
 
 
 class Backend(Handler, Protocol):
@@ -48,8 +45,6 @@ class Chain:
         self.hooks: dict[str, list[Hook]] = defaultdict(list)  # outermost first
         self.plugins: dict[PluginConfig, Plugin] = {}
         self._layers: list[Plugin] = []  # the plugins of `handlers`
-        if backend.configured_name is None:
-            _shared_chains[shared] = weakref.ref(self)
 
     def start(self, configs: list[PluginConfig], log: logging.Logger) -> None:
         base = self.top  # the outermost layer so far that does not compose
@@ -149,13 +144,12 @@ class LayerView:
         return {name: source for plugin in self._plugins for name, source in plugin.named_tools().items()}
 
     def needs_schema(self, tool: Json) -> bool:
-        shared_chain = _shared_chains[self._shared]() if self._shared in _shared_chains else None
-        if self.attended or shared_chain is None:  # A command can show what is hidden, and checks all of it.
+        if self.attended:  # A command can show what is hidden, and checks all of it.
             return True
         use = self._chain.schema_use(tool)
         if use == "passes":
             prefix = self.upstream + SEPARATOR if self.upstream else ""
-            use = shared_chain.schema_use({**tool, "name": prefix + tool["name"]})
+            use = self._shared.schema_use({**tool, "name": prefix + tool["name"]})
         return use != "hides"
 
     async def tools(self) -> Mapping[str, Json]:

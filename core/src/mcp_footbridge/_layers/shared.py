@@ -1,6 +1,6 @@
 """What the layers and the upstreams of one bridge share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from .._api.call import Event, HostRequest
@@ -24,6 +24,8 @@ class SharedState:
     """Owns the way to the host, the secrets, the limits, the background tasks and the `on_event` hooks."""
 
     host: HostPeer
+    schema_use: Callable[[Json], str]
+    """What the shared chain does with a tool's schema."""
 
     def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]]) -> None:
         self.secrets, self.running = secrets, running

@@ -3,6 +3,8 @@
 A host's confirmations, the bridge's retries and the allowlist's `read_only` all depend on a tool's annotations.
 """
 
+from typing import Literal
+
 from mcp_footbridge import Json, Plugin, Settings, Source, hook, matches, unmatched
 
 
@@ -24,6 +26,9 @@ class Annotate(Plugin):
 
     stage = "describe"
     settings: AnnotateSettings
+
+    def schema_use(self, tool: Json) -> Literal["reads", "passes"]:
+        return "reads" if matches(tool["name"], self.named_tools()) else "passes"
 
     def named_tools(self) -> dict[str, Source]:
         return {glob: self.settings.source(key) for key, globs in self.settings for glob in globs}

@@ -9,7 +9,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import field_validator
 
@@ -68,6 +68,9 @@ class Guard(Plugin):
         super().__init__(settings, layer, log)
         self._checkers: dict[str, ToolChecker] = {}
         self._runner = CheckRunner()
+
+    def schema_use(self, tool: Json) -> Literal["reads", "passes"]:
+        return "reads" if matches(tool["name"], self.named_tools()) else "passes"
 
     def named_tools(self) -> dict[str, Source]:
         return {glob: self.settings.source(key) for key, globs in self.settings for glob in globs}

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from dataclasses import replace
+from typing import Literal
 from urllib.parse import quote
 
 from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, SettingsError, Source, hook, subschemas
@@ -56,6 +57,9 @@ class SecretsEnv(Plugin):
         }
         if not self._arguments:
             self.unhook("on_list", "on_call")  # Without these hooks, no call waits for the catalogue.
+
+    def schema_use(self, tool: Json) -> Literal["reads", "passes"]:
+        return "reads" if tool["name"] in self.settings.arguments else "passes"
 
     @hook
     def on_address(self, address: Address) -> Address:
