@@ -82,6 +82,7 @@ def node_server(name):
 
 def sdk_host(*arguments, env=None, mode="legacy", **options):
     """The official SDK's client, which spawns the bridge."""
+    env = {"XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"], **(env or {})}
     bridge = StdioServerParameters(command=sys.executable, args=["-m", "mcp_footbridge", *arguments], env=env)
     return Client(stdio_client(bridge, errlog=sys.__stderr__), mode=mode, read_timeout_seconds=60, **options)
 

@@ -6,7 +6,7 @@ from ._api.call import Call, CallRecord, Event
 from ._api.catalogue import is_read_only, matches, unmatched
 from ._api.credentials import is_credential_name, looks_like_key
 from ._api.hookspecs import hook
-from ._api.plugin import Address, Command, Layer, Plugin, Web
+from ._api.plugin import Address, Command, Layer, Plugin, Snapshot, Web
 from ._api.results import block_text, result_blocks, result_text, result_value
 from ._api.schema import Schema, resolve_ref, subschemas
 from ._api.settings import Settings, Source
@@ -30,6 +30,7 @@ __all__ = [
     "Schema",
     "Settings",
     "SettingsError",
+    "Snapshot",
     "Source",
     "UpstreamError",
     "Web",

@@ -7,10 +7,10 @@ import pluggy
 from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json
 from .call import Call, Event
-from .plugin import Address, Web
+from .plugin import Address, Snapshot, Web
 
 PROJECT = "mcp_footbridge"
-UPSTREAM_HOOKS = ("on_address", "on_headers", "on_upstream_error")
+UPSTREAM_HOOKS = ("on_address", "on_headers", "on_upstream_error", "on_recall", "on_remember", "on_identity")
 
 hook = pluggy.HookimplMarker(PROJECT)
 """Marks a plugin's method as a hook."""
@@ -61,6 +61,21 @@ def on_headers(headers: Mapping[str, str]) -> Mapping[str, str] | None:
 @_spec
 def on_upstream_error(error: UpstreamError) -> Json | None:
     """A request failed. Return `await error.retry()` to send it again, or None to let the error stand."""
+
+
+@_spec
+def on_recall(identity: str) -> Snapshot | None:
+    """The host's handshake has come. Return what the upstream said before to `identity`, a digest of credentials."""
+
+
+@_spec
+def on_remember(identity: str, method: str, result: Json) -> None:
+    """The upstream has sent its greeting or a whole list, which no layer has seen yet. Do not change it."""
+
+
+@_spec
+def on_identity() -> str | None:
+    """Return a lasting name for what this plugin connects as, which `identity` takes instead of its headers."""
 
 
 @_spec

@@ -46,6 +46,18 @@ class Command:
     """`module:function`. The function takes the arguments after the command's name, and returns the exit status."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """What an upstream has said of itself before, which the host is served while the upstream is slow or down."""
+
+    results: Mapping[str, Json] = field(default_factory=dict)
+    """By method, what `on_remember` was given. A call is never judged by it."""
+    wait: float
+    """The seconds for which the host's handshake and first list wait for the live upstream."""
+    start_after: float = 0
+    """The seconds for which the upstream is left alone, unless a request needs it."""
+
+
 class Layer(Protocol):
     """A plugin's view of the bridge: the layers beneath it, and what all plugins share."""
 
@@ -149,6 +161,8 @@ class Plugin:
     """The plugin's place within its stage. A lower number lies further out, and equal numbers go by name."""
     always: ClassVar[bool] = False
     """Whether the plugin runs with none of its settings given."""
+    inherits_settings: ClassVar[bool] = False
+    """Whether its top-level table also applies to each named upstream, and not to the main one alone."""
     hides_tools: ClassVar[bool] = False
     """Whether the plugin is there to show the model fewer tools."""
     commands: ClassVar[Mapping[str, Command]] = {}

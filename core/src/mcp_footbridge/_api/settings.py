@@ -89,9 +89,11 @@ class Settings(BaseSettings):
         return cls._validated(cls._gather(given), given.table)
 
     @classmethod
-    def _within(cls, outer: "Settings", path: tuple[str, ...], but: Collection[str] = ()) -> Self:
-        """Load a table inside another's value, such as an upstream's own. It has no variables."""
-        values, name = [], ".".join(path)
+    def _within(
+        cls, outer: "Settings", path: tuple[str, ...], but: Collection[str] = (), base: "Settings | None" = None
+    ) -> Self:
+        """Load a table inside another's value, such as an upstream's own. It has no variables, but overrides `base`."""
+        values, name = list(base._given if base else []), ".".join(path)
         for source, part in outer._given:
             for key, value in without(reduce(object_at, path, part), *but).items():
                 inner = replace(source, name=f"[{name}] {key} in {source.file or source}")

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from functools import partial
+from typing import cast
 
 from .._api.call import Call, Event, HostRequest
 from .._api.catalogue import Catalogue, is_read_only
@@ -11,7 +12,7 @@ from .._config.upstreams import SEPARATOR, UpstreamConfig
 from .._layers.chain import Chain
 from .._layers.shared import SharedState
 from .._protocol.eras import ClientHello
-from .._protocol.errors import BridgeError, ToolChanged
+from .._protocol.errors import BridgeError, ToolChanged, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._upstream.upstream import Upstream
@@ -38,7 +39,7 @@ class Route:
         self._greeting: asyncio.Task[Json] | None = None
         self._loading: asyncio.Task[None] | None = None
         self._deadline = 0.0
-        self._load_queued = self._missed_a_list = False
+        self._has_listed = self._load_queued = self._missed_a_list = False
         self._last_error = ""
 
     def greet(self, hello: ClientHello) -> asyncio.Task[Json]:
@@ -47,48 +48,88 @@ class Route:
         return self._greeting
 
     async def _greet(self) -> Json:
+        """Return the upstream's greeting or, once a snapshot's wait is over, a stand-in for it."""
+        description = self.upstream.description
+        snapshot = await description.snapshots.recall()
+        if snapshot is None or self.upstream.sessions.current or not (snapshot.results or self.required):
+            return await self._connect()
+        if not description.absent:
+            connecting = self._shared.tasks.start(self._connect(snapshot.start_after))
+            await asyncio.wait([connecting], timeout=0 if snapshot.start_after else self._first_wait())
+            if connecting.done():
+                return connecting.result()
+        return description.greeting()
+
+    async def _connect(self, delay: float = 0) -> Json:
+        description = self.upstream.description
         try:
+            if delay:
+                await asyncio.sleep(delay)
+                await description.reach()
             return await self.upstream.greet()
         except BridgeError as error:
-            self._tolerate(error)
-            self.upstream.stand_in()
+            if self.required and not description.absent:
+                raise
+            self._log_once(error)
+            description.greeting()
             raise
+
+    def _first_wait(self) -> float | None:
+        """Return the seconds that a snapshot leaves for the first list. A remote upstream is not being started."""
+        seconds = None if self._has_listed else self.upstream.description.snapshots.seconds_left(WAIT_SECONDS)
+        return min(seconds, WAIT_SECONDS) if seconds and not (self.required or self.upstream.is_local()) else seconds
 
     async def refresh(self, params: Json, host_request: HostRequest | None) -> None:
         """Fetch the tools for the host's list. If they come too late for it, they are announced."""
-        if self.required:
-            return await self._load(params, host_request)
-        earlier = self._loading if self._loading and not self._loading.done() else None
+        seconds = self._first_wait()
+        earlier = self._loading if self._loading and not self._loading.done() and not self.required else None
         if earlier is None or time.monotonic() < self._deadline:  # One that has missed a list is not waited for again.
-            self._deadline = time.monotonic() + WAIT_SECONDS
-        if self._loading is None or not self._load_queued:  # A fetch that is under way is older than this request.
+            self._deadline = time.monotonic() + (seconds or WAIT_SECONDS)
+        if earlier is None or not self._load_queued:  # A fetch that is under way is older than this request.
             self._load_queued = True
             self._loading = self._shared.tasks.start(self._load(params, host_request, earlier))
-        loading = self._loading
-        await asyncio.wait([loading], timeout=None if self._shared.attended else self._deadline - time.monotonic())
-        self._missed_a_list |= not loading.done()
+        loading = cast(asyncio.Task[None], self._loading)
+        is_endless = self._shared.attended or (self.required and seconds is None)
+        await asyncio.wait([loading], timeout=None if is_endless else self._deadline - time.monotonic())
+        if loading.done():
+            return loading.result()
+        if not self._has_listed and (self.required or self.upstream.description.snapshots.stored):
+            self.upstream.description.stand_in_for_tools()
+            self.known = await self.chain.top.catalogue()
+        else:
+            self._missed_a_list = True
 
-    async def _load(
-        self, params: Json, host_request: HostRequest | None, earlier: asyncio.Task[None] | None = None
-    ) -> None:
+    async def _load(self, params: Json, host_request: HostRequest | None, earlier: asyncio.Task[None] | None) -> None:
+        description = self.upstream.description
         for task in filter(None, [self._greeting, earlier]):
             await asyncio.wait([task])
         self._load_queued = False
         before = self.known
         try:
-            await asyncio.shield(self.upstream.tools.refresh(params, host_request))
-            if not self.upstream.absent:
+            await self._fetch(params, host_request)
+            if self.upstream.is_live or description.snapshots.stored:
                 self.known = await self.chain.top.catalogue()
         except BridgeError as error:
-            self._tolerate(error)
+            if self.required:
+                raise
+            self._log_once(error)
         if self._missed_a_list and self.known.tools != before.tools:
             self._shared.announce("tools")
         self._missed_a_list &= self._load_queued
 
-    def _tolerate(self, error: BridgeError) -> None:
-        """Log an error once, or raise it if the upstream is required."""
-        if self.required:
-            raise error
+    async def _fetch(self, params: Json, host_request: HostRequest | None) -> None:
+        description = self.upstream.description
+        try:
+            await description.refresh_tools(params, host_request)
+            self._has_listed |= self.upstream.is_live
+        except UpstreamError as error:
+            has_tools = self._has_listed or description.snapshots.stored
+            if not (error.unavailable and description.snapshots.snapshot and has_tools):
+                raise
+            self._log_once(error)  # With a snapshot, an upstream that is down keeps its tools.
+            description.stand_in_for_tools()
+
+    def _log_once(self, error: BridgeError) -> None:
         if error.message != self._last_error:
             self._last_error = error.message
             log.warning("The upstream %s cannot be used. %s", self.name or "with plain names", error)
@@ -106,7 +147,7 @@ class Route:
 
     async def wait(self, *, ping: bool = False) -> None:
         """Wait until the upstream can be reached, and `catalogue` is up to date."""
-        if self.upstream.absent or (self.known is NOT_LISTED and not self.required):
+        if not self.upstream.is_live or (self.known is NOT_LISTED and not self.required):
             await self.upstream.reach()
         elif ping:
             await self.upstream.ping()

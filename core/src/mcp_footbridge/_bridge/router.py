@@ -10,7 +10,7 @@ from .._api.catalogue import Catalogue, is_read_only
 from .._config.upstreams import SEPARATOR
 from .._layers.handler import Handler
 from .._layers.shared import SharedState
-from .._protocol.eras import BRIDGE_INFO, EMPTY_LISTS, ClientHello
+from .._protocol.eras import BRIDGE_INFO, LIST_KEYS, ClientHello, with_list_changes
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, Refusal
 from .._protocol.messages import Json, object_at
 from .._support import log
@@ -28,7 +28,7 @@ class Router:
         self._main = self._routes.get("")
         self._parts: list[Catalogue] = []
         self._merged = NOT_LISTED
-        self.has_layers = False
+        self.has_plugins = self.has_layers = False
 
     def route_of(self, name_or_id: str) -> Route | None:
         """Return the route that a tool's name or a task's id begins with, or else the main one."""
@@ -47,7 +47,8 @@ class Router:
         """Answer the host's handshake once the main upstream has, and any one upstream works."""
         greetings = [route.greet(hello) for route in self._routes.values()]
         if self._main and self._main.required:
-            return await greetings[0]
+            greeting = await greetings[0]
+            return with_list_changes(greeting, "tools") if self.has_plugins else greeting
         deadline = time.monotonic() + WAIT_SECONDS
         if self._main:
             await asyncio.wait(greetings[:1], timeout=WAIT_SECONDS)
@@ -57,10 +58,9 @@ class Router:
                 return greetings[0].result()  # No upstream can be used, so the host gets the first one's error.
             await asyncio.wait(waiting, timeout=deadline - time.monotonic(), return_when="FIRST_COMPLETED")
         own = {"protocolVersion": hello.legacy_version, "serverInfo": BRIDGE_INFO}
-        greeting = self._main.upstream.stand_in() if self._main else own
-        capabilities = object_at(greeting, "capabilities")
-        tools = {**object_at(capabilities, "tools"), "listChanged": True}
-        return {**greeting, "capabilities": {**capabilities, "tools": tools}}
+        greeting = self._main.upstream.description.greeting() if self._main else own
+        capabilities = {"tools": {}, **object_at(greeting, "capabilities")}
+        return with_list_changes({**greeting, "capabilities": capabilities}, "tools")
 
     def notify(self, message: Json) -> None:
         for route in self._routes.values():
@@ -77,8 +77,8 @@ class Router:
                 self._shared.tasks.start(other.upstream.request(method, params, HostRequest(host_request.capabilities)))
         if route:
             return await route.upstream.request(method, params, host_request)
-        if method in EMPTY_LISTS or method == "logging/setLevel":
-            return {EMPTY_LISTS[method]: []} if method in EMPTY_LISTS else {}
+        if method in LIST_KEYS or method == "logging/setLevel":
+            return {LIST_KEYS[method]: []} if method in LIST_KEYS else {}
         raise BridgeError("Method not found: without a main upstream, there are only tools.", code=METHOD_NOT_FOUND)
 
     async def refresh(self, params: Json, host_request: HostRequest | None) -> None:
@@ -104,10 +104,15 @@ class Router:
         if route is None:
             return
         # A tool that only the layers above list is a plugin's own, and needs no upstream yet.
-        if (route.upstream.absent or not route.required) and (
+        if not (route.required and route.upstream.is_live) and (
             call.name in (await self.catalogue()).tools or call.name not in (await top.catalogue()).tools
         ):
-            await route.wait()
+            try:
+                await route.wait()
+            except BridgeError as error:
+                error.may_have_run = False  # The error is a handshake's or a list's.
+                error.message += " The call did not run."
+                raise
         is_current = route.upstream.tools.known is not None or not route.required
         call._judgement.catalogue = await self.catalogue() if is_current else None
 

@@ -83,12 +83,13 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
             settings = settings_of(cls)._load(replace(raw, table=name, written=tables.get(name, {}), flags={}))
             (main if cls.stage in UPSTREAM_STAGES else shared).append(PluginConfig(name, cls, settings))
     allowed = list(registry) if core.plugins is None else core.plugins
-    upstreams = [named_upstream(name, table, core, registry, allowed) for name, table in core.upstreams.items()]
+    inherited = {plugin.name: plugin.settings for plugin in main if plugin.cls.inherits_settings}
+    upstreams = [named_upstream(*table, core, registry, allowed, inherited) for table in core.upstreams.items()]
     address = _main_address(core)
     if address:
         upstreams.insert(0, UpstreamConfig("", address, main))
     for plugin in main:
-        if plugin.settings._given and upstreams and not address:
+        if plugin.settings._given and upstreams and not address and plugin.name not in inherited:
             raise SettingsError(
                 f"{plugin.settings._given[0][0]} would do nothing, as there is no main upstream. "
                 f"Move it to [upstreams.{upstreams[0].name}.{plugin.name}]."

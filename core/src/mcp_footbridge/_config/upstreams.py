@@ -57,8 +57,10 @@ class UpstreamConfig:
         return ".".join(["upstreams", self.name, *own] if self.name else own)
 
 
-def named_upstream(name: str, written: Json, core: Settings, registry: Registry, allowed: list[str]) -> UpstreamConfig:
-    """Read the table `[upstreams.NAME]`. `allowed` names the plugins that may run."""
+def named_upstream(
+    name: str, written: Json, core: Settings, registry: Registry, allowed: list[str], inherited: Mapping[str, Settings]
+) -> UpstreamConfig:
+    """Read the table `[upstreams.NAME]`. `allowed` names the plugins that may run, and some have `inherited` tables."""
     where = f"[upstreams.{name}]"
     if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", name):
         raise SettingsError(f"{where}: a name may have letters, digits, - and single _ between them.")
@@ -68,10 +70,12 @@ def named_upstream(name: str, written: Json, core: Settings, registry: Registry,
         if registry[key].stage not in UPSTREAM_STAGES:
             raise SettingsError(f"{where}: {key} sees all upstreams as one. Write [{key}], with {name}__TOOL.")
     usable = {key: registry[key] for key in allowed if registry[key].stage in UPSTREAM_STAGES}
-    return _upstream(name, written, core, usable)
+    return _upstream(name, written, core, usable, inherited)
 
 
-def _upstream(name: str, written: Json, core: Settings, usable: Mapping[str, type[Plugin]]) -> UpstreamConfig:
+def _upstream(
+    name: str, written: Json, core: Settings, usable: Mapping[str, type[Plugin]], inherited: Mapping[str, Settings]
+) -> UpstreamConfig:
     path = ("upstreams", name)
     kinds = ["url", "command", *(key for key in usable if usable[key].stage == "serve")]
     layers = [key for key in usable if key not in kinds]
@@ -85,8 +89,9 @@ def _upstream(name: str, written: Json, core: Settings, usable: Mapping[str, typ
     for key in layers:
         if not isinstance(written.get(key, {}), dict):
             raise SettingsError(f"[upstreams.{name}] {key} must be a table, as in [upstreams.{name}.{key}].")
-        if key in written or usable[key].always:
-            plugins.append(PluginConfig(key, usable[key], settings_of(usable[key])._within(core, (*path, key))))
+        if key in written or key in inherited or usable[key].always:
+            settings = settings_of(usable[key])._within(core, (*path, key), base=inherited.get(key))
+            plugins.append(PluginConfig(key, usable[key], settings))
     if kind in usable:
         server = PluginConfig(kind, usable[kind], settings_of(usable[kind])._within(core, path, but=layers))
         return UpstreamConfig(name, Address(source=core.source(*path), speaks_mcp=False), [*plugins, server])

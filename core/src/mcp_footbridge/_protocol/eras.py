@@ -33,13 +33,13 @@ LISTS = ("tools", "prompts", "resources")
 ROUND_TRIP_METHODS = ("tools/call", "prompts/get", "resources/read")
 QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 """This maps each request that a modern server may make to the capability that the host needs for it."""
-EMPTY_LISTS = {
+LIST_KEYS = {
     "tools/list": "tools",
     "prompts/list": "prompts",
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
-_CACHEABLE = (*EMPTY_LISTS, "resources/read", "server/discover")
+_CACHEABLE = (*LIST_KEYS, "resources/read", "server/discover")
 
 
 def initialize_params(capabilities: Json, info: Json | None = None) -> Json:
@@ -101,10 +101,21 @@ def discovery_of(greeting: Json) -> Json:
     }
 
 
-def stand_in_greeting(hello: ClientHello) -> Json:
-    """Greet for a server that has not answered yet. It announces every list, or the host would never ask for it."""
-    capabilities: Json = {name: {"listChanged": True} for name in LISTS}
-    return {"protocolVersion": hello.legacy_version, "capabilities": capabilities, "serverInfo": BRIDGE_INFO}
+def stand_in_greeting(hello: ClientHello, stored: Json | None) -> Json:
+    """Greet for a server that has not answered yet. Unless its greeting is stored, every list is announced."""
+    greeting = stored or {"capabilities": {name: {} for name in LISTS}, "serverInfo": BRIDGE_INFO}
+    was_modern = greeting.get("protocolVersion") == MODERN
+    if was_modern and not hello.modern:
+        greeting = {**greeting, "capabilities": without_tasks(greeting["capabilities"])}
+    version = MODERN if was_modern and hello.modern else hello.legacy_version
+    return {**with_list_changes(greeting, *LISTS), "protocolVersion": version}
+
+
+def with_list_changes(greeting: Json, *lists: str) -> Json:
+    """Announce that these lists may change, where they are offered. Some hosts listen only if they were told so."""
+    offered = object_at(greeting, "capabilities")
+    changing = {name: {**object_at(offered, name), "listChanged": True} for name in lists if name in offered}
+    return {**greeting, "capabilities": {**offered, **changing}}
 
 
 def result_for_modern_host(method: str, result: Json, server: Json) -> Json:

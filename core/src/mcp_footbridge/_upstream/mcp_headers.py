@@ -47,13 +47,16 @@ def _marks(schema: Any, path: tuple[str, ...] | None = ()) -> Iterator[tuple[tup
                 yield from _marks(value, None)
 
 
-def drop_invalid_tools(tools: dict[str, Json]) -> None:
-    """Remove the tools whose marks are invalid, as the specification demands of clients."""
-    for name, tool in list(tools.items()):
+def without_invalid_tools(tools: list[Json]) -> list[Json]:
+    """Leave out the tools whose marks are invalid, as the specification demands of clients."""
+    kept = []
+    for tool in tools:
         problem = _problem(tool)
         if problem:
-            log.warning("The tool %r is left out: its %s.", name, problem)
-            del tools[name]
+            log.warning("The tool %r is left out: its %s.", tool["name"], problem)
+        else:
+            kept.append(tool)
+    return kept
 
 
 def _problem(tool: Json) -> str | None:

@@ -29,6 +29,8 @@ class UpstreamRequest:
     session: "Session | None" = None
     """The session of the latest attempt."""
     may_have_run: bool = False
+    answered: bool = False
+    """Whether the result is the server's own, and not an error hook's."""
     internal: bool = False
     """Whether it is the bridge's own handshake or ping, which only the server itself can answer."""
     error_hook: Hook | None = None
@@ -59,8 +61,9 @@ class Session(ABC):
     async def notify(self, message: Json) -> None:
         await self.transport.send(message)
 
+    @abstractmethod
     def fits(self, hello: ClientHello) -> bool:
-        return hello is self.hello
+        """Tell whether the session can serve a host that has introduced itself in this way."""
 
     async def drain(self) -> None:
         await self.transport.drain()
@@ -94,6 +97,11 @@ class LegacySession(Session):
         self.transport.begin(version)
         await self.transport.send(build_message("notifications/initialized"))
         self.transport.listen()
+
+    def fits(self, hello: ClientHello) -> bool:
+        """A host that falls back from `server/discover` to `initialize` can keep the session, if it asks no more."""
+        falls_back = self.hello.modern and not hello.modern and hello.legacy_version == self.hello.legacy_version
+        return hello is self.hello or (falls_back and hello.capabilities.keys() <= self.hello.capabilities.keys())
 
     async def request(self, request: UpstreamRequest) -> Json:
         # A modern host names a log level in each request. The session gets the lowest, and the host's side filters.

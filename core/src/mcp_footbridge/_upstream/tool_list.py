@@ -1,4 +1,4 @@
-"""An upstream's own list of tools."""
+"""Keeps an upstream's own list of tools, and gathers the pages of any list."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -22,6 +22,8 @@ class ToolList:
         self._shared, self._fetch = shared, fetch
         self.known: Catalogue | None = None
         """The latest list, unless it may have changed since."""
+        self.stand_in: Catalogue | None = None
+        """What the layers are shown until the next list has come. No call is sent on the strength of it."""
         self._latest: Catalogue | None = None
         self._fetching: asyncio.Task[Catalogue] | None = None
         self._started = self._outdated = 0  # Fetches are numbered, and those up to `_outdated` no longer count.
@@ -52,9 +54,16 @@ class ToolList:
         if host_request is None and self._latest and encode(self._latest.tools) == encode(catalogue.tools):
             catalogue = self._latest
         if number > self._outdated:
-            self.known = self._latest = catalogue
+            if self.stand_in and self.stand_in.tools != catalogue.tools:
+                self._shared.announce("tools")
+            self.known, self._latest, self.stand_in = catalogue, catalogue, None
             self._outdated = number
         return catalogue
+
+    def use_stand_in(self, stored: Catalogue) -> None:
+        if self.stand_in is None:
+            self._latest = self.stand_in = self._latest or stored
+            self.known = None
 
     def forget(self) -> None:
         self.known = self._fetching = None
@@ -67,31 +76,36 @@ class ToolList:
             self._shared.tasks.start(self._compare(self._latest))
 
     async def _compare(self, before: Catalogue) -> None:
-        if (await self.get()).tools != before.tools:
+        is_announced = self.stand_in is not None  # The fetch itself then tells the host.
+        if (await self.get()).tools != before.tools and not is_announced:
             self._shared.announce("tools")
 
 
-async def gather_pages(fetch: Callable[[Json], Awaitable[Json]], params: Json, max_bytes: int) -> Catalogue:
-    """Follow the cursors of `tools/list` to the last page."""
+async def gather_pages(fetch: Callable[[Json], Awaitable[Json]], params: Json, key: str, max_bytes: int) -> Json:
+    """Follow a list's cursors to the last page, and return it as one page. `key` is the member with its items."""
     first = page = await fetch(params)
-    tools: list[Any] = []
+    items: list[Any] = []
     cursors: list[Any] = []
     size = 0
     while True:
-        if not isinstance(page.get("tools"), list):
-            raise UpstreamError("The upstream's answer to tools/list has no list of tools.", "invalid")
-        tools += page["tools"]
+        if not isinstance(page.get(key), list):
+            raise UpstreamError(f"The upstream's answer has no list of {key}.", "invalid")
+        items += page[key]
         cursor = page.get("nextCursor")
         if cursor is None or (cursor == "" and cursor in cursors):
             break
         if cursor in cursors or len(cursors) + 1 == MAX_PAGES:
             why = "a cursor came twice" if cursor in cursors else f"there are more than {MAX_PAGES:,}"
-            raise UpstreamError(f"The pages of the upstream's tool list never end: {why}.", "invalid")
+            raise UpstreamError(f"The pages of the upstream's list of {key} never end: {why}.", "invalid")
         size += len(dumps(page))
         if size > max_bytes:
-            raise UpstreamError(f"The upstream's tool list is refused: {too_large(max_bytes)}.", "invalid")
+            raise UpstreamError(f"The upstream's list of {key} is refused: {too_large(max_bytes)}.", "invalid")
         cursors.append(cursor)
         page = await fetch({**params, "cursor": cursor})
-    if not all(map(is_tool, tools)):
-        log.warning("The upstream lists a tool without a name, which is left out.")
-    return Catalogue(by_name(filter(is_tool, tools)), without(first, "tools", "nextCursor"))
+    if not all(map(is_tool, items)):
+        log.warning("One of the upstream's %s has no name, and is left out.", key)
+    return {**without(first, "nextCursor"), key: list(filter(is_tool, items))}
+
+
+def catalogue_of(result: Json) -> Catalogue:
+    return Catalogue(by_name(result["tools"]), without(result, "tools"))

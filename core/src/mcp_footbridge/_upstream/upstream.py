@@ -6,7 +6,6 @@ import itertools
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from .._api.call import Call, HostRequest
@@ -21,14 +20,16 @@ from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._transports.base import TransportOptions
-from . import input_rounds, mcp_headers
+from . import input_rounds
 from .account import Account
 from .connectors import connector_for
+from .description import Description
 from .ids import IdMap
 from .recovery import Recovery
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
-from .tool_list import ToolList, gather_pages
+from .snapshots import Snapshots
+from .tool_list import ToolList
 
 SLOW_SECONDS = 2
 """At this interval the hooks hear of a handshake that is still under way."""
@@ -39,16 +40,14 @@ class Upstream:
 
     configured_name: str | None
     sessions: SessionManager
+    description: Description
+    tools: ToolList
     complete = True
 
     def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig) -> None:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.configured_name = config.configured_name or config.name
         self._ids = IdMap(config.name, settings.upstreams)
-        self.tools = ToolList(shared, self._fetch_tools)
-        self.absent = False
-        """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
-        self._stood_in = False
 
     async def start(self, hooks: Mapping[str, list[Hook]]) -> None:
         address = replace(self._address, ca_file=self._settings.ca_file)
@@ -59,33 +58,42 @@ class Upstream:
         max_bytes, timeout = self._settings.max_message_bytes, self._settings.request_timeout
         options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots)
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
-        self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, self.stand_in)
+        snapshots = Snapshots(address, hooks)
+        self.description = Description(self.shared, self.sessions, snapshots, self._run_rounds, options.max_bytes)
+        self.tools, stand_in = self.description.tools, self.description.greeting
+        self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, stand_in)
 
     def is_local(self, tool: str = "") -> bool:
         return bool(self._address.command)
 
     async def before_call(self, call: Call, top: Handler) -> None:
         call._judgement.read_only = self.tools.known is not None and is_read_only(self.tools.known.tools.get(call.name))
-        if self.absent and call.name not in (await top.catalogue()).tools:
+        if not self.is_live and call.name not in (await top.catalogue()).tools:
             await self.reach()
 
     async def wait_for(self, tools: Collection[str]) -> None:
-        if tools and self.absent:
+        if tools and not self.is_live:
             await self.reach()
 
     async def greet(self) -> Json:
-        while not self.absent:
+        while not self.description.absent:
             try:
                 return await self.request("initialize", self.sessions.hello.params)
             except UpstreamError as error:
                 if error.kind != "slow":
                     raise
-        return self.stand_in()
+        return self.description.greeting()
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the layers see the upstream's own tools, and no stand-in for them."""
+        return self.tools.stand_in is None
 
     async def reach(self) -> None:
-        """Wait for a session for as long as the error hooks keep trying, and raise their error if none comes."""
-        if not self.sessions.current:
-            await self._recovery.send(UpstreamRequest("initialize", internal=True))
+        """Wait for a session, and for the live tools in place of any stand-in. Nothing else is sent."""
+        await self.description.reach()
+        if not self.is_live:
+            await self.tools.get()
 
     async def ping(self) -> None:
         """Wait until the server answers. Any answer will do."""
@@ -95,21 +103,12 @@ class Upstream:
             if error.in_handshake or (error.kind != "answered" and (error.status or 500) >= 500):
                 raise
 
-    def stand_in(self) -> Json:
-        if self.sessions.current:
-            return self.sessions.current.greeting
-        self.absent = self._stood_in = True
-        return eras.stand_in_greeting(self.sessions.hello)
-
     async def request(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
-        if self._stood_in and method in eras.EMPTY_LISTS:  # The stand-in announced lists that the server may lack.
-            session = self.sessions.current
-            if self.absent or (session and not session.offers(method.partition("/")[0])):
-                return {eras.EMPTY_LISTS[method]: []}
-        if self.absent and method == "ping":
-            return {}
         request = UpstreamRequest(method, self._ids.to_upstream(method, params), host_request)
-        result = await self._run_rounds(request)
+        if method in eras.LIST_KEYS:
+            return await self.description.list_page(request)
+        can_wait = self.description.absent and method in ("ping", "logging/setLevel")  # A new session gets the level.
+        result = {} if can_wait else await self._run_rounds(request)
         self.sessions.remember(method, params)
         return result
 
@@ -130,7 +129,9 @@ class Upstream:
         request.session, began = None, time.monotonic()
         ran_before, request.may_have_run = request.may_have_run, True
         try:
-            return await self._await_handshake() if request.method == "initialize" else await self._send(request)
+            result = await (self._await_handshake() if request.method == "initialize" else self._send(request))
+            request.answered = True
+            return result
         except BridgeError as error:
             if request.account:
                 request.account.failed(error)
@@ -171,6 +172,8 @@ class Upstream:
 
     async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
         if call._judgement.recheck:
+            if not self.is_live:
+                await self.tools.get()
             await call._judgement.recheck()
         if session.sends_headers:
             with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
@@ -196,22 +199,10 @@ class Upstream:
         return account.with_result(result) if account else result
 
     async def catalogue(self) -> Catalogue:
-        return await self.tools.get()
-
-    async def _fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue:
-        fetch = partial(self.request, "tools/list", host_request=host_request)
-        catalogue = await gather_pages(fetch, params, self._settings.max_message_bytes)
-        if self.sessions.current and self.sessions.current.sends_headers:
-            mcp_headers.drop_invalid_tools(catalogue.tools)
-        return catalogue
+        return self.tools.stand_in or await self.tools.get()
 
     def reconnected(self) -> None:
-        if not self.absent:
-            return self.tools.recheck()
-        self.absent = False
-        self.tools.forget()
-        session, lists = self.sessions.current, ["tools"] if self.name else eras.LISTS
-        self.shared.announce(*(name for name in lists if session and session.offers(name)))
+        self.description.session_opened()
 
     def notified(self, message: Json, host_request: HostRequest | None) -> None:
         if message["method"] == "notifications/tools/list_changed":

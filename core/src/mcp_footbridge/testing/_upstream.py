@@ -212,7 +212,7 @@ class FakeUpstream:
             end = start + self.page_size
             cursor = {"nextCursor": str(end)} if end < len(self.tools) else {}
             exchange.reply({"tools": self.tools[start:end], **cursor})
-        elif self.protocol == eras.MODERN and exchange.method not in eras.EMPTY_LISTS:
+        elif self.protocol == eras.MODERN and exchange.method not in eras.LIST_KEYS:
             self._answer_modern(exchange)
         elif exchange.method in _EMPTY_RESULTS:
             exchange.reply(_EMPTY_RESULTS[exchange.method])

@@ -2,8 +2,7 @@
 
 This module holds the hooks. `sign_in` decides how to recover from a rejected request, `account` holds the tokens,
 `store` saves them, `unsaved` keeps those that cannot be saved yet, `readiness` prepares for a renewal, `flow` talks to
-the authorization server, and `browser` receives the redirect. None of those is imported, and no token file is read,
-until a server asks for OAuth.
+the authorization server, and `browser` receives the redirect. None of those is imported until a server asks for OAuth.
 """
 
 import logging
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from mcp_footbridge import Address, Command, Json, Layer, Plugin, UpstreamError, hook
 
+from .paths import sign_in_name, token_path
 from .settings import OAuthSettings
 
 if TYPE_CHECKING:
@@ -70,6 +70,11 @@ class OAuth(Plugin):
     @hook
     def on_address(self, address: Address) -> None:
         self._address = address
+
+    @hook
+    def on_identity(self) -> str | None:
+        url = self._address.url.partition("#")[0]
+        return sign_in_name(token_path(url, self.settings)) if url else None
 
     @hook
     async def on_headers(self, headers: Mapping[str, str]) -> Mapping[str, str] | None:

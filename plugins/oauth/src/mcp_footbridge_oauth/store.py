@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import hashlib
 import json
 import os
 import tempfile
@@ -12,12 +11,12 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
-from platformdirs import user_state_path
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_footbridge import Json
 
 from .errors import AuthError, TemporaryAuthError
+from .paths import token_path
 from .settings import OAuthSettings
 
 VERSION = 1
@@ -54,14 +53,7 @@ class TokenStore:
     """Owns one token file: its name, its atomic replacement, and the locks that bridges take on it."""
 
     def __init__(self, url: str, settings: OAuthSettings) -> None:
-        # Bridges that sign in as different clients, or for different rights, must not get each other's tokens.
-        # The file's name is a hash of this list, so any change to the list signs every user out.
-        scopes = settings.scopes and sorted(settings.scopes)
-        parameters = [f"{name}={value}" for name, value in sorted(settings.parameters.items())]
-        identity = [url, settings.grant, settings.client_id, settings.issuer, settings.resource, scopes, parameters]
-        digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
-        folder = settings.folder or user_state_path("mcp-footbridge", appauthor=False) / "oauth"
-        self.path = folder / f"{digest[:32]}.json"
+        self.path = token_path(url, settings)
 
     def read(self) -> StoredTokens | None:
         with self._explain_os_errors("read"):

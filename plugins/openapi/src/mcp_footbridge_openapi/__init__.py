@@ -44,6 +44,11 @@ class OpenApi(Plugin):
         return replace(address, url=self.settings.base_url, source=self.settings.source("base_url"))
 
     @hook
+    def on_identity(self) -> str:
+        """Two documents may describe parts of the API at one address."""
+        return f"{self.settings.source('openapi').folder.absolute()} {self.settings.openapi}"
+
+    @hook
     async def on_request(self, method: str, params: Json, web: Web) -> Json | None:
         if self._api is None:  # The first request is the handshake, and all others wait for it.
             self._api = await self._loader.load(web, self.layer)

@@ -1,0 +1,121 @@
+"""Keeps the entries in files that only their owner can read, and that several bridges share."""
+
+import contextlib
+import logging
+import os
+import tempfile
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from pydantic_core import from_json, to_json
+
+from mcp_footbridge import Json
+
+VERSION = 1
+MAX_FILES = 200
+REWRITE_SECONDS = 60
+"""An entry that has not changed is written again, for its time, no more often than this."""
+_NAMES = "entry-*.json*"  # This includes the drafts that a killed bridge has left.
+_LISTS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+
+
+@dataclass
+class Entry:
+    """What one upstream has said of itself to one set of credentials."""
+
+    results: dict[str, Json] = field(default_factory=dict)
+    """The results of `initialize` and of the lists, by method."""
+    listed_at: float = 0
+    """When the tools were last listed or, for an upstream with none, when it last greeted."""
+    without_schema: list[str] = field(default_factory=list)
+    """The tools whose schemas were never worked out. The entry is of no use once one of them is shown."""
+
+    @property
+    def has_tools(self) -> bool:
+        return "tools" in self.results.get("initialize", {}).get("capabilities", {})
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the entry can stand in for its upstream."""
+        return "initialize" in self.results and ("tools/list" in self.results or not self.has_tools)
+
+
+class Store:
+    """Owns the folder. Nothing here raises: a file that cannot be read or written costs only speed."""
+
+    def __init__(self, folder: Path | None, log: logging.Logger) -> None:
+        self._given_folder, self._log = folder, log
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._given_folder or user_cache_path("mcp-footbridge", appauthor=False)
+
+    def _path(self, identity: str) -> Path:
+        return self._folder / f"entry-{identity}.json"
+
+    def read(self, identity: str) -> Entry:
+        try:
+            return _parse(self._path(identity).read_bytes())
+        except (OSError, RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
+            self._log.debug("No stored list is used: %s", error)
+            return Entry()
+
+    def update(self, identity: str, method: str, result: Json | None, without_schema: list[str]) -> None:
+        """Store one result, or with None remove it. Of two bridges that do so at once, the later one's entry stays."""
+        entry = self.read(identity)
+        if entry.results.get(method) == result and 0 <= time.time() - entry.listed_at < REWRITE_SECONDS:
+            return
+        entry.results.pop(method, None)
+        if result is not None:
+            entry.results[method] = result
+        if method == "tools/list":
+            entry.without_schema = without_schema
+        try:
+            if method == "tools/list" or not entry.has_tools:
+                entry.listed_at = time.time()
+            self._write(self._path(identity), to_json({"version": VERSION, **vars(entry)}))
+        except (OSError, RuntimeError, ValueError, TypeError) as error:
+            self._log.debug("The list cannot be stored: %s", error)
+
+    def _write(self, path: Path, data: bytes) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        is_new = not path.exists()
+        descriptor, draft = tempfile.mkstemp(dir=self._folder, prefix=path.name)  # Only its owner can read it.
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        if is_new:
+            self._remove_oldest()
+
+    def _remove_oldest(self) -> None:
+        with contextlib.suppress(OSError):  # Another bridge may be doing the same.
+            for path in sorted(self._folder.glob(_NAMES), key=os.path.getmtime)[:-MAX_FILES]:
+                path.unlink()
+
+
+def _parse(data: bytes) -> Entry:
+    """Raise an error unless the file has the very shape that the core relies on."""
+    written = from_json(data, allow_inf_nan=False)
+    if written["version"] != VERSION:
+        raise ValueError("the file is of another version")
+    entry = Entry(dict(written["results"]), float(written["listed_at"]), list(map(str, written["without_schema"])))
+    for method, result in entry.results.items():
+        if method == "initialize":
+            is_whole = isinstance(result["protocolVersion"], str) and isinstance(result["capabilities"], dict)
+        else:
+            items = result[_LISTS[method]]
+            is_whole = isinstance(items, list) and all(isinstance(item["name"], str) for item in items)
+        if not is_whole:
+            raise ValueError("the file is damaged")
+    return entry
