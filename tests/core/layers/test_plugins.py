@@ -236,6 +236,8 @@ async def test_a_plugin_asks_the_person(upstream):
     async with connect(upstream, {"asker": plugin(on_call=on_call)}) as host:
         assert await said(host.call("write")) == "{}"
         assert host.requests[0]["params"]["message"] == "Sure?"
+        host.attended = False
+        assert await said(host.call("write")) == "None"
         host.answers["elicitation/create"] = {"action": "decline"}
         assert await said(host.call("write")) == "None"
         host.capabilities = {}

@@ -193,6 +193,13 @@ async def test_annotations_come_from_the_steps(bridge, upstream, tools, declared
     assert (given["readOnlyHint"], given["destructiveHint"], given["idempotentHint"]) == hints
 
 
+async def test_a_host_that_accepts_by_itself_confirms_nothing(bridge, upstream):
+    async with bridge({"confirm": "Pay?", "steps": [{"tool": "write"}]}) as host:
+        host.attended = False
+        assert "Nobody could be asked" in await refused(host.call("act"))
+    assert not upstream.calls
+
+
 @pytest.mark.parametrize("protocol", [LEGACY, MODERN])
 async def test_the_person_is_asked_once_before_the_first_step(bridge, upstream, protocol):
     action = {"input": ANYTHING, "confirm": "Pay {{ input.sum }}?", "steps": [{"tool": "write"}] * 2}

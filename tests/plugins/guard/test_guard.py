@@ -326,7 +326,8 @@ async def test_the_person_sees_the_arguments_and_is_asked_once(upstream, asking)
     await refused(asking.call("write", text="-x"))
     await said(asking.call("write", long="x" * 5000, text="gpj\u202e.exe\x9b"))
     (question,) = [request["params"] for request in asking.requests]
-    assert question["requestedSchema"] == {"type": "object", "properties": {}}
+    ((name, field),) = question["requestedSchema"]["properties"].items()
+    assert question["requestedSchema"]["required"] == [name] and field["type"] == "boolean" and "default" not in field
     assert all(part in question["message"] for part in ("write", "3,000 more characters", "gpj\\u202e.exe\\x9b"))
     assert [name for name, _ in upstream.calls] == ["echo", "write"]
 
@@ -335,6 +336,22 @@ async def test_the_person_sees_the_arguments_and_is_asked_once(upstream, asking)
 async def test_without_a_yes_nothing_is_sent(upstream, asking, answer):
     asking.answers["elicitation/create"] = answer
     assert "did not allow" in await refused(asking.call("write"))
+    assert not upstream.calls
+
+
+@pytest.mark.parametrize(
+    ("answer", "was_asked"),
+    [
+        ({"action": "decline"}, True),
+        ({"action": "accept", "content": {"confirmed": False}}, True),
+        ({"action": "cancel", "content": {"confirmed": True}}, False),
+        ({"action": "accept"}, False),
+        *(({"action": "accept", "content": {"confirmed": value}}, False) for value in ("true", 1, None)),
+    ],
+)
+async def test_a_no_is_told_from_no_answer(upstream, asking, answer, was_asked):
+    asking.attended, asking.answers["elicitation/create"] = False, answer
+    assert ("Nobody could be asked" not in await refused(asking.call("write"))) == was_asked
     assert not upstream.calls
 
 

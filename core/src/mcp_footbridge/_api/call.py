@@ -12,6 +12,14 @@ from .catalogue import Catalogue
 Effect = Literal["none", "ran", "unknown"]
 _call_ids = itertools.count(1)
 
+CONFIRMATION_FIELD = "confirmed"
+# Some hosts accept a form that has no fields without showing it to anyone. With a default, they could fill it in too.
+CONFIRMATION_FORM: Json = {
+    "type": "object",
+    "properties": {CONFIRMATION_FIELD: {"type": "boolean", "title": "Yes, go on"}},
+    "required": [CONFIRMATION_FIELD],
+}
+
 
 class HostRequest:
     """The host's request on whose behalf the bridge acts. This base class stands for none, so it cannot ask."""
@@ -107,13 +115,28 @@ class Call:
     async def ask(self, message: str, schema: Json | None = None) -> Json | None:
         """Ask the person, and wait. Returns the fields of `schema` as filled in, or None if they did not accept.
 
-        Without a schema the question is a plain confirmation. Raises `Refusal` where the host cannot ask.
+        Without fields the question is that of `confirm`, and a yes is `{}`. Raises `Refusal` where the host cannot ask.
         """
         if not self.can_ask:
             raise Refusal("This call needs an answer from the user, and the host cannot ask: it has no elicitation.")
-        question = {"message": message, "requestedSchema": schema or {"type": "object", "properties": {}}}
-        answer = await self._host_request.ask("elicitation/create", question)
+        if not object_at(schema, "properties"):
+            return {} if await self.confirm(message) == "yes" else None
+        answer = await self._host_request.ask("elicitation/create", {"message": message, "requestedSchema": schema})
         return object_at(answer, "content") if answer.get("action") == "accept" else None
+
+    async def confirm(self, message: str) -> Literal["yes", "no", "unanswered"]:
+        """Ask the person a yes-or-no question, and wait. Compare the answer with "yes", since each one is truthy.
+
+        It is "unanswered" if the host cannot ask, cancels the question, or accepts it without filling in the field.
+        """
+        if not self.can_ask:
+            return "unanswered"
+        question = {"message": message, "requestedSchema": CONFIRMATION_FORM}
+        answer = await self._host_request.ask("elicitation/create", question)
+        choice = object_at(answer, "content").get(CONFIRMATION_FIELD)
+        if answer.get("action") == "accept" and isinstance(choice, bool):
+            return "yes" if choice else "no"
+        return "no" if answer.get("action") == "decline" else "unanswered"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from .._api.call import Call, HostRequest
+from .._api.call import CONFIRMATION_FIELD, CONFIRMATION_FORM, Call, HostRequest
 from .._api.plugin import Plugin
 from .._api.schema import subschemas
 from .._api.suggestions import did_you_mean
@@ -82,6 +82,8 @@ class _Terminal(HostRequest):
         if (await _prompt("Go on? [y/N]")).lower() not in ("y", "yes"):
             return {"action": "decline"}
         schema = object_at(params, "requestedSchema")
+        if schema == CONFIRMATION_FORM:  # The person has just answered its only field.
+            return {"action": "accept", "content": {CONFIRMATION_FIELD: True}}
         typed = {key: await _prompt(f"{key}:") for key in object_at(schema, "properties")}
         pairs = [f"{key}={text}" for key, text in typed.items() if text]
         return {"action": "accept", "content": arguments_from(pairs, schema)}

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
+from .._api.call import CONFIRMATION_FIELD, CONFIRMATION_FORM
 from .._api.plugin import Plugin
 from .._api.settings import PREFIX
 from .._bridge.bridge import Bridge
@@ -17,7 +18,7 @@ from .._config.loader import load_config
 from .._config.registry import Registry
 from .._host.connection import HostConnection
 from .._protocol import eras
-from .._protocol.messages import Json, build_message, build_reply
+from .._protocol.messages import Json, build_message, build_reply, object_at
 from .._support.masking import Secrets
 from ._upstream import FakeUpstream
 
@@ -48,6 +49,8 @@ class Host:
         self.capabilities: Json = {"elicitation": {}, "roots": {}, "sampling": {}}
         self.answers: dict[str, Json] = {"elicitation/create": {"action": "accept"}, "roots/list": {"roots": []}}
         """These answer the bridge's requests, by method. Any other request stays unanswered."""
+        self.attended = True
+        """Whether a person is there, who ticks the box of a confirmation that `answers` accepts and leaves open."""
         self.requests: list[Json] = []
         self.notifications: list[Json] = []
         self.unasked: list[Json] = []
@@ -84,7 +87,7 @@ class Host:
         if result.get("resultType") != "input_required":
             return result
         self.requests += result["inputRequests"].values()
-        answers = {key: self.answers[question["method"]] for key, question in result["inputRequests"].items()}
+        answers = {key: self._answer(question) for key, question in result["inputRequests"].items()}
         next_round = {**(params or {}), "inputResponses": answers, "requestState": result["requestState"]}
         return await self.request(method, next_round)
 
@@ -102,6 +105,13 @@ class Host:
 
     async def call(self, name: str, /, **arguments: Any) -> Json:
         return await self.request("tools/call", {"name": name, "arguments": arguments})
+
+    def _answer(self, question: Json) -> Json:
+        answer = self.answers[question["method"]]
+        is_confirmation = object_at(question, "params").get("requestedSchema") == CONFIRMATION_FORM
+        if self.attended and is_confirmation and answer.get("action") == "accept":
+            return {**answer, "content": {CONFIRMATION_FIELD: True, **object_at(answer, "content")}}
+        return answer
 
     def _send(self, message: Json) -> None:
         self.write(json.dumps(message).encode() + b"\n")
@@ -121,7 +131,7 @@ class Host:
             else:
                 self.requests.append(message)
                 if message["method"] in self.answers:
-                    self._send(build_reply(message["id"], result=self.answers[message["method"]]))
+                    self._send(build_reply(message["id"], result=self._answer(message)))
 
 
 def _environment(env: Mapping[str, str] | None) -> dict[str, str]:

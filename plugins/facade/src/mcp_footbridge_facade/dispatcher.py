@@ -90,7 +90,14 @@ class Dispatcher:
                 question = str(await self._renderer.render(action.confirm, run.scope))
             except Exception as error:
                 raise Refusal(f"Nothing was done, as the question for the user cannot be written: {error}.") from None
-            if await call.ask(question.strip()) is None:
+            answer = await call.confirm(question.strip())
+            if answer == "unanswered":
+                raise Refusal(
+                    f"Nobody could be asked: the host cannot ask, or closed the question unanswered. {action.name} has "
+                    "confirm and the user did not agree, so nothing was done. Tell the user to use a host or a mode "
+                    "that shows questions, or to change that setting."
+                )
+            if answer == "no":
                 raise Refusal("The user did not agree, so nothing was done. Ask them before you try again.")
         return await self._execute(run, call)
 

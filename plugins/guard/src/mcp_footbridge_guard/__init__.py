@@ -101,7 +101,14 @@ class Guard(Plugin):
         arguments = await self._runner.check(checker, call.arguments)
         if matches(call.name, self.settings.confirm):
             shown = _escape_invisible(json.dumps(_shorten(self.layer.mask(arguments)), ensure_ascii=False, indent=2))
-            if await call.ask(f"Allow {call.name} with these arguments?\n{shown}") is None:
+            answer = await call.confirm(f"Allow {call.name} with these arguments?\n{shown}")
+            if answer == "unanswered":
+                raise Refusal(
+                    f"Nobody could be asked: the host cannot ask, or closed the question unanswered. {call.name} is in "
+                    "[guard] confirm and the user did not allow it, so nothing was sent. Tell the user to use a host "
+                    "or a mode that shows questions, or to change that setting."
+                )
+            if answer == "no":
                 raise Refusal("The user did not allow this call, so nothing was sent. Ask them before you try again.")
             await self._runner.check(checker, call.arguments)  # A symbolic link may have changed during the wait.
         if not arguments and not call.arguments:
