@@ -183,7 +183,7 @@ async def test_a_modern_hosts_new_capability_reaches_a_legacy_upstream(upstream)
     ids=["ignores", "drops", "500", "202", "empty"],
 )
 async def test_a_legacy_upstream_is_reached_whatever_it_makes_of_the_probe(upstream, answer, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.connectors.PROBE_SECONDS", 0.3)
+    monkeypatch.setattr("mcp_footbridge._upstream.connector.PROBE_SECONDS", 0.3)
     upstream.script("POST", lambda x: answer(x) if x.method == "server/discover" else upstream.serve(x))
     async with connect(upstream, protocol=MODERN) as host:
         assert await said(host.call("write")) == "written"

@@ -72,7 +72,7 @@ class Transport(ABC):
     A new transport sets `name`, implements `transmit`, and passes each incoming message to `receive`. It awaits
     `ready` before it reads more. If its connection is lost, it calls `end` and then `options.listener.stream_lost`. It
     overrides `begin`, `listen`, `abandon` and `close` only if it has work to do there. A connector in
-    `_upstream/connectors.py` creates it.
+    `_upstream/` creates it.
     """
 
     name: TransportName

@@ -3,11 +3,17 @@
 import codecs
 from dataclasses import dataclass
 
+from .._protocol.errors import UpstreamError
 from .._protocol.lines import EDGE_BYTES, LineSplitter
 from .._protocol.messages import Oversized
 
 LONGEST_DELAY = 15.0
 _PREFIX_BYTES = len(codecs.BOM_UTF8 + b"data: ")
+
+
+def is_transient(error: UpstreamError) -> bool:
+    """Tell whether a stream that failed in this way is worth opening again."""
+    return error.kind in ("unreachable", "broken") or (error.status or 0) >= 500 or error.status in (408, 409, 429)
 
 
 @dataclass

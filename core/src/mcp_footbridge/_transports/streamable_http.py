@@ -14,14 +14,9 @@ from .._support import log
 from .base import Transport, TransportOptions, unreadable_answer
 from .http_client import EVENT_STREAM, POST_HEADERS, HttpClient, chunks, media_type
 from .pending import PendingRequest
-from .sse import LONGEST_DELAY, SseParser, StreamPosition
+from .sse import LONGEST_DELAY, SseParser, StreamPosition, is_transient
 
 RESUME_ATTEMPTS = 4
-
-
-def is_transient(error: UpstreamError) -> bool:
-    """Tell whether a stream that failed in this way is worth opening again."""
-    return error.kind in ("unreachable", "broken") or (error.status or 0) >= 500 or error.status in (408, 409, 429)
 
 
 class StreamableHttpTransport(Transport):

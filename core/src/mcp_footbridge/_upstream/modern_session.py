@@ -10,8 +10,7 @@ from .._protocol.eras import ClientHello
 from .._protocol.errors import INVALID_PARAMS, BridgeError, UpstreamError
 from .._protocol.messages import Json, object_at, without
 from .._transports.base import Transport
-from .._transports.sse import LONGEST_DELAY, StreamPosition
-from .._transports.streamable_http import StreamableHttpTransport, is_transient
+from .._transports.sse import LONGEST_DELAY, StreamPosition, is_transient
 from .mcp_headers import headers_for
 from .session import Session, UpstreamRequest
 
@@ -26,7 +25,7 @@ class ModernSession(Session):
 
     def __init__(self, transport: Transport, hello: ClientHello) -> None:
         super().__init__(transport, hello)
-        self.sends_headers = isinstance(transport, StreamableHttpTransport)
+        self.sends_headers = transport.name == "Streamable HTTP"
         self._level: str | None = None
         self._uris: frozenset[str] = frozenset()
         self._missed_notifications = False

@@ -13,7 +13,7 @@ from .._support import log
 from .._support.background import BackgroundTasks
 from .._support.flow import BACKLOG_BYTES
 from .._support.masking import Secrets
-from .connectors import Connector
+from .connector import Connector
 from .session import Session, UpstreamRequest
 
 _TASK_BYTES = 2048  # Each notification waits in a task of its own.

@@ -1,0 +1,51 @@
+"""The names that `mcp_footbridge` exports."""
+
+from pydantic import Field
+
+from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
+from .._protocol.messages import Json
+from .._support.threads import run_in_thread
+from .call import Call, CallRecord, Event
+from .catalogue import is_read_only, matches, unmatched
+from .credentials import is_credential_name, looks_like_key
+from .hookspecs import hook
+from .plugin import Address, Command, Layer, Plugin, Snapshot, Web
+from .results import block_text, result_blocks, result_text, result_value
+from .schema import Schema, resolve_ref, subschemas
+from .settings import Settings, Source
+from .suggestions import did_you_mean
+
+__all__ = [
+    "Address",
+    "BridgeError",
+    "Call",
+    "CallRecord",
+    "Command",
+    "Event",
+    "Field",
+    "Json",
+    "Layer",
+    "Plugin",
+    "Refusal",
+    "Schema",
+    "Settings",
+    "SettingsError",
+    "Snapshot",
+    "Source",
+    "UpstreamError",
+    "Web",
+    "block_text",
+    "did_you_mean",
+    "hook",
+    "is_credential_name",
+    "is_read_only",
+    "looks_like_key",
+    "matches",
+    "resolve_ref",
+    "result_blocks",
+    "result_text",
+    "result_value",
+    "run_in_thread",
+    "subschemas",
+    "unmatched",
+]
