@@ -10,12 +10,14 @@ from .catalogue import is_read_only, matches, unmatched
 from .credentials import is_credential_name, looks_like_key
 from .hookspecs import hook
 from .plugin import Address, Command, Layer, Plugin, Snapshot, Web
+from .references import REFERENCE, MissingVariable, expand_references, reject_reference
 from .results import block_text, result_blocks, result_text, result_value
 from .schema import Schema, resolve_ref, subschemas
 from .settings import Settings, Source
 from .suggestions import did_you_mean
 
 __all__ = [
+    "REFERENCE",
     "Address",
     "BridgeError",
     "Call",
@@ -25,6 +27,7 @@ __all__ = [
     "Field",
     "Json",
     "Layer",
+    "MissingVariable",
     "Plugin",
     "Refusal",
     "Schema",
@@ -36,11 +39,13 @@ __all__ = [
     "Web",
     "block_text",
     "did_you_mean",
+    "expand_references",
     "hook",
     "is_credential_name",
     "is_read_only",
     "looks_like_key",
     "matches",
+    "reject_reference",
     "resolve_ref",
     "result_blocks",
     "result_text",

@@ -1,13 +1,11 @@
 """Defines the settings in the table [oauth]."""
 
-import os
-import re
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
-from mcp_footbridge import Field, Settings, SettingsError
+from mcp_footbridge import REFERENCE, Field, Settings, SettingsError, expand_references, reject_reference
 
 
 class OAuthSettings(Settings):
@@ -53,12 +51,10 @@ class OAuthSettings(Settings):
     def secret(self) -> str | None:
         """Return the client's secret, with a ${NAME} reference resolved. A literal secret in a file is refused."""
         source = self.source("client_secret")
-        reference = re.fullmatch(r"\$\{(\w+)\}", self.client_secret or "")
-        if reference:
-            value = os.environ.get(reference[1], "").strip()
-            if value:
-                return value
-            raise SettingsError(f"{source} refers to {reference[0]}, but that variable is not set, or is empty.")
+        written = self.client_secret or ""
+        if REFERENCE.fullmatch(written):
+            return expand_references(written, str(source))
+        reject_reference(written, str(source))
         if self.client_secret and source.kind != "environment":
             raise SettingsError(
                 f"{source} is a literal credential, where others can read it. "

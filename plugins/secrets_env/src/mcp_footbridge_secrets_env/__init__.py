@@ -1,23 +1,39 @@
 """Takes credentials from the environment, sends them to the upstream alone, and has them masked in its answers."""
 
 import logging
-import os
 import re
 from dataclasses import replace
 from typing import Literal
 from urllib.parse import quote
 
-from mcp_footbridge import Address, Call, Field, Json, Layer, Plugin, Settings, SettingsError, Source, hook, subschemas
+from mcp_footbridge import (
+    REFERENCE,
+    Address,
+    Call,
+    Field,
+    Json,
+    Layer,
+    Plugin,
+    Settings,
+    SettingsError,
+    Source,
+    expand_references,
+    hook,
+    reject_reference,
+    subschemas,
+)
 
 from .extract import (
-    REFERENCE,
     basic_tokens,
     command_secrets,
     cookie_secrets,
+    header_parts,
     header_secrets,
     is_credential,
     path_keys,
     url_credentials,
+    url_parts,
+    written_credentials,
 )
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -74,6 +90,7 @@ class SecretsEnv(Plugin):
 
     def _resolve_url(self, address: Address) -> str:
         """Return the URL with its references expanded, and mask the credentials in it."""
+        _reject_misspelt(url_parts(address.url), str(address.source))
         for name, value in url_credentials(address.url).items():
             if not REFERENCE.search(value):
                 self._accept_literal(value, f"The {name} of {address.source}", address.source)
@@ -81,6 +98,8 @@ class SecretsEnv(Plugin):
         start = REFERENCE.match(address.url)
         head, rest = (start[0], address.url[start.end() :]) if start else ("", address.url)
         url = self._expand(head, str(address.source)) + self._expand(rest, str(address.source), in_url=True)
+        for part in url_parts(url):  # A variable may hold a whole URL, with a reference in it.
+            reject_reference(part, str(address.source))
         for value in [*url_credentials(url).values(), *path_keys(url), *basic_tokens(url)]:
             self.layer.add_secret(value)
         return url
@@ -115,6 +134,7 @@ class SecretsEnv(Plugin):
         where = f"The header {name} of {source}"
         if name.lower() in _RESERVED_HEADERS:
             raise SettingsError(f"{where} is set by the bridge itself. Remove it.")
+        _reject_misspelt(header_parts(template), where)
         value = self._expand(template, where)
         if not _HEADER_VALUE.fullmatch(value):
             raise SettingsError(f"{where} holds a line break or a character outside ASCII, which HTTP cannot carry.")
@@ -136,11 +156,15 @@ class SecretsEnv(Plugin):
         """Mask the credentials in a local server's variable, and return its value with references expanded."""
         source = self.settings.source("env", name)
         where = f"The variable {name} of {source}"
-        literals = [template] if is_credential(name, template) else list(url_credentials(template).values())
+        credential = is_credential(name, template)
+        _reject_misspelt([template] if credential else written_credentials(template), where)
+        literals = [template] if credential else list(url_credentials(template).values())
         for literal in literals:
             if not REFERENCE.search(literal):
                 self._accept_literal(literal, where, source)
-        value = self._expand(template, where)
+        value = self._expand(template, where, credential=credential)
+        for part in written_credentials(value):
+            reject_reference(part, where)
         for secret in url_credentials(value).values():  # A database's URL often holds a password.
             self.layer.add_secret(secret)
         return value
@@ -150,6 +174,7 @@ class SecretsEnv(Plugin):
         source = self.settings.source("arguments", tool, name)
         where = f"The argument {name} of {tool}, in {source},"
         if not REFERENCE.search(template):
+            reject_reference(template, where)
             self._accept_literal(template, where, source)
         return self._expand(template, where)
 
@@ -159,25 +184,27 @@ class SecretsEnv(Plugin):
             raise SettingsError(f"{where} is a literal credential, where others can read it. {_USE_A_REFERENCE}")
         self._add_secret(secret, where)
 
-    def _expand(self, template: str, where: str, *, in_url: bool = False) -> str:
+    def _expand(self, template: str, where: str, *, in_url: bool = False, credential: bool = True) -> str:
         """Replace each ${NAME} with that variable's value, and mask the value."""
 
-        def fill(reference: re.Match[str]) -> str:
-            value = os.environ.get(reference[1], "").strip()
-            if not value:
-                raise SettingsError(f"{where} refers to {reference[0]}, but that variable is not set, or is empty.")
-            self._add_secret(value, f"The value of {reference[0]}")
+        def convert(name: str, value: str) -> str:
+            self._add_secret(value, f"The value of ${{{name}}}")
             return quote(value, safe="", errors="surrogateescape") if in_url else value
 
-        if "${" in REFERENCE.sub("", template):
-            raise SettingsError(f"{where} has a malformed reference. Write it as ${{NAME}}.")
-        return REFERENCE.sub(fill, template)
+        return expand_references(template, where, convert=convert, credential=credential)
 
     def _add_secret(self, secret: str, where: str) -> None:
         if not self.layer.add_secret(secret):
             self.log.warning(
                 "%s is too short to mask without damaging answers: an upstream that echoes it shows it.", where
             )
+
+
+def _reject_misspelt(parts: list[str], where: str) -> None:
+    """Stop the start if a part of a setting is a reference that is not written as ${NAME}."""
+    for part in parts:
+        if not REFERENCE.search(part):
+            reject_reference(part, where)
 
 
 def _remove_arguments(schema: object, names: set[str]) -> None:

@@ -9,8 +9,6 @@ from urllib.parse import unquote, unquote_plus
 
 from mcp_footbridge import is_credential_name, looks_like_key
 
-REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-
 _USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
 _FLAG = re.compile(r"[\w.-]+")
@@ -74,6 +72,23 @@ def url_credentials(url: str) -> dict[str, str]:
         if is_credential(name, value):
             found[f"query parameter {name}"] = unquote_plus(value) if "%" in value else value
     return found
+
+
+def written_credentials(url: str) -> list[str]:
+    """Return a URL's credentials as they are written, since decoding would damage a reference such as %DB_KEY%."""
+    return list(url_credentials(url.replace("%", "%25")).values())
+
+
+def url_parts(url: str) -> list[str]:
+    """Return the parts of a URL that a reference could stand for, as they are written."""
+    base, _, query = url.partition("?")
+    values = [pair.partition("=")[2] for pair in query.split("&")]
+    return [*written_credentials(url), *values, *re.split("[/@]", base), *re.split("[/@:]", base)]
+
+
+def header_parts(value: str) -> list[str]:
+    """Return the parts of a header that a reference could stand for: what follows a scheme, and each named value."""
+    return [value.partition(" ")[2], *(pair.partition("=")[2] for pair in re.split("[;,]", value))]
 
 
 def basic_tokens(url: str) -> list[str]:
