@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from mcp_footbridge import Plugin, hook
 from mcp_footbridge.testing import connect, text_of
 from mcp_footbridge_truncate import Truncate
-from mcp_footbridge_truncate.splitter import Budget, Splitter
+from mcp_footbridge_truncate.budget import Budget
+from mcp_footbridge_truncate.splitter import Splitter
 from support import refused, said, text
 
 LIMIT = 1000
@@ -33,7 +34,7 @@ def cursor_in(hint):
     return found and found[1]
 
 
-async def pages(host, max_bytes=45_000):
+async def pages(host, max_bytes=36_000):
     """Follow the hints as a model would. Each page is its blocks, without the hint."""
     found, result = [], await host.call("report")
     while True:
@@ -67,7 +68,7 @@ async def test_the_default_limits(upstream):
     upstream.add_tool("wide", "한" * 19_000)
     upstream.add_tool("long", "x" * 50_000)
     async with connect(upstream, {"truncate": Truncate}) as host:
-        assert 44_000 < len((await said(host.call("wide"))).encode()) <= 45_000
+        assert 35_000 < len((await said(host.call("wide"))).encode()) <= 36_000
         assert 19_000 < len(await said(host.call("long"))) <= 20_000
     async with connect(upstream, {"truncate": Truncate}, {"truncate": {"max_chars": 60_000}}) as host:
         assert await said(host.call("long")) == "x" * 50_000

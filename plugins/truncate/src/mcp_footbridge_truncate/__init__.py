@@ -1,18 +1,24 @@
 """Serves a long answer in pages. Nothing is lost, and the tool is not called again.
 
 `store` keeps the long answers and serves their pages, `answer` divides a result into pages, `splitter` chooses where a
-text is cut, `search` finds passages, and `html` converts HTML to Markdown.
+text is cut, and `budget` measures it. `media` keeps images out of the text, `search` finds passages, and `html`
+converts HTML to Markdown.
 """
 
 import logging
 
 from mcp_footbridge import Call, Field, Json, Layer, Plugin, Refusal, Settings, hook, matches, run_in_thread
 
-from .answer import fits
-from .splitter import Budget
-from .store import AnswerStore
+from .answer import exceeds, fits
+from .budget import UNLIMITED, Budget
+from .media import lift_media
+from .store import THREAD_ABOVE, AnswerStore
 
-DEFAULT_CHARS, DEFAULT_BYTES = 20_000, 45_000
+DEFAULT_CHARS, DEFAULT_BYTES, DEFAULT_LINES = 20_000, 36_000, 1990
+DEFAULT_JSON_BYTES = 38_000
+"""Codex cuts a result's JSON at about 40,000 bytes. The difference is for the hint's block and the other fields."""
+BYTES_PER_CHAR = 2.25
+"""The bytes that a page gets for each character, if max_chars alone is raised."""
 SMALLEST_PAGE = 300
 
 
@@ -22,7 +28,9 @@ class TruncateSettings(Settings):
     max_chars: int = Field(DEFAULT_CHARS, ge=SMALLEST_PAGE)
     """The most characters on a page, the hint included."""
     max_bytes: int | None = Field(None, ge=SMALLEST_PAGE)
-    """The most bytes of UTF-8 on a page. The default is 45,000, and grows in proportion if max_chars is raised."""
+    """The most bytes of UTF-8 on a page. The default is 36,000, or 2.25 times max_chars if that is raised."""
+    max_lines: int | None = Field(None, ge=20)
+    """The most lines on a page. The default is 1,990, or no limit if max_chars or max_bytes is raised."""
     markdown_tools: list[str] = []
     """Globs of the tools whose HTML becomes Markdown."""
     memory_bytes: int = Field(64 * 1024 * 1024, ge=0)
@@ -37,8 +45,7 @@ class Truncate(Plugin):
 
     def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
-        in_proportion = max(DEFAULT_BYTES, settings.max_chars * DEFAULT_BYTES // DEFAULT_CHARS)
-        self._budget = Budget(settings.max_chars, settings.max_bytes or in_proportion)
+        self._budget = _page_budget(settings)
         self._store = AnswerStore(self._budget, settings.memory_bytes)
 
     @hook
@@ -67,10 +74,23 @@ class Truncate(Plugin):
             result = await run_in_thread(_to_markdown, result)
         if fits(result, self._budget):
             return result
+        if "structuredContent" in result:
+            result = await run_in_thread(lift_media, result) if exceeds(result, THREAD_ABOVE) else lift_media(result)
+            if fits(result, self._budget):
+                return result
         page, has_more = await self._store.first_page(result)
         if has_more:
             call.record.paged = True
         return page
+
+
+def _page_budget(settings: TruncateSettings) -> Budget:
+    """Return the limits of a page. Whoever raises one has a host that takes more, so no default then holds it back."""
+    chars = settings.max_chars
+    size = settings.max_bytes or (int(chars * BYTES_PER_CHAR) if chars > DEFAULT_CHARS else DEFAULT_BYTES)
+    raised = chars > DEFAULT_CHARS or size > DEFAULT_BYTES
+    lines = settings.max_lines or (UNLIMITED if raised else DEFAULT_LINES)
+    return Budget(chars, size, lines - 1, UNLIMITED if raised else DEFAULT_JSON_BYTES)
 
 
 def _to_markdown(result: Json) -> Json:
@@ -89,4 +109,5 @@ def _tool_definition(name: str) -> Json:
         "description": "Read on in a long answer that was cut, or search it. The original tool is not run again.",
         "inputSchema": {"type": "object", "properties": fields, "required": ["cursor"]},
         "annotations": {"readOnlyHint": True, "openWorldHint": False},
+        "_meta": {"anthropic/alwaysLoad": True},  # Claude Code would otherwise have to search for the tool first.
     }

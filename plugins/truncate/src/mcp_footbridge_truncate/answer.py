@@ -8,7 +8,8 @@ from typing import Any
 
 from mcp_footbridge import Json, block_text, result_blocks
 
-from .splitter import Budget, Splitter
+from .budget import Budget
+from .splitter import Splitter
 
 LARGE = 500_000
 """A value with more characters is encoded piece by piece. That is slower, but lets other threads run."""
@@ -64,14 +65,15 @@ def with_text(block: Json, text: str) -> Json:
 
 def fits(result: Json, budget: Budget) -> bool:
     """Tell whether a result fits on one page. A host shows its content or its structured content, so each must fit."""
-    texts, length = [], 0
+    left = budget
     for block in result_blocks(result):
-        texts.append(visible_text(block) or "")
-        length += len(texts[-1])
-        if length > budget.chars:
+        text = visible_text(block)
+        if text is None:
+            continue
+        left = left.minus_wrapper(with_text(block, ""))
+        if not left.holds(text):
             return False
-    if not budget.holds("".join(texts)):
-        return False
+        left = left.minus(text).minus_gap()
     structured = result.get("structuredContent")
     if structured is None:
         return True
@@ -98,7 +100,7 @@ class Answer:
             if text is not None:
                 self.parts.append((block, Splitter(text)))
         structured = result.get("structuredContent")
-        if structured is not None and not _is_mirrored(structured, [splitter.text for _, splitter in self.parts]):
+        if structured is not None and not is_mirrored(structured, [splitter.text for _, splitter in self.parts]):
             separator = "\n\n" if self.parts else ""
             text = separator + as_json(structured)
             self.parts.append((text_block(text), Splitter(text)))
@@ -120,6 +122,7 @@ class Answer:
         has_text = False
         for index in range(start.part, len(self.parts)):
             block, splitter = self.parts[index]
+            budget = budget.minus_wrapper(with_text(block, ""))
             cut = splitter.cut(offset, budget, may_be_empty=has_text and _is_mostly_full(budget, blocks))
             text = cut.before + splitter.text[offset : cut.end] + cut.after
             ended = cut.end == len(splitter.text)
@@ -130,17 +133,19 @@ class Answer:
             if not ended:
                 return blocks, Position(index, cut.end)
             offset = 0
-            budget = budget.minus(text)
+            budget = budget.minus(text).minus_gap()
             if text:
                 has_text = True
         return blocks, None
 
 
 def _is_mostly_full(budget: Budget, blocks: list[Json]) -> bool:
-    return budget.chars < 200 or budget.bytes < 200 or len(visible_text(blocks[-1]) or "") > budget.chars
+    if min(budget.chars, budget.bytes, budget.json_bytes) < 200:
+        return True
+    return len(visible_text(blocks[-1]) or "") > budget.chars
 
 
-def _is_mirrored(structured: Any, texts: list[str]) -> bool:
+def is_mirrored(structured: Any, texts: list[str]) -> bool:
     """Tell whether the texts repeat the structured content, either whole or as the one value that it wraps."""
     forms = [structured]
     if isinstance(structured, dict) and len(structured) == 1:

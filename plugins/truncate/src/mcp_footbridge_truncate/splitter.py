@@ -6,6 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .budget import Budget
+
 WINDOW = 1 << 18
 """A long text is searched this many characters at a time, as no other thread runs during a search."""
 
@@ -17,46 +19,6 @@ _ROWS = re.compile(r"(?:[^\n|]*+\|[^\n]*+(?:\n|\Z)){1,1000}+")
 _BEFORE_HEADING = re.compile(r"\n(?=#{1,6} )")
 _AFTER_PARAGRAPH = re.compile(r"\n[ \t]*\r?\n")
 _WITHIN_LINE = [re.compile(pattern) for pattern in (r"[.!?] |[。！？]|[}\]], ?", r"[ \t]")]
-
-
-@dataclass(frozen=True)
-class Budget:
-    """The amount of text that a page can still take, in both of the units that hosts count in."""
-
-    chars: int
-    bytes: int
-
-    @staticmethod
-    def of(text: str) -> "Budget":
-        """Return the budget that the text uses up."""
-        size = len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
-        return Budget(len(text), size)
-
-    def half(self) -> "Budget":
-        return Budget(self.chars // 2, self.bytes // 2)
-
-    def minus(self, text: str) -> "Budget":
-        """Return what is left after the text."""
-        taken = Budget.of(text)
-        return Budget(self.chars - taken.chars, self.bytes - taken.bytes)
-
-    def holds(self, text: str) -> bool:
-        """Tell whether the text fits."""
-        if len(text) > self.chars:
-            return False
-        # A character takes at most four bytes, so a short text need not be encoded.
-        return 4 * len(text) <= self.bytes or Budget.of(text).bytes <= self.bytes
-
-    def clip(self, text: str) -> str:
-        """Return the longest beginning of the text that fits."""
-        text = text[: max(0, min(self.chars, self.bytes))]
-        data = text.encode("utf-8", "surrogatepass")
-        end = max(0, self.bytes)
-        if len(data) <= end:
-            return text
-        while data[end] & 0xC0 == 0x80:  # This byte continues a character.
-            end -= 1
-        return data[:end].decode("utf-8", "surrogatepass")
 
 
 @dataclass(frozen=True)

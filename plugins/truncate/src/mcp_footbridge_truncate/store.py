@@ -7,8 +7,8 @@ from collections import OrderedDict
 from mcp_footbridge import Json, Refusal, result_blocks, run_in_thread
 
 from .answer import Answer, Position, as_json, exceeds, fits, text_block, visible_text
+from .budget import Budget
 from .search import CONTEXT_CHARS, passages
-from .splitter import Budget
 
 MAX_QUERY = 200
 THREAD_ABOVE = 50_000
@@ -80,7 +80,7 @@ class AnswerStore:
             return blocks, False
         # The cursor is not known until the page is cut, so leave space for the longest one.
         longest_hint = self._hint(key, answer, Position()) + " " * len(f"{len(answer.parts)}{answer.length}")
-        blocks, rest = answer.page(start, self._budget.minus(longest_hint))
+        blocks, rest = answer.page(start, self._budget.minus(longest_hint).minus_gap())
         if rest is None:
             return blocks, False
         return [*blocks, text_block(self._hint(key, answer, rest))], True
@@ -98,7 +98,7 @@ class AnswerStore:
             cursor = _cursor(key, position) + "s"
             return f'[More match. Call {self.tool_name} with cursor="{cursor}" and the same search for them.]'
 
-        budget = self._budget.minus(more(Position(len(answer.parts), answer.length)) + " " * 20)
+        budget = self._budget.minus(more(Position(len(answer.parts), answer.length)) + " " * 20).minus_gap()
         shown: list[str] = []
         hint = f"[No more match. Call {self.tool_name} with a passage's cursor, and no search, to read on from there.]"
         context = min(CONTEXT_CHARS, budget.chars // 5, budget.bytes // 20)
