@@ -156,9 +156,13 @@ async def test_a_rule_never_loosens_the_schema(bridge):
     rules = {"n": {"minimum": 1, "maximum": 20}, "e": {"enum": ["b", "c"]}, "p": {"pattern": "z$"}}
     async with bridge(schema, rules) as host:
         assert (await listed(host))["properties"] == {
-            "n": {"minimum": 5, "maximum": 20},
-            "e": {"enum": ["b"]},
-            "p": {"pattern": "^a", "allOf": [{"pattern": "z$"}]},
+            "n": {"minimum": 5, "maximum": 20, "description": "Must be from 5 to 20."},
+            "e": {"enum": ["b"], "description": 'Must be "b".'},
+            "p": {
+                "pattern": "^a",
+                "allOf": [{"pattern": "z$"}],
+                "description": "Must match the regular expression `z$`.",
+            },
         }
 
 

@@ -120,8 +120,10 @@ class ToolChecker:
     def _narrow(self, editor: SchemaEditor, bound: BoundRule) -> None:
         for field in editor.fields(bound.path):
             editor.narrow(field, list(bound.rule.keywords()))
-            note = bound.rule.describe(bound.folders)
+            note = bound.rule.narrowed_to(field).describe(bound.folders)
             if note:
+                if editor.is_list(bound.path):
+                    note = f"Each item: {note}"
                 field["description"] = f"{field.get('description') or ''} {note}".strip()
             if bound.violation(field.get("default")):  # Leaving the argument out would bypass the rule.
                 del field["default"]

@@ -1,5 +1,6 @@
 """Defines a rule for one argument: what it adds to the schema, and what it refuses."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -96,8 +97,31 @@ class Rule(BaseModel):
             if value is not None:
                 yield keyword, value
 
+    def narrowed_to(self, field: Json) -> Self:
+        """Return the rule with the limits of a field that it has narrowed, since the field's own may be tighter."""
+        kinds: dict[str, Any] = {"enum": list, "minimum": int | float, "maximum": int | float}
+        stated = [key for key in kinds if getattr(self, key) is not None and isinstance(field.get(key), kinds[key])]
+        return self.model_copy(update={key: field[key] for key in stated})
+
     def describe(self, folders: list[str]) -> str:
-        """Return a sentence for the argument's description, where keywords would not make the rule clear."""
+        """Return the rule in words for the argument's description, since some hosts drop keywords from a schema."""
+        sentences = [self._describe_place(folders), self._describe_range()]
+        if self.enum:
+            sentences.append(f"Must be {' or '.join(json.dumps(value, ensure_ascii=False) for value in self.enum)}.")
+        if self.no_flags:
+            sentences.append("Must not begin with a dash.")
+        if self.pattern is not None:
+            sentences.append(f"Must match the regular expression `{self.pattern}`.")
+        return " ".join(filter(None, sentences))
+
+    def _describe_range(self) -> str:
+        if self.minimum is None:
+            return "" if self.maximum is None else f"Must be at most {self.maximum}."
+        if self.maximum is None:
+            return f"Must be at least {self.minimum}."
+        return f"Must be from {self.minimum} to {self.maximum}."
+
+    def _describe_place(self, folders: list[str]) -> str:
         if self.hosts:
             return f"Must be an http or https URL on {' or '.join(self.hosts)}."
         if not folders:
@@ -121,7 +145,8 @@ class Rule(BaseModel):
             return "the value must not begin with a dash, as it could be taken for a flag"
         problems = self._schema.problems(value)
         if self.hosts and not (isinstance(value, str) and re.fullmatch(_url_pattern(self.hosts), value)):
-            return f"the value is not allowed. {self.describe(folders)[:-1]}, with no user name, spaces or backslashes"
+            place = self._describe_place(folders)[:-1]
+            return f"the value is not allowed. {place}, with no user name, spaces or backslashes"
         if self.within and not (isinstance(value, str) and is_within(value, folders, local=local)):
-            return f"the value is not allowed. {self.describe(folders)[:-1]}"
+            return f"the value is not allowed. {self._describe_place(folders)[:-1]}"
         return problems[0] if problems else None
