@@ -69,14 +69,14 @@ def reject_reference(value: str, where: str) -> None:
 
 def _read_variable(name: str, where: str, credential: bool) -> str:
     value = os.environ.get(name, "").strip()
-    problem = f"{where} refers to ${{{name}}}, but that variable"
+    subject = f"{where} refers to ${{{name}}},"
     if not value:
-        raise MissingVariable(f"{problem} is not set, or is empty.", name)
+        raise MissingVariable(f"{subject} but that variable is not set, or is empty.", name)
     inner = _referred_name(value, holder=name)
     if inner and (credential or inner == name or is_credential_name(name, "possible")):
         target = "" if inner == name else f" to {inner}"
         raise MissingVariable(
-            f"{problem} holds a reference{target} that nothing filled in. Set {name} to the value itself. If the "
+            f"{subject} which holds a reference{target} that nothing filled in. Set {name} to the value itself. If the "
             "host's entry passes it on, set it where the host starts, and write the reference as that host spells it.",
             name,
         )
