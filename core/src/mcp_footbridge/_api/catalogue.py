@@ -1,5 +1,6 @@
 """A whole list of tools, and how plugins read the names and annotations in it."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -9,6 +10,8 @@ from .._protocol.messages import Json, object_at
 from .._support import log
 from .settings import Source
 from .suggestions import nearest_name
+
+MAX_NAME_CHARS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,19 @@ def is_tool(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("name"), str)
 
 
+def short_name(name: str) -> str:
+    """Return a name that is short enough for models' APIs. One over 64 characters is cut, and ends in its digest."""
+    if len(name) <= MAX_NAME_CHARS:
+        return name
+    suffix = "_" + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
+    return name[: MAX_NAME_CHARS - len(suffix)] + suffix
+
+
 def matches(name: str, globs: Iterable[str]) -> bool:
-    """Tell whether a tool's name fits any of the globs. Case counts, on every system."""
-    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+    """Tell whether a tool's name fits any of the globs, or its `short_name` is one. Case counts, on every system."""
+    # No wildcard is held against the short form, as it could match the digest and so allow a tool by chance.
+    spellings = name, short_name(name)
+    return any(glob in spellings or fnmatchcase(name, glob) for glob in globs)
 
 
 def unmatched(globs: Mapping[str, Source], names: Collection[str]) -> list[str]:
@@ -37,7 +50,7 @@ def unmatched(globs: Mapping[str, Source], names: Collection[str]) -> list[str]:
     return [
         f"{source}: {glob!r} matches no tool. The nearest is {nearest_name(glob, names, similarity=0)!r}."
         for glob, source in globs.items()
-        if names and glob not in names and not any(fnmatchcase(name, glob) for name in names)
+        if names and glob not in names and not any(matches(name, [glob]) for name in names)
     ]
 
 

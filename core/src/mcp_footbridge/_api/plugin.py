@@ -165,9 +165,14 @@ class Plugin:
     """Whether its top-level table also applies to each named upstream, and not to the main one alone."""
     hides_tools: ClassVar[bool] = False
     """Whether the plugin is there to show the model fewer tools."""
+    controls_access: ClassVar[bool] = True
+    """Whether the core refuses calls to the tools that `on_list` leaves out, for which calls wait for the catalogue.
+    A plugin that only changes how tools are shown may turn it off, in the stages present, compose and guard."""
     commands: ClassVar[Mapping[str, Command]] = {}
 
     settings: Settings
+    tool_faults: Mapping[str, str] = {}
+    """For `lint`, what the plugin did about each tool that could break a host, in words that follow the tool's name."""
 
     def __init__(self, settings: Any, layer: Layer, log: logging.Logger) -> None:
         self.settings = settings

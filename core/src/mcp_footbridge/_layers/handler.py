@@ -50,6 +50,13 @@ class PluginHandler:
         self._latest: dict[str, Json] = {}
         self._tasks: dict[str, Call] = {}
 
+    @property
+    def controls_access(self) -> bool:
+        """It is false only for a plugin that has declared its `on_list` to be no access control."""
+        listing = self.hooks.get("on_list")
+        plugin = self._shared.running.get(listing.plugin) if listing else None
+        return plugin is None or plugin.controls_access
+
     async def catalogue(self) -> Catalogue:
         below = await self._beneath.catalogue()
         return await self._own_catalogue(below) if "on_list" in self.hooks else below
@@ -86,7 +93,7 @@ class PluginHandler:
         outcome = await self.hooks["on_call"](call=call) if "on_call" in self.hooks else None
         if isinstance(outcome, dict):
             return outcome
-        if "on_list" in self.hooks:
+        if "on_list" in self.hooks and self.controls_access:
             await self._refuse_hidden(call.name)
         result = await self._beneath.call(outcome or call)
         if "on_result" not in self.hooks:

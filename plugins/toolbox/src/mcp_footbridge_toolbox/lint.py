@@ -1,6 +1,7 @@
 """`mcp-footbridge lint` reports what makes a catalogue hard for a model to use. The rules are in `lint_rules.py`."""
 
 import json
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,16 @@ from mcp_footbridge import Json, SettingsError, matches
 from mcp_footbridge.commands import Client, Parser, printable
 
 from .cost import cost_as_json, cost_as_text
-from .lint_rules import RULES
+from .lint_rules import BREAKS_HOSTS, RULES
 from .redact import load_setup
 from .terminal import counted, print_json
 
 
-def findings(tools: list[Json], ignored: list[str]) -> list[Json]:
+def findings(tools: list[Json], ignored: list[str], faults: Sequence[tuple[str, str]] = ()) -> list[Json]:
     return [
         {"rule": name, "tool": tool, "message": message, "remedy": rule.remedy}
         for name, rule in RULES.items()
-        for tool, message in rule.find(tools)
+        for tool, message in (faults if name == BREAKS_HOSTS else rule.find(tools))
         if name not in ignored and not matches(f"{name}:{tool}", ignored)
     ]
 
@@ -38,8 +39,8 @@ def _read_tools(path: Path) -> list[Json]:
     return value
 
 
-def _report(tools: list[Json], ignored: list[str], as_json: bool) -> int:
-    found = findings(tools, ignored)
+def _report(tools: list[Json], ignored: list[str], as_json: bool, faults: Sequence[tuple[str, str]] = ()) -> int:
+    found = findings(tools, ignored, faults)
     if as_json:
         print_json({**cost_as_json(tools), "findings": found})
     else:
@@ -74,7 +75,15 @@ def main(arguments: list[str]) -> int:
     if options.file:
         return _report(_read_tools(options.file), ignored, options.json)
 
-    async def live(client: Client) -> int:
-        return _report(list((await client.tools()).values()), ignored, options.json)
+    setup = load_setup(options)
 
-    return load_setup(options).run(live)
+    async def live(client: Client) -> int:
+        tools = list((await client.tools()).values())
+        faults = [
+            (setup.mask(name), setup.mask(f"it {fault}"))
+            for plugin in client.plugins.values()
+            for name, fault in plugin.tool_faults.items()
+        ]
+        return _report(tools, ignored, options.json, faults)
+
+    return setup.run(live)

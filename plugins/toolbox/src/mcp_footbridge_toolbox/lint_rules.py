@@ -207,7 +207,10 @@ class Rule:
     remedy: str
 
 
+BREAKS_HOSTS = "breaks-hosts"
 RULES = {
+    # Its findings come from the running plugins, which have mended the catalogue before any rule sees it.
+    BREAKS_HOSTS: Rule(lambda tools: iter(()), "A host could reject all tools over this. Correct it on the server."),
     "too-many-tools": Rule(too_many_tools, "Show only what the task needs, with the allowlist or a facade."),
     "mode-switch": Rule(_per_tool(mode_switch), "Make one tool or facade action for each operation that you need."),
     "reads-and-changes": Rule(
