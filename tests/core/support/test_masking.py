@@ -69,6 +69,15 @@ def test_a_secret_within_another_and_one_that_comes_as_a_number():
     assert masker.value(["abcdefgh-and-more", 12345678, 5]) == [MASK, MASK, 5]
 
 
+def test_long_data_is_ruled_out_wherever_a_character_crosses_a_window_unless_it_is_not_utf8():
+    masker = masker_of("key-0123456789")
+    for shift in range(4):
+        data = (" " * shift + "😀" * (_WINDOW // 2)).encode()
+        assert not masker.suspects(data)
+        assert masker.suspects(data + b"key-0123456789")
+        assert masker.suspects(data[:_WINDOW] + b"\x80" + data[_WINDOW:])
+
+
 def test_a_secret_is_masked_wherever_it_crosses_a_window():
     secret = "/key-0123456789é"
     masker = masker_of(secret, *(f"another{n}secret" for n in range(50)))

@@ -203,5 +203,5 @@ async def test_a_response_whose_head_arrives_with_the_cancellation_is_closed(ups
     head = pool._connections.execute(pyqwest.Request("GET", upstream.url))
     head.add_done_callback(lambda _: sending.cancel())
     pool._connections = SimpleNamespace(execute=lambda _: head)
-    sending = asyncio.ensure_future(pool.send(httpx.Request("GET", upstream.url), b""))
+    sending = asyncio.ensure_future(pool.send("GET", httpx.URL(upstream.url), {}, b""))
     await eventually(lambda: sending.cancelled() and upstream.exchanges[0].closed)

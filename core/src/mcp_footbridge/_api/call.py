@@ -10,6 +10,7 @@ from .._protocol.messages import Json, object_at
 from .catalogue import Catalogue
 
 Effect = Literal["none", "ran", "unknown"]
+_EFFECTS = get_args(Effect)
 _call_ids = itertools.count(1)
 
 CONFIRMATION_FIELD = "confirmed"
@@ -59,7 +60,7 @@ class CallRecord:
 
     def add(self, effect: Effect) -> None:
         """Take a further write into account. Doubt about any one write is doubt about the whole call."""
-        self.effect = max(self.effect, effect, key=get_args(Effect).index)
+        self.effect = max(self.effect, effect, key=_EFFECTS.index)
 
 
 @dataclass(slots=True)

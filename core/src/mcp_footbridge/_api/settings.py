@@ -66,7 +66,7 @@ class Settings(BaseSettings):
     short_names: ClassVar[Mapping[str, str]] = {}
     """Further variables, each with the key that it sets."""
 
-    _given: SourcedValues = PrivateAttr(default_factory=list)
+    _given: SourcedValues = PrivateAttr([])  # It is copied. With a factory, pydantic is slow to inspect `list`.
 
     @classmethod
     def settings_customise_sources(

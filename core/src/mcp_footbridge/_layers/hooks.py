@@ -1,6 +1,7 @@
 """Checks a plugin's hooks with pluggy, and calls them. pluggy cannot await, so it calls none itself."""
 
 import asyncio
+import functools
 import inspect
 from typing import Any, get_args, get_origin
 
@@ -14,6 +15,7 @@ from .._protocol.errors import BridgeError, PluginFailure, SettingsError
 from .._support import log
 
 NAMES = [name for name in vars(hookspecs) if name.startswith("on_")]
+_SIGNATURES = {name: inspect.signature(getattr(hookspecs, name)) for name in NAMES}
 
 
 class Hook:
@@ -22,7 +24,7 @@ class Hook:
     def __init__(self, name: str, found: pluggy.HookImpl) -> None:
         self.name, self.plugin = name, found.plugin_name
         self._function = found.function
-        spec = inspect.signature(getattr(hookspecs, name))
+        spec = _SIGNATURES[name]
         self._wanted = [key for key in inspect.signature(found.function).parameters if key in spec.parameters]
         self._returns = tuple(get_origin(kind) or kind for kind in get_args(spec.return_annotation)) or object
 
@@ -51,13 +53,20 @@ class Hook:
         return PluginFailure(f"The plugin {self.plugin} failed in {self.name}: {cause}")
 
 
-def hooks_of(name: str, plugin: Plugin) -> dict[str, Hook]:
-    """Return a plugin's hooks by name. Whatever would be skipped or misordered in silence stops the start instead."""
+@functools.cache
+def _manager() -> pluggy.PluginManager:
+    """Return the manager that checks each plugin in turn. Reading the hooks' declarations is slow, so there is one."""
     manager = pluggy.PluginManager(PROJECT)
     manager.add_hookspecs(hookspecs)
+    return manager
+
+
+def hooks_of(name: str, plugin: Plugin) -> dict[str, Hook]:
+    """Return a plugin's hooks by name. Whatever would be skipped or misordered in silence stops the start instead."""
+    manager = _manager()
     try:
         manager.register(plugin, name)
-        for attribute in dir(type(plugin)):
+        for attribute in sorted({*dir(type(plugin))} - {*dir(object)}):
             _check_marked(manager, plugin, attribute)
         hooks: dict[str, Hook] = {}
         for caller in manager.get_hookcallers(plugin) or ():
@@ -68,6 +77,9 @@ def hooks_of(name: str, plugin: Plugin) -> dict[str, Hook]:
             hooks[caller.name] = Hook(caller.name, first)
     except (TypeError, pluggy.PluginValidationError) as error:
         raise SettingsError(f"The plugin {name} cannot be loaded: {' '.join(str(error).split())}") from None
+    finally:
+        if manager.has_plugin(name):
+            manager.unregister(name=name)
     return hooks
 
 

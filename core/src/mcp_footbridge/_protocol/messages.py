@@ -134,4 +134,7 @@ def unknown_members(message: Json) -> Json:
 
 def find_lookalike(given: Iterable[str], names: tuple[str, ...]) -> str | None:
     """Find a text that differs from one of `names` only by case or space. Go and .NET servers confuse the two."""
-    return next((text for text in given if text not in names and text.strip().casefold() in names), None)
+    for text in given:
+        if text not in names and text.strip().casefold() in names:
+            return text
+    return None

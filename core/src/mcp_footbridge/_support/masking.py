@@ -1,7 +1,6 @@
 """Masks secrets, in the spellings in which servers commonly echo them."""
 
 import base64
-import codecs
 import contextlib
 import math
 import re
@@ -9,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, TypeVar, cast
 
-from pydantic_core import SchemaValidator, core_schema
+from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from .._protocol.messages import encode
 
@@ -29,6 +28,7 @@ _WINDOW = 1 << 18
 """A long text is searched this many characters at a time, as no other thread runs during a search."""
 _BATCH = 256
 """A long list is ruled out this many items at a time."""
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _PADDED_ENTITY = re.compile("&#[xX]?0{16}")
 
 
@@ -112,12 +112,23 @@ class _Finder:
         self._validator: SchemaValidator | None = None
         self._halves: list[_Finder] = []
 
-    def finds(self, text: str | bytes) -> bool:
+    def _search(self) -> SchemaValidator:
         if self._validator is None:  # pydantic-core has a regex engine that looks for all anchors at once.
             anchors = {anchor for spelling in self.spellings for anchor in spelling.anchors}
             pattern = "|".join([*anchors, *self._other_patterns])
             self._validator = SchemaValidator(core_schema.str_schema(pattern=pattern))
-        return self._validator.isinstance_python(text)
+        return self._validator
+
+    def finds(self, text: str | bytes) -> bool:
+        return self._search().isinstance_python(text)
+
+    def rules_out(self, data: bytes) -> bool:
+        """Tell whether the data is UTF-8 and holds no anchor. For long data, this is quicker than to decode it."""
+        try:
+            self._search().validate_python(data)
+        except ValidationError as error:
+            return error.errors(include_url=False)[0]["type"] == "string_pattern_mismatch"
+        return False
 
     def candidates(self, text: str | bytes) -> list[_Spelling]:
         """Return the spellings that have an anchor in the text. Bisection finds one among hundreds in a few passes."""
@@ -218,17 +229,27 @@ class Masker:
 
 def _may_hold_anchor(data: bytes, finder: _Finder) -> bool:
     """Tell whether the finder finds something in the data. Data that is not UTF-8 cannot be ruled out."""
+    if len(data) > _WINDOW:
+        return not all(map(finder.rules_out, _byte_windows(data)))
     try:
-        if len(data) <= _WINDOW:
-            return finder.finds(data.decode())
-        overlap = ""
-        for text in codecs.iterdecode((data[at : at + _WINDOW] for at in range(0, len(data), _WINDOW)), "utf-8"):
-            if finder.finds(overlap + text):
-                return True
-            overlap = text[-_LONGEST_ANCHOR:]
+        return finder.finds(data.decode())
     except UnicodeDecodeError:
         return True
-    return False
+
+
+def _byte_windows(data: bytes) -> Iterator[bytes]:
+    """Work like `_windows`, but on UTF-8, and cut no character in two."""
+    start = 0
+    for at in range(_WINDOW, len(data), _WINDOW):
+        yield data[start : _character_start(data, at + _LONGEST_ANCHOR)]
+        start = _character_start(data, at)
+    yield data[start:]
+
+
+def _character_start(data: bytes, at: int) -> int:
+    """Return the first position from `at` on that is not inside a character, which has at most three further bytes."""
+    following = data[at : at + 3]
+    return at + len(following) - len(following.lstrip(_CONTINUATION_BYTES))
 
 
 class Secrets:

@@ -229,8 +229,10 @@ class Transport(ABC):
 
     async def ready(self, source: PendingRequest | None = None) -> None:
         """Wait until more may be read from this stream."""
-        await self.received(source)
-        await self.options.backpressure.wait()
+        if self._backlogs:
+            await self.received(source)
+        if self.options.backpressure.active:
+            await self.options.backpressure.wait()
 
     async def _work_off_backlog(self, source: PendingRequest | None) -> None:
         backlog = self._backlogs[source][1]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import cast
 from urllib.parse import unquote_plus
 
 import httpx
@@ -18,7 +17,7 @@ from .._support.masking import MIN_LENGTH, Secrets
 from .._version import VERSION
 from .base import rpc_error, unreadable_answer
 from .pending import PendingRequest
-from .pool import ConnectionPool, origin_of
+from .pool import ConnectionPool, Response, origin_of
 
 EVENT_STREAM = "text/event-stream"
 POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
@@ -31,12 +30,8 @@ _REMARKS = {
 }
 
 
-def chunks(response: httpx.Response) -> httpx.AsyncByteStream:
-    return cast(httpx.AsyncByteStream, response.stream)
-
-
-def media_type(response: httpx.Response) -> str:
-    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
+def media_type(response: Response) -> str:
+    return (response.header("content-type") or "").partition(";")[0].strip().lower()
 
 
 def _parse(address: Address) -> httpx.URL:
@@ -57,8 +52,7 @@ class HttpClient:
         self.url = url.copy_with(userinfo=b"")
         self.origin = origin_of(url)
         self._address, self._secrets, self.plugin_headers = address, secrets, headers
-        self._cookies = httpx.Cookies()
-        self._last_fields: tuple[dict[str, str], httpx.Headers] = {}, httpx.Headers()
+        self._cookies: httpx.Cookies | None = None
         self._headers = {"user-agent": f"mcp-footbridge/{VERSION}"}
         if url.userinfo:
             credentials = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
@@ -97,24 +91,25 @@ class HttpClient:
         headers: Mapping[str, str],
         body: bytes = b"",
         pending: PendingRequest | None = None,
-    ) -> httpx.Response:
+    ) -> Response:
         """Send a request. The caller reads the response to its end, or closes it."""
         for _ in range(MAX_REDIRECTS + 1):
             fields = {**self._headers, **await self.plugin_headers(), **headers}
             if pending:
                 pending.sent = True
             response = await self._send(verb, url, fields, body)
-            if not 300 <= response.status_code < 400 or "location" not in response.headers:
+            location = response.header("location") if 300 <= response.status_code < 400 else None
+            if location is None:
                 return response
             # After a 302 or 303 the server may have acted, so only what is harmless is sent on.
             moved = response.status_code in (301, 307, 308)
             if not (moved or (pending and pending.is_handshake) or verb in ("GET", "HEAD")):
                 return response
             await response.aclose()
-            url = self.within_origin(url, response.headers["location"], may_have_run=not moved)
+            url = self.within_origin(url, location, may_have_run=not moved)
         raise UpstreamError(f"The upstream redirected more than {MAX_REDIRECTS} times.", "invalid", may_have_run=False)
 
-    async def open_event_stream(self, url: httpx.URL, headers: Mapping[str, str]) -> httpx.Response:
+    async def open_event_stream(self, url: httpx.URL, headers: Mapping[str, str]) -> Response:
         """Open a stream of server-sent events with a GET. The caller closes the response."""
         response = await self.open("GET", url, {"accept": EVENT_STREAM, **headers})
         if response.is_success and media_type(response) == EVENT_STREAM:
@@ -136,15 +131,14 @@ class HttpClient:
             raise error.advise("If you trust it, make it the upstream's URL.")
         return url
 
-    async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> httpx.Response:
+    async def _send(self, verb: str, url: httpx.URL, fields: dict[str, str], body: bytes) -> Response:
         if self._cookies:
             self._add_cookies(url, fields)
-        if fields != self._last_fields[0]:  # They seldom change, and are slow to check.
-            self._last_fields = fields, httpx.Headers(fields)
-        request = httpx.Request(verb, url, headers=self._last_fields[1], stream=httpx.ByteStream(body))
-        response = await self._pool.send(request, body)
-        if "set-cookie" in response.headers:
-            self._cookies.extract_cookies(response)
+        response = await self._pool.send(verb, url, fields, body)
+        if response.header("set-cookie") is not None:
+            self._cookies = self._cookies or httpx.Cookies()
+            head = httpx.Response(response.status_code, headers=response.headers(), request=httpx.Request(verb, url))
+            self._cookies.extract_cookies(head)
         return response
 
     def _add_cookies(self, url: httpx.URL, fields: dict[str, str]) -> None:
@@ -158,12 +152,12 @@ class HttpClient:
         if served:
             fields["cookie"] = "; ".join(f"{name}={value}" for name, value in {**given, **served}.items())
 
-    async def read(self, response: httpx.Response, limit: int, pending: PendingRequest | None = None) -> bytes:
-        declared = response.headers.get("content-length", "")
+    async def read(self, response: Response, limit: int, pending: PendingRequest | None = None) -> bytes:
+        declared = response.header("content-length") or ""
         if declared.isdecimal() and int(declared) > limit:
             raise unreadable_answer(too_large(limit))
         parts, size = [], 0
-        async for chunk in chunks(response):
+        async for chunk in response.chunks():
             parts.append(chunk)
             size += len(chunk)
             if pending:
@@ -174,7 +168,7 @@ class HttpClient:
                 await pending.backpressure.wait()
         return b"".join(parts)
 
-    async def rejection(self, response: httpx.Response, pending: PendingRequest | None = None) -> UpstreamError:
+    async def rejection(self, response: Response, pending: PendingRequest | None = None) -> UpstreamError:
         """Return the error for a response with a failure status."""
         status, data, reply = response.status_code, b"", {}
         with suppress(UpstreamError, UnreadableMessage):  # The status is enough if the body cannot be read.
@@ -189,7 +183,7 @@ class HttpClient:
             "answered" if own else "rejected",
             may_have_run=own or not 400 <= status < 500,
             status=status,
-            headers=dict(response.headers),
+            headers=dict(response.headers()),
             body=body,
             rpc=rpc,
         )

@@ -8,7 +8,7 @@ import httpx
 from .._protocol.errors import BridgeError, UpstreamError
 from .base import Transport, TransportOptions
 from .clock import time_limit
-from .http_client import POST_HEADERS, HttpClient, chunks
+from .http_client import POST_HEADERS, HttpClient
 from .pending import PendingRequest
 from .sse import SseParser, StreamPosition
 
@@ -57,11 +57,11 @@ class HttpSseTransport(Transport):
     async def _read_events(self) -> None:
         parser = SseParser(self.options.max_bytes, StreamPosition())
         async with aclosing(await self._http.open_event_stream(self._http.url, {})) as response:
-            async for chunk in chunks(response):
+            async for chunk in response.chunks():
                 for kind, data in parser.feed(chunk):
                     if kind == b"message":
                         self.receive(data)
                     elif kind == b"endpoint" and not self._endpoint.done():
                         reference = data.decode("utf-8", "replace").strip()
-                        self._endpoint.set_result(self._http.within_origin(response.request.url, reference))
+                        self._endpoint.set_result(self._http.within_origin(response.url, reference))
                 await self.ready()

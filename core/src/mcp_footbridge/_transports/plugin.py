@@ -42,9 +42,11 @@ class _Web:
             if not own:
                 await http.close()
         # The body is already decompressed, so it has no content encoding any more.
-        kept = [field for field in response.headers.multi_items() if field[0] != "content-encoding"]
+        kept = [field for field in response.headers().multi_items() if field[0] != "content-encoding"]
         fields = httpx.Headers(kept, "utf-8")
-        return httpx.Response(response.status_code, headers=fields, content=body, request=response.request)
+        # After a redirect, the URL is no longer the request's own.
+        answered = httpx.Request(request.method, response.url, headers=request.headers, stream=request.stream)
+        return httpx.Response(response.status_code, headers=fields, content=body, request=answered)
 
 
 class PluginTransport(Transport):

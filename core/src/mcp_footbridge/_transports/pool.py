@@ -7,7 +7,7 @@ import asyncio
 import codecs
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -35,12 +35,26 @@ def _proxy_exemption(url: httpx.URL) -> pyqwest.Proxy | None:
     return pyqwest.Proxy("http://proxy.invalid", no_proxy=url.raw_host.decode())
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: pyqwest.Response, translate: Callable[[Exception], UpstreamError]) -> None:
+class Response:
+    """A response whose body has yet to be read. Making httpx's objects for it would add a tenth to a call's time."""
+
+    def __init__(
+        self, response: pyqwest.Response, url: httpx.URL, translate: Callable[[Exception], UpstreamError]
+    ) -> None:
+        self.status_code, self.url = response.status, url
+        self.is_success = 200 <= self.status_code < 300
         self._response, self._translate = response, translate
         self._finished = False
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    def header(self, name: str) -> str | None:
+        """Return a header's value. Several values are joined with commas."""
+        values = self._response.headers.getall(name)
+        return ", ".join(values) if values else None
+
+    def headers(self) -> httpx.Headers:
+        return httpx.Headers([(str(name).encode(), value.encode()) for name, value in self._response.headers.items()])
+
+    async def chunks(self) -> AsyncIterator[bytes]:
         try:
             async for chunk in self._response.content:  # pyqwest decompresses it a little at a time.
                 yield bytes(chunk)
@@ -50,6 +64,7 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         if not self._finished:
+            self._finished = True
             await self._response.aclose()
 
 
@@ -79,11 +94,13 @@ class ConnectionPool:
         self._url, self._url_text = url, str(url)
         self._origin, self._secrets = origin_of(url), secrets
 
-    async def send(self, request: httpx.Request, body: bytes) -> httpx.Response:
-        url = self._url_text if request.url is self._url else str(request.url)
+    async def send(self, verb: str, url: httpx.URL, headers: Mapping[str, str], body: bytes) -> Response:
+        if url is not self._url:  # It seldom changes, and is slow to turn into text.
+            self._url, self._url_text = url, str(url)
         try:
-            headers = pyqwest.Headers([(name.decode(), value.decode()) for name, value in request.headers.raw])
-            outgoing = pyqwest.Request(request.method, url, headers, body)
+            if not "".join(headers.values()).isascii():
+                raise ValueError("A header's value must be ASCII.")
+            outgoing = pyqwest.Request(verb, self._url_text, pyqwest.Headers(list(headers.items())), body)
             sending = asyncio.ensure_future(self._connections.execute(outgoing))
         except ValueError:
             raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
@@ -98,9 +115,7 @@ class ConnectionPool:
             raise self._connect_error(error) from None
         except Exception as error:
             raise self._read_error(error) from None
-        fields = [(str(name).encode(), value.encode()) for name, value in response.headers.items()]
-        stream = _Body(response, self._read_error)
-        return httpx.Response(response.status, headers=fields, stream=stream, request=request)
+        return Response(response, url, self._read_error)
 
     async def close(self) -> None:
         await self._connections.aclose()

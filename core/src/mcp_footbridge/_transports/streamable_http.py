@@ -5,15 +5,14 @@ import re
 import time
 from contextlib import aclosing
 
-import httpx
-
 from .._protocol.eras import MODERN
 from .._protocol.errors import BridgeError, Kind, UpstreamError
 from .._protocol.messages import too_large
 from .._support import log
 from .base import Transport, TransportOptions, unreadable_answer
-from .http_client import EVENT_STREAM, POST_HEADERS, HttpClient, chunks, media_type
+from .http_client import EVENT_STREAM, POST_HEADERS, HttpClient, media_type
 from .pending import PendingRequest
+from .pool import Response
 from .sse import LONGEST_DELAY, SseParser, StreamPosition, is_transient
 
 RESUME_ATTEMPTS = 4
@@ -72,15 +71,16 @@ class StreamableHttpTransport(Transport):
         finally:
             await response.aclose()
         if not pending.future.done():
-            await self._resume(position, pending, interruption)
+            ended = UpstreamError("The upstream ended the stream without an answer.", "broken")
+            await self._resume(position, pending, interruption or ended)
 
-    def _remember_session(self, response: httpx.Response) -> None:
-        self._url = response.request.url  # Later calls then skip any redirect.
-        session = response.headers.get("mcp-session-id")
+    def _remember_session(self, response: Response) -> None:
+        self._url = response.url  # Later calls then skip any redirect.
+        session = response.header("mcp-session-id")
         if session and not self._modern:
             self._headers["mcp-session-id"], self.in_session = session, True
 
-    async def _read_body(self, response: httpx.Response, pending: PendingRequest) -> None:
+    async def _read_body(self, response: Response, pending: PendingRequest) -> None:
         body = await self._http.read(response, self.options.max_bytes, pending)
         self.receive(body, pending)
         await self.received(pending)
@@ -92,16 +92,16 @@ class StreamableHttpTransport(Transport):
             excerpt = self.options.secrets.excerpt
             what = f"HTTP {response.status_code}, {excerpt(media_type(response)) or 'no content type'}"
             message = f"The upstream sent no answer to the request ({what}): {excerpt(text) or 'nothing'}."
-            headers = dict(response.headers)
+            headers = dict(response.headers())
             raise UpstreamError(message, "invalid", status=response.status_code, headers=headers, body=text)
 
     async def _read_events(
-        self, response: httpx.Response, position: StreamPosition, pending: PendingRequest | None
-    ) -> UpstreamError:
-        """Read a stream to its end, and return the error to raise if the request is still unanswered."""
+        self, response: Response, position: StreamPosition, pending: PendingRequest | None
+    ) -> UpstreamError | None:
+        """Read a stream to its end. If it breaks, return the error."""
         parser = SseParser(self.options.max_bytes, position)
         try:
-            async for chunk in chunks(response):
+            async for chunk in response.chunks():
                 for kind, data in parser.feed(chunk):
                     if kind == b"message" and not self.receive(data, pending):
                         log.debug("Skipped an event that is no JSON-RPC message.")
@@ -117,7 +117,7 @@ class StreamableHttpTransport(Transport):
             if error.kind != "broken":
                 raise
             return error
-        return UpstreamError("The upstream ended the stream without an answer.", "broken")
+        return None
 
     async def _read_get_stream(self, position: StreamPosition, pending: PendingRequest | None) -> None:
         """Open a GET stream where the last one left off, and read it to its end."""
