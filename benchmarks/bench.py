@@ -1,6 +1,7 @@
 """Measure the bridge against one upstream on loopback. docs/speed.md has the method and the current figures.
 
 python benchmarks/bench.py peers [NAME...]   ours beside the other bridges that are on PATH
+python benchmarks/bench.py fleet             six local servers, started by the host or lazily by one bridge
 python benchmarks/bench.py growth            ten times the answer, and ten times the tools
 python benchmarks/bench.py soak              100,000 writes, with the session killed every 1,000
 """
@@ -15,6 +16,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -46,6 +48,7 @@ BRIDGES: dict[str, tuple[list[str], dict[str, str]]] = {
         )
     },
 }
+SERVERS = Path(__file__).resolve().parents[1] / "tests" / "servers" / "node_modules" / "@modelcontextprotocol"
 Figures = dict[str, float]
 
 
@@ -74,12 +77,17 @@ async def running_bridge(
             words = [word.format(url=upstream.url) for word in command]
             async with spawn(
                 command=[shutil.which(words[0]) or words[0], *words[1:]],
-                env={**env, "HOME": home, "PYTHONDONTWRITEBYTECODE": ""},
+                env={**env, **own_home(home)},
             ) as host:
                 await host.handshake()
                 await host.tools()
                 yield upstream, host, elapsed_ms(began)
                 host.process.terminate()
+
+
+def own_home(folder: str) -> dict[str, str]:
+    """Return the variables that give a bridge its own home and cache, so that it meets nothing from another run."""
+    return {"HOME": folder, "XDG_CACHE_HOME": str(Path(folder, "cache")), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def elapsed_ms(began: float) -> float:
@@ -155,6 +163,55 @@ async def peers(rounds: int, names: list[str]) -> None:
     show(rows)
 
 
+async def start_together(commands: list[list[str]], home: str) -> Figures:
+    """Start stdio servers at once, as a host does, and measure them as one."""
+
+    async def start(command: list[str]) -> tuple[Host, int]:
+        host = await running.enter_async_context(spawn(command=command, env=own_home(home)))
+        running.callback(host.process.terminate)
+        await host.handshake()
+        return host, len(await host.tools())
+
+    async with contextlib.AsyncExitStack() as running:
+        began = perf_counter()
+        started = await asyncio.gather(*map(start, commands))
+        elapsed = elapsed_ms(began)
+        await asyncio.sleep(2)
+        return {
+            "first whole list, ms": elapsed,
+            "memory at rest, MB": sum(memory_mb(host) for host, _ in started),
+            "tools": sum(count for _, count in started),
+        }
+
+
+def fleet_commands(home: str) -> tuple[list[list[str]], list[str]]:
+    """Return the commands of six local servers, and that of a bridge which has them all as lazy upstreams."""
+    node = shutil.which("node")
+    if not (node and SERVERS.exists()):
+        sys.exit("This benchmark needs Node.js, and `npm ci` in tests/servers.")
+    filesystem, everything = (str(SERVERS / f"server-{name}/dist/index.js") for name in ("filesystem", "everything"))
+    servers = [[node, filesystem, home], [node, everything]] * 3
+    tables = [f"[upstreams.s{number}]\ncommand = {json.dumps(command)}" for number, command in enumerate(servers)]
+    settings = Path(home, "bridge.toml")
+    settings.write_text("\n".join(["[cache]\nlazy = true", *tables]), encoding="utf-8")
+    return servers, [sys.executable, "-m", "mcp_footbridge", "--config", str(settings)]
+
+
+async def fleet(rounds: int, _: list[str]) -> None:
+    direct: list[Figures] = []
+    bridged: list[Figures] = []
+    with tempfile.TemporaryDirectory() as home:
+        servers, bridge = fleet_commands(home)
+        await start_together([bridge], home)  # This fills the cache.
+        for _round in range(rounds):
+            direct.append(await start_together(servers, home))
+            bridged.append(await start_together([bridge], home))
+    ratios = [{key: ours[key] / theirs[key] for key in ours} for ours, theirs in zip(bridged, direct, strict=True)]
+    show({"started by the host": direct, "behind one bridge, lazy": bridged, "ratio": ratios})
+    if any(ratio["tools"] < 1 for ratio in ratios):
+        sys.exit("The bridge's first list was not whole.")
+
+
 async def long_answer(megabytes: int) -> Figures:
     text = (LINE * 999 + f"key={TOKEN}\n") * (megabytes * 1000 // len(LINE))
     async with running_bridge(OURS, PLUGINS, text) as (_, host, _):
@@ -212,9 +269,9 @@ async def soak(_: int, __: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["peers", "growth", "soak"])
+    parser.add_argument("what", choices=["peers", "fleet", "growth", "soak"])
     parser.add_argument("names", nargs="*", help="ours, or a peer's name")
     parser.add_argument("--rounds", type=int, default=5, help="the median is shown")
     options = parser.parse_args()
-    benchmark = {"peers": peers, "growth": growth, "soak": soak}[options.what]
+    benchmark = {"peers": peers, "fleet": fleet, "growth": growth, "soak": soak}[options.what]
     asyncio.run(benchmark(options.rounds, options.names))
