@@ -1,7 +1,6 @@
 """Reads the core's own settings, and decides which plugins run with which settings."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -108,6 +107,8 @@ def _main_address(core: CoreSettings) -> Address | None:
 
 
 def _read(file: Path) -> Json:
+    import tomllib  # It is slow to import, and many bridges have no file.
+
     try:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

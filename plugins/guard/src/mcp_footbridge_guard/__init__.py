@@ -9,16 +9,17 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import field_validator
 
 from mcp_footbridge import Call, Event, Json, Layer, Plugin, Refusal, Settings, Source, hook, matches, unmatched
 
-from .checker import BoundRule, ToolChecker
 from .paths import is_absolute
 from .rules import Rule
-from .runner import CheckRunner
+
+if TYPE_CHECKING:
+    from .checker import ToolChecker
 
 LONGEST_SHOWN = 2000
 
@@ -65,6 +66,8 @@ class Guard(Plugin):
     settings: GuardSettings
 
     def __init__(self, settings: GuardSettings, layer: Layer, log: logging.Logger) -> None:
+        from .runner import CheckRunner  # Only a guard that runs pays for this import, and the checker's.
+
         super().__init__(settings, layer, log)
         self._checkers: dict[str, ToolChecker] = {}
         self._runner = CheckRunner()
@@ -143,19 +146,21 @@ class Guard(Plugin):
             if checker.error:
                 yield f"{name} is refused: {checker.error}."
 
-    def _compiled(self, tool: Json) -> ToolChecker:
+    def _compiled(self, tool: Json) -> "ToolChecker":
         checker = self._checker_for(tool)
         if checker.compile() is None:
             self.report(f"{checker.name} is refused: {checker.error}.")
         return checker
 
-    def _checker_for(self, tool: Json) -> ToolChecker:
+    def _checker_for(self, tool: Json) -> "ToolChecker":
         """Return the tool's checker, which is built again only if the tool's input schema or its place has changed."""
         name = tool["name"]
         known, local = self._checkers.get(name), self.layer.is_local(name)
         if known and known.serves(tool, local=local):
             known.tool = tool
         else:
+            from .checker import BoundRule, ToolChecker
+
             bound_rules = [
                 BoundRule(glob, argument, rule, self._folders(glob, rule, local), local)
                 for glob, rules in self.settings.rules.items()
