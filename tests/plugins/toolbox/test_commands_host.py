@@ -3,21 +3,23 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import sys
 import tomllib
 
 import pytest
 import yaml
-from test_commands import run, written
+from test_commands import finish, run, start, written
 
 from mcp_footbridge.testing import spawn
 from mcp_footbridge_toolbox.redact import redact_command, redact_setting
-from support import TOKEN, node_server, said
+from support import TOKEN, node_server, posix_only, said
 
-HOSTS = ["claude-code", "cursor", "vscode", "codex", "dsh"]
+HOSTS = ["claude-code", "cursor", "vscode", "codex", "dsh", "gemini", "opencode", "claude-desktop"]
 
 
-def as_started(host, printed, environ):
+def as_started(host, printed, environ, program=None):
     """Return the command and the variables that the host makes of its entry."""
 
     def filled(pattern):
@@ -39,13 +41,20 @@ def as_started(host, printed, environ):
         server = plugin["config"]
         assert (plugin["name"], server["transport"]) == ("@deepseek-ai/dsh-mcp-client", "stdio")
         assert re.fullmatch(r"[A-Za-z0-9_-]{1,32}", server["serverName"])
+    elif host == "opencode":
+        (local,) = filled(r"\{env:(\w+)\}")["mcp"].values()
+        assert local["type"] == "local" and "${" not in printed
+        server = {"command": local["command"][0], "args": local["command"][1:], "env": local.get("environment", {})}
+    elif host == "claude-desktop":  # The user writes in the values that were left empty.
+        (server,) = json.loads(printed)["mcpServers"].values()
+        server["env"] = {name: value or environ[name] for name, value in server.get("env", {}).items()}
     elif host == "vscode":
         inputs = json.loads(printed).get("inputs", ())
         assert {one["id"] for one in inputs if one["password"]} == set(re.findall(r"\$\{input:(.*?)\}", printed))
         (server,) = filled(r"\$\{input:[\w-]+-(\w+)\}")["servers"].values()
     else:
         (server,) = filled(r"\$\{env:(\w+)\}" if host == "cursor" else r"\$\{(\w+)\}")["mcpServers"].values()
-    assert os.path.isabs(server["command"])
+    assert server["command"] == program if program else os.path.isabs(server["command"])
     return [server["command"], *server["args"]], server.get("env", {})
 
 
@@ -94,14 +103,93 @@ async def test_a_local_server_starts_from_any_folder(tmp_path):
 async def test_a_secret_among_a_servers_arguments(host):
     done = await run("host", host, "--name", "db", "--", sys.executable, "postgres://me:opensesame@localhost/db")
     assert "opensesame" not in done.all
-    if host == "codex":
+    if host in ("codex", "claude-desktop"):
         assert done.status == 2 and "[secrets_env.env]" in done.err
     else:
         assert as_started(host, done.out, {"DB_PASSWORD": "pw"})[0][-1] == "postgres://me:pw@localhost/db"
 
 
+@posix_only
+@pytest.mark.parametrize("key", [None, "upstream_command", "upstreams.files.command"])
+async def test_a_local_server_and_its_interpreter_are_found_without_the_shells_path(tmp_path, key):
+    server = shlex.join(map(str, node_server("server-filesystem")))
+    programs = {
+        tmp_path / "a" / "my-npx": "#!/usr/bin/env my-node\n",
+        tmp_path / "b" / "my-node": f"#!/bin/sh\nexec {server} {shlex.quote(str(tmp_path))}\n",
+    }
+    for path, script in programs.items():
+        path.parent.mkdir()
+        path.write_text(script)
+        path.chmod(0o755)
+    shell = {"PATH": f"{tmp_path}/a:.:{tmp_path}/gone:{tmp_path}/b:{os.environ['PATH']}"}
+    words = written(tmp_path, f'{key} = ["my-npx"]') if key else ["--", "my-npx"]
+    done = await run("host", "claude-desktop", *words, env=shell)
+    command, variables = as_started("claude-desktop", done.out, {})
+    assert variables["PATH"].startswith(f"{tmp_path}/a:{tmp_path}/b:")
+    async with spawn(command=command, env={"PATH": "/usr/bin:/bin"} | variables) as bridge:
+        await bridge.handshake()
+        assert any(name.endswith("read_text_file") for name in await bridge.tools())
+
+
+@pytest.mark.parametrize("host", [host for host in HOSTS if host not in ("dsh", "claude-desktop")])
+async def test_a_portable_entry_works_in_another_checkout(upstream, tmp_path, host):
+    mine, theirs = tmp_path / "mine", tmp_path / "theirs"
+    mine.mkdir()
+    words = written(mine, f'upstream_url = "{upstream.url}"')
+    done = await run("host", host, "--portable", "--json", *words, env={"MCP_BRIDGE_AUDIT_PATH": "log"}, cwd=mine)
+    data = json.loads(done.out)
+    assert tmp_path.name not in done.out and not data["file"].startswith("~")
+    mine.rename(theirs)
+    printed = data["entry"].replace("${workspaceFolder}", theirs.as_posix())
+    command, variables = as_started(host, printed, {}, "mcp-footbridge")
+    command[0] = shutil.which(command[0], path=os.path.dirname(sys.executable))
+    async with spawn(
+        command=command, env=variables, cwd=tmp_path if host in ("cursor", "vscode") else theirs
+    ) as bridge:
+        await bridge.handshake()
+        assert "echo" in await bridge.tools()
+    assert (theirs / "log").exists()
+
+
+@posix_only
+async def test_a_portable_entry_holds_no_path_from_the_home_folder(tmp_path):
+    project = tmp_path / "project"
+    (project / "docs").mkdir(parents=True)
+    env = {"HOME": str(tmp_path), "PATH": os.path.dirname(sys.executable)}
+    words = ["host", "gemini", "--portable", "--", sys.executable]
+    done = await run(*words, project / "docs", env=env, cwd=project)
+    arguments = ["--", os.path.basename(sys.executable), "./docs"]
+    assert as_started("gemini", done.out, {}, "mcp-footbridge") == (["mcp-footbridge", *arguments], {})
+    for personal in ("..", f"--root={tmp_path}/notes"):
+        done = await run(*words, personal, env=env, cwd=project)
+        assert (done.status, done.out) == (2, "") and "home folder" in done.err
+
+
+async def test_codex_waits_for_the_tools_but_does_not_require_them():
+    settings = tomllib.loads((await run("host", "codex", "--name", "crm", "http://127.0.0.1:9/mcp")).out)
+    server = settings["mcp_servers"]["crm"]
+    assert settings["mcp_optional_startup_grace_ms"] == server["startup_timeout_sec"] * 1000
+    assert "required" not in server
+
+
+async def test_an_entry_that_is_appended_leaves_the_last_table_of_codex_alone(tmp_path):
+    path = tmp_path / "config.toml"
+    path.write_text("[features]\napps = false")
+    with path.open("a") as file:
+        done = await finish(await start("host", "codex", "--name", "crm", "http://127.0.0.1:9/mcp", stdout=file))
+    settings = tomllib.loads(path.read_text())
+    assert settings["features"] == {"apps": False} and "crm" in settings["mcp_servers"]
+    assert "mcp_optional_startup_grace_ms" in done.err
+
+
 @pytest.mark.parametrize(
-    ("words", "why"), [(["claude"], "claude-code?"), (["dsh"], "No upstream"), (["dsh", "--name", "a b"], "--name")]
+    ("words", "why"),
+    [
+        (["claude"], "claude-code?"),
+        (["dsh", "--portable"], "no file from a project"),
+        (["dsh"], "No upstream"),
+        (["dsh", "--name", "a b"], "--name"),
+    ],
 )
 async def test_a_mistake_is_explained(words, why):
     done = await run("host", *words)

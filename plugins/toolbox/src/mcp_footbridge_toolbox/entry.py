@@ -1,6 +1,6 @@
 """Works out the command and the variables with which a host must start the bridge to get the current settings.
 
-The result holds no secret, and is in no host's format yet. `host.py` formats it.
+The result holds no secret, and is in no host's format yet. `host_formats.py` formats it.
 """
 
 import argparse
@@ -34,6 +34,8 @@ class Entry:
     """The variables that the bridge reads, and that the host must hand on from its own environment."""
     generated: dict[str, str] = field(default_factory=dict)
     """The new variables that replace literal secrets. Each maps to the name that its secret had in the settings."""
+    portable: bool = False
+    """Whether the entry is for a whole team. Its paths within the project then begin with `./`."""
 
     def required_variables(self) -> list[str]:
         """Return the name of every variable that the user must supply."""
@@ -54,13 +56,28 @@ def _bridge_command() -> list[str]:
     return [os.path.abspath(script)] if script else [sys.executable, "-m", "mcp_footbridge"]
 
 
-def _with_absolute_paths(words: list[str]) -> list[str]:
-    """Make the paths in a command absolute, because the host has another PATH and another working folder."""
-    program = shutil.which(os.path.expanduser(words[0]))
-    arguments = [
-        os.path.abspath(one) if re.search(r"[./\\]", one) and os.path.exists(one) else one for one in words[1:]
-    ]
-    return [os.path.abspath(program) if program else words[0], *arguments]
+def _shell_path() -> str:
+    """Return the folders of the PATH that exist and do not depend on the working folder."""
+    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder)]
+    return os.pathsep.join(dict.fromkeys(folders))
+
+
+def _has_local_server(setup: Setup) -> bool:
+    commands = [getattr(setup.settings.get(f"upstreams.{name}"), "command", None) for name in setup.upstreams]
+    return any(commands) or bool(setup.settings[""].model_dump()["upstream_command"])
+
+
+def _refuse_personal_paths(entry: Entry) -> None:
+    """Refuse a path in the user's home folder, also where it is only a part of an argument or a value."""
+    home = Path.home()
+    if home == home.parent:  # Some containers have the root as their home.
+        return
+    for text in [*entry.command, *entry.env.values()]:
+        if re.search(rf"(?<![\w.-]){re.escape(str(home))}(?![\w.-])", text):
+            raise SettingsError(
+                f"--portable cannot print {text}, which is in your home folder. "
+                "Run this in the project's root folder and name a path within it, or leave out --portable."
+            )
 
 
 def _default_name(config: Path | None, url: str | None) -> str:
@@ -92,9 +109,31 @@ def _settings_by_variable(setup: Setup) -> dict[str, tuple[Settings, str]]:
 class _EntryBuilder:
     """Fills in an entry from the settings, and replaces each literal secret with a reference to a variable."""
 
-    def __init__(self, setup: Setup, name: str) -> None:
-        self._setup, self.entry = setup, Entry(name, _bridge_command())
+    def __init__(self, setup: Setup, name: str, *, portable: bool) -> None:
+        self._setup = setup
+        self.entry = Entry(name, ["mcp-footbridge"] if portable else _bridge_command(), portable=portable)
         self._secrets: dict[str, str] = {}
+
+    def path_for(self, path: str | Path) -> str:
+        """Return a path as the entry holds it: absolute or, in a portable entry, relative to the project's root."""
+        absolute = Path(os.path.abspath(path))
+        if self.entry.portable and absolute.is_relative_to(Path.cwd()):
+            return "./" + absolute.relative_to(Path.cwd()).as_posix()
+        return str(absolute)
+
+    def _program_for(self, word: str) -> str:
+        program = shutil.which(os.path.expanduser(word))
+        if not program:
+            return word
+        name = os.path.basename(word)
+        return name if self.entry.portable and shutil.which(name) == program else self.path_for(program)
+
+    def _command_for(self, words: list[str]) -> list[str]:
+        """Rewrite the paths in a command, because the host has another PATH and another working folder."""
+        arguments = [
+            self.path_for(one) if re.search(r"[./\\]", one) and os.path.exists(one) else one for one in words[1:]
+        ]
+        return [self._program_for(words[0]), *arguments]
 
     def reference_for(self, secret_name: str, secret: str) -> str:
         """Return the `${NAME}` reference that replaces a secret."""
@@ -114,7 +153,7 @@ class _EntryBuilder:
         private = not type(settings).model_fields[key].repr
         value = getattr(settings, key)
         if isinstance(value, Path):
-            self.entry.env[variable] = str(value)
+            self.entry.env[variable] = self.path_for(value)
         elif isinstance(value, dict):
             self.entry.env[variable] = json.dumps(
                 redact_setting([key], json.loads(text), self.reference_for, private=private)
@@ -137,7 +176,7 @@ class _EntryBuilder:
                     self.entry.command.append(url)
                 return
             if values["upstream_command"] and core.source("upstream_command").kind == kind:
-                command = _with_absolute_paths(values["upstream_command"])
+                command = self._command_for(values["upstream_command"])
                 self.entry.command += ["--", *redact_command(command, self.reference_for)]
                 return
 
@@ -161,10 +200,12 @@ def entry_for(options: argparse.Namespace) -> Entry:
     environ = {name.strip().upper(): value.strip() for name, value in os.environ.items()}
     named, core = options.config or environ.get(CONFIG), setup.settings[""]
     config = Path(os.path.abspath(os.path.expanduser(named))) if named else None
-    builder = _EntryBuilder(setup, options.name or _default_name(config, core.model_dump()["upstream_url"]))
+    entry_name = options.name or _default_name(config, core.model_dump()["upstream_url"])
+    builder = _EntryBuilder(setup, entry_name, portable=options.portable)
 
     plugins = None if options.plugins is None else ",".join(options.plugins)
-    for flag, value in (("--config", config), ("--plugins", plugins), ("--log-level", options.log_level)):
+    file = builder.path_for(config) if config else None
+    for flag, value in (("--config", file), ("--plugins", plugins), ("--log-level", options.log_level)):
         if value is not None:
             builder.entry.command += [flag, str(value)]
     builder.add_upstream(core)
@@ -172,4 +213,9 @@ def entry_for(options: argparse.Namespace) -> Entry:
         if variable in environ and variable not in (URL, COMMAND):
             builder.add_variable(variable, environ[variable], settings, key)
     builder.add_references()
+    if options.portable:
+        _refuse_personal_paths(builder.entry)
+    elif _has_local_server(setup):
+        # A desktop's PATH is short, and the program's own path is not enough: npx, for one, looks for node.
+        builder.entry.env["PATH"] = _shell_path()
     return builder.entry
