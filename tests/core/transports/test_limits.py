@@ -131,15 +131,14 @@ async def test_bursts_on_several_upstreams_fit_into_256_descriptors(upstream):
                 assert set(await asyncio.gather(*(said(host.call(name)) for _ in range(400)))) == {"done"}
 
 
-async def test_a_waiting_call_is_unsent_and_untimed_and_starves_nothing(upstream, monkeypatch):
+async def test_a_waiting_call_is_unsent_and_starves_nothing(upstream, monkeypatch):
     monkeypatch.setattr(flow, "_MOST_CONNECTIONS", 1)
     upstream.script("write", lambda x: (x.open_stream(), x.event({"id": "q", "method": "acme/ask"})))
-    async with connect(upstream, settings={"request_timeout": 0.5}) as host:
+    async with connect(upstream) as host:
         host.send("tools/call", {"name": "write"}, id="slow")
         host.send("tools/call", {"name": "write"}, id="cancelled")
         waiting = host.send("tools/call", {"name": "echo"})
         await eventually(lambda: host.requests)
-        await asyncio.sleep(1)
         assert await host.request("ping") == {} and await host.tools() and len(upstream.calls) == 1
         for id in ("cancelled", "slow"):
             host.notify("notifications/cancelled", {"requestId": id})

@@ -72,6 +72,8 @@ class Judgement:
     call: "Call | None" = None
     """For events, this is the call as the policies last saw it, before any secret was put in."""
     read_only: bool = False
+    wrote_aside: bool = False
+    """Whether a plugin made a write, without naming the call as its parent, while it handled the call."""
     recheck: Callable[[], Awaitable[None]] | None = None
     """It raises `ToolChanged` if the tool is no longer the one that was judged."""
 

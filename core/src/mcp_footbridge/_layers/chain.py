@@ -3,9 +3,10 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Protocol
 
-from .._api.call import Call, CallRecord, Event
+from .._api.call import Call, CallRecord, Event, Judgement
 from .._api.plugin import Plugin
 from .._api.settings import Source
 from .._config.upstreams import SEPARATOR, PluginConfig, outermost_first
@@ -16,6 +17,8 @@ from .hooks import Hook, hooks_of
 from .shared import SharedState
 
 MAX_JUDGEMENTS = 3
+_under_way: ContextVar[tuple[Judgement, ...]] = ContextVar("under_way", default=())
+"""These belong to the calls that the running code is handling, outermost first."""
 
 
 class Backend(Handler, Protocol):
@@ -102,12 +105,15 @@ class Chain:
         """If the tool changes before the call is sent, the layers judge the call again, unless a write may repeat."""
         for _ in range(MAX_JUDGEMENTS):
             await self.backend.before_call(call, top)
+            token = _under_way.set((*_under_way.get(), call._judgement))
             try:
                 return await top.call(call)
             except ToolChanged as error:
                 refusal = Refusal(error.message)
-                if error.is_final or call.record.effect != "none":
+                if error.is_final or call.record.effect != "none" or call._judgement.wrote_aside:
                     break
+            finally:
+                _under_way.reset(token)
         raise refusal
 
 
@@ -176,6 +182,9 @@ class LayerView:
         finally:
             if parent:
                 parent.record.add(step.record.effect)
+            elif step.record.effect != "none":
+                for judgement in _under_way.get():
+                    judgement.wrote_aside = True
 
     def tools_changed(self) -> None:
         self._handler.forget()

@@ -53,7 +53,7 @@ class Slots:
     """Works like a semaphore whose size may change. Those who wait are served in order."""
 
     def __init__(self, size: Callable[[], int]) -> None:
-        self._size, self._taken = size, 0
+        self._size, self._taken, self._releases = size, 0, 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     def try_acquire(self) -> bool:
@@ -61,29 +61,33 @@ class Slots:
         self._taken += free
         return free
 
-    async def acquire(self) -> None:
+    async def acquire(self, patience: float | None = None) -> None:
+        """Wait for a slot. Raise `TimeoutError` if none is released in `patience` seconds."""
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append(turn)
         self._admit()
         try:
-            await turn
-        except asyncio.CancelledError:
-            if not turn.cancelled():
+            while not turn.done():
+                releases = self._releases
+                await asyncio.wait([turn], timeout=patience)
+                if not turn.done() and releases == self._releases:
+                    raise TimeoutError
+        except BaseException:
+            if turn.done():
                 self.release()
-            elif turn in self._waiting:
+            else:
                 self._waiting.remove(turn)
             raise
 
     def release(self) -> None:
         self._taken -= 1
+        self._releases += 1
         self._admit()
 
     def _admit(self) -> None:
         while self._waiting and self._taken < self._size():
-            turn = self._waiting.popleft()
-            if not turn.cancelled():
-                self._taken += 1
-                turn.set_result(None)
+            self._taken += 1
+            self._waiting.popleft().set_result(None)
 
 
 class ConnectionBudget:

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -23,6 +23,8 @@ from .questions import Questions
 TransportName = Literal["Streamable HTTP", "HTTP+SSE", "stdio", "plugin"]
 SEND_SECONDS = 30
 """This limits the wait for the upstream to accept a message that gets no reply."""
+BeforeSend = Callable[[PendingRequest], Awaitable[None]]
+"""It is awaited once a request has a connection, and may raise an error to keep the request unsent."""
 _DRAIN_SECONDS = 1
 _SLOT_KINDS = {"ping": "ping", "server/discover": "ping", "tools/list": "list"}
 
@@ -121,14 +123,17 @@ class Transport(ABC):
         for pending in self._pending.values():
             pending.fail(UpstreamError(f"{why}.", "broken" if pending.sent else "closed", may_have_run=pending.sent))
 
-    async def send(self, message: Json) -> None:
-        """Send a notification, or a reply to the server."""
+    def _require_open(self) -> None:
         if self.ended:
             raise UpstreamError(f"{self.ended}.", "closed", may_have_run=False)
+
+    async def send(self, message: Json) -> None:
+        """Send a notification, or a reply to the server."""
         slots = self.options.slots.get("message")
         if slots and not slots.try_acquire():
             await slots.acquire()
         try:
+            self._require_open()
             async with time_limit(min(SEND_SECONDS, self.options.timeout), self.options.backpressure):
                 await self.transmit(dumps(message).encode(), None)
         except TimeoutError:
@@ -145,10 +150,10 @@ class Transport(ABC):
         headers: Mapping[str, str] | None = None,
         *,
         endless: bool = False,
+        before_send: BeforeSend | None = None,
     ) -> Json:
         """Send a request and return its result. The transport picks the id, so that callers' ids cannot clash."""
-        if self.ended:
-            raise UpstreamError(f"{self.ended}.", "closed", may_have_run=False)
+        self._require_open()
         options = self.options
         pending = PendingRequest(method, params, host_request, headers or {}, options.timeout, options.backpressure)
         message = build_message(method, params, id=pending.id)
@@ -162,7 +167,7 @@ class Transport(ABC):
         self._pending[str(pending.id)] = pending
         # A session has one handshake and one stream for notifications, so these need not wait for a slot.
         slots = options.slots.get(_SLOT_KINDS.get(method, "call")) if self._greeted and not endless else None
-        sending = self.tasks.start(self._transmit_request(data, pending, slots))
+        sending = self.tasks.start(self._transmit_request(data, pending, slots, before_send))
         if endless:
             pending.clock.stop()
         try:
@@ -185,15 +190,25 @@ class Transport(ABC):
             sending.add_done_callback(lambda _: timer.cancel())
         return result
 
-    async def _transmit_request(self, data: bytes, pending: PendingRequest, slots: Slots | None) -> None:
-        if slots and not slots.try_acquire():
-            pending.clock.pause()
-            await slots.acquire()
-            pending.clock.resume()
+    async def _transmit_request(
+        self, data: bytes, pending: PendingRequest, slots: Slots | None, before_send: BeforeSend | None
+    ) -> None:
+        pending.clock.pause()
         try:
+            if slots and not slots.try_acquire():
+                await slots.acquire(self.options.timeout)
+        except TimeoutError:
+            why = f"All connections to the upstream stayed busy for {self.options.timeout:g} s (request_timeout)."
+            return pending.fail(BridgeError(f"{why} The request was not sent."))
+        try:
+            if before_send:
+                await before_send(pending)
+            pending.clock.resume()
             if not pending.future.done():
                 await self.transmit(data, pending)
         except Exception as error:
+            if pending.sent and isinstance(error, BridgeError) and not isinstance(error, UpstreamError):
+                error.may_have_run = True  # A hook has failed, for a request that was already on its way.
             pending.fail(error)
         finally:
             if slots:

@@ -8,7 +8,7 @@ import httpx
 
 from .._api.plugin import Web
 from .._protocol.eras import LEGACY
-from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
+from .._protocol.errors import METHOD_NOT_FOUND
 from .._protocol.messages import Json, encode, object_at
 from .._version import VERSION
 from .base import Transport, TransportOptions
@@ -63,11 +63,7 @@ class PluginTransport(Transport):
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
         if pending is None:
             return
-        try:
-            result = await self._result_for(pending, object_at(json.loads(data), "params"))
-        except BridgeError as error:
-            error.may_have_run |= pending.sent and not isinstance(error, UpstreamError)
-            raise
+        result = await self._result_for(pending, object_at(json.loads(data), "params"))
         unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
         # The reply is passed as bytes, so that it is masked and measured like any server's answer.
         self.receive(encode({"id": pending.id, **(unknown if result is None else {"result": result})}), pending)

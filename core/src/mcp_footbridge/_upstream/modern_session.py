@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Any
 
 from .._api.call import HostRequest
@@ -86,13 +87,14 @@ class ModernSession(Session):
             envelope[eras.LOG_LEVEL] = level
         params = eras.with_meta(request.params, envelope)
         headers = headers_for(request.method, params, request.tool) if self.sends_headers else None
+        send = partial(self.transport.request, endless=endless, before_send=request.before_send)
         try:
-            return await self.transport.request(request.method, params, host_request, headers, endless=endless)
+            return await send(request.method, params, host_request, headers)
         except UpstreamError as error:
             if error.code != eras.UNSUPPORTED_VERSION or not _has_modern_version(error.data, "supported"):
                 raise
         # The server refused a version that it says it speaks, as one of several does in mid-upgrade. Nothing has run.
-        return await self.transport.request(request.method, params, host_request, headers, endless=endless)
+        return await send(request.method, params, host_request, headers)
 
     async def _subscribe(self, uri: str, wanted: bool) -> None:
         """A stream's filter is fixed, so a new stream takes over, and only then is the old one closed."""

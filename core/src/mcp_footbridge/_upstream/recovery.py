@@ -10,7 +10,7 @@ from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol.errors import BridgeError, ToolChanged, UpstreamError
 from .._protocol.messages import Json
-from .session import UpstreamRequest
+from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 
 PING_SECONDS = 5
@@ -88,8 +88,18 @@ class _Attempt:
     async def ping(self) -> UpstreamError | None:
         if self._session is None:
             return UpstreamError("There is no session to ping.", "closed", may_have_run=False)
+        earlier = self._session.last_ping
+        if earlier and (not earlier.done() or self._session.transport.ended):
+            failure = await asyncio.shield(earlier)
+            if failure:  # A success proves nothing, since that ping may have left before the session died.
+                return failure
+        if self._session.last_ping is None or self._session.last_ping is earlier:
+            self._session.last_ping = self._recovery.shared.tasks.start(self._ping(self._session))
+        return await asyncio.shield(self._session.last_ping)
+
+    async def _ping(self, session: Session) -> UpstreamError | None:
         try:
-            await asyncio.wait_for(self._session.ping(), PING_SECONDS)
+            await asyncio.wait_for(session.ping(), PING_SECONDS)
         except TimeoutError:
             return UpstreamError("The upstream did not answer a ping.", "timeout")
         except UpstreamError as error:

@@ -1,5 +1,6 @@
 """A session with a server, whatever its era, and the legacy kind of session."""
 
+import asyncio
 import contextlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from .._layers.hooks import Hook
 from .._protocol.eras import MODERN, UNSUPPORTED_VERSION, ClientHello, is_as_severe, without_tasks
 from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json, build_message, object_at
-from .._transports.base import Transport
+from .._transports.base import BeforeSend, Transport
 from .account import Account
 
 
@@ -26,6 +27,7 @@ class UpstreamRequest:
     """Only a call that writes has one."""
     tool: Json | None = None
     """The definition of the tool, for a session that mirrors arguments in headers."""
+    before_send: BeforeSend | None = None
     session: "Session | None" = None
     """The session of the latest attempt."""
     may_have_run: bool = False
@@ -45,6 +47,8 @@ class Session(ABC):
     version: str
     sends_headers = False
     """Whether requests mirror their arguments in headers."""
+    last_ping: asyncio.Task[UpstreamError | None] | None = None
+    """Requests that fail at the same time share it."""
 
     def __init__(self, transport: Transport, hello: ClientHello) -> None:
         self.transport, self.hello = transport, hello
@@ -110,4 +114,6 @@ class LegacySession(Session):
             with contextlib.suppress(UpstreamError):  # If it matters, the request itself will fail in the same way.
                 await self.transport.request("logging/setLevel", {"level": level})
                 self._level = level
-        return await self.transport.request(request.method, request.params, request.host_request)
+        return await self.transport.request(
+            request.method, request.params, request.host_request, before_send=request.before_send
+        )

@@ -75,6 +75,11 @@ class ToolList:
             self.forget()
             self._shared.tasks.start(self._compare(self._latest))
 
+    def suspect(self) -> None:
+        """Fetch the list after an outage, unless that is already under way."""
+        if self.known:
+            self.recheck()
+
     async def _compare(self, before: Catalogue) -> None:
         is_announced = self.stand_in is not None  # The fetch itself then tells the host.
         if (await self.get()).tools != before.tools and not is_announced:

@@ -6,6 +6,7 @@ import itertools
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._api.call import Call, HostRequest
@@ -20,6 +21,7 @@ from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._transports.base import TransportOptions
+from .._transports.pending import PendingRequest
 from . import input_rounds
 from .account import Account
 from .connectors import connector_for
@@ -141,6 +143,8 @@ class Upstream:
             error.data = self._ids.error_to_host(error.data)
             if request.session:
                 error.in_session = request.session.transport.in_session
+                if request.call and not error.in_session and (error.unavailable or error.kind == "broken"):
+                    self.tools.suspect()  # Without a session, nothing else shows that the server has restarted.
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
             raise self._recovery.masked(error) from None
 
@@ -171,16 +175,20 @@ class Upstream:
         return await self._send_call(session, request, request.call)
 
     async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
+        if session.sends_headers:
+            with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
+                request.tool = (await self.tools.get()).tools.get(call.name)
+        request.before_send = partial(self._before_send, call, request.account)
+        return await session.request(request)
+
+    async def _before_send(self, call: Call, account: Account | None, pending: PendingRequest) -> None:
+        """Check the tool at the last moment, since it may have changed while the call waited for a connection."""
         if call._judgement.recheck:
             if not self.is_live:
                 await self.tools.get()
             await call._judgement.recheck()
-        if session.sends_headers:
-            with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
-                request.tool = (await self.tools.get()).tools.get(call.name)
-        if request.account:
-            request.account.sending()
-        return await session.request(request)
+        if account and not pending.future.done():
+            account.sending()
 
     async def call(self, call: Call) -> Json:
         account = None if call._judgement.read_only else Account(call.record)

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import sys
 import time
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -65,21 +66,31 @@ class Reinit(Plugin):
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
         began = time.monotonic()
-        decision = await self._decide(error)
-        if decision is Decision.NEVER and await self._is_401_about_session(error):
-            decision = self._drop_session(error)
+        renewed_for_401 = False
+
+        async def decide(error: UpstreamError) -> Decision:
+            nonlocal renewed_for_401
+            decision = await self._decide(error)
+            if decision is Decision.NEVER and not renewed_for_401 and await self._is_401_about_session(error):
+                renewed_for_401 = True
+                return self._drop_session(error)
+            return decision
+
+        decision = await decide(error)
         if decision is Decision.NEVER:
             return None
         if decision is Decision.SESSION_LOST:  # This is the usual case, and it needs no delay and no budget.
             try:
                 return await error.retry()
             except UpstreamError as again:
-                if await self._decide(again) is Decision.NEVER:
+                if await decide(again) is Decision.NEVER:
                     raise
                 error = again
-        return await self._retry_within_budget(error, began)
+        return await self._retry_within_budget(error, began, decide)
 
-    async def _retry_within_budget(self, error: UpstreamError, began: float) -> Json:
+    async def _retry_within_budget(
+        self, error: UpstreamError, began: float, decide: Callable[[UpstreamError], Awaitable[Decision]]
+    ) -> Json:
         """Retry with growing pauses. If the budget runs out, the host's handshake is answered all the same."""
         while not _import_tenacity():
             if time.monotonic() - began >= self.settings.budget:
@@ -100,7 +111,7 @@ class Reinit(Plugin):
                 return await latest.retry()
             except UpstreamError as again:
                 latest = again
-                if await self._decide(again) is Decision.NEVER:
+                if await decide(again) is Decision.NEVER:
                     raise
                 raise tenacity.TryAgain from again
 
@@ -167,7 +178,7 @@ class Reinit(Plugin):
         return Decision.SESSION_LOST
 
     async def _is_401_about_session(self, error: UpstreamError) -> bool:
-        """Tell whether one new handshake should settle a 401. It is asked only of a request's first error.
+        """Tell whether one new handshake should settle a 401. That is tried once for a request.
 
         Some servers refuse a dead session in the words of a bad token. A session that answers a ping is alive.
         """
