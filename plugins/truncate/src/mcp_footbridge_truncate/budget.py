@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from mcp_footbridge import Json
 
 UNLIMITED = sys.maxsize
+_REACHABLE = 2**48
+"""An amount above this is what remains of `UNLIMITED`."""
 LARGEST_WRAPPER = 2000
 """A block's other fields count for at most this many bytes, so that every page has space for some text."""
 
@@ -38,8 +40,9 @@ class Budget:
         return Budget(
             self.chars - len(text),
             self.bytes - _size(text),
-            self.line_breaks - text.count("\n"),
-            self.json_bytes - _json_size(text) + len('""'),
+            # Measuring a text of megabytes takes long, so a unit that has no limit is not measured.
+            self.line_breaks - (0 if self.line_breaks > _REACHABLE else text.count("\n")),
+            self.json_bytes - (0 if self.json_bytes > _REACHABLE else _json_size(text) - len('""')),
         )
 
     def minus_wrapper(self, empty_block: Json) -> "Budget":
