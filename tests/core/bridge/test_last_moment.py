@@ -57,6 +57,7 @@ async def test_a_retry_is_judged_by_the_new_tools_of_a_server_without_sessions(w
         async with connect(upstream, plugins, READ_ONLY) as host:
             await host.tools()
             await upstream.stop()
+            await asyncio.sleep(0.1)  # The bridge notices that its connections are closed.
             call = asyncio.ensure_future(host.call("x"))
             await asyncio.sleep(0.3)
             upstream.tools[0]["annotations"] = {"readOnlyHint": False}

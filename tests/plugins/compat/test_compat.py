@@ -10,6 +10,7 @@ from mcp_footbridge.testing import RpcError, connect
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_audit import Audit
 from mcp_footbridge_compat import Compat
+from mcp_footbridge_reinit import Reinit
 from support import said
 
 COMPAT = {"compat": Compat}
@@ -119,3 +120,13 @@ async def test_the_commands_name_the_tool(upstream, command):
     words = [sys.executable, "-m", "mcp_footbridge", command, upstream.url]
     out = (await asyncio.to_thread(subprocess.run, words, capture_output=True, text=True)).stdout
     assert "odd" in out and "is left out" in " ".join(out.split())
+
+
+async def test_a_call_outlives_a_list_that_fails_in_a_new_session(upstream):
+    async with connect(upstream, {**COMPAT, "reinit": Reinit}) as host:
+        await host.tools()
+        upstream.script("tools/list", lambda exchange: exchange.fail(-32603, "no list"))
+        upstream.expire()
+        with pytest.raises(RpcError):  # This call finds that the session is gone.
+            await host.call("write")
+        await said(host.call("write"))

@@ -36,7 +36,7 @@ class Bridge:
         self._chain = Chain(self.shared, self.router, main_plugins)
         self._chain.start(config.plugins, log)
         self._chains = [self._chain, *(route.chain for route in self.routes)]
-        self.router.has_layers = any(chain.handlers for chain in self._chains)
+        self.router.has_layers = any(layer.controls_access for chain in self._chains for layer in chain.handlers)
         self.router.has_plugins = any(chain.plugins for chain in self._chains)
         started = {key: plugin for chain in self._chains for key, plugin in chain.plugins.items()}
         self.plugins = {table: started[key] for table, key in config.tables().items()}
