@@ -1,13 +1,14 @@
 """The plugin contract. A hook may be `def` or `async def`, may leave arguments out, and returns None for no change."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import pluggy
 
 from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json
 from .call import Call, Event
-from .plugin import Address, Snapshot, Web
+from .plugin import Address, Offer, Snapshot, Web
 
 PROJECT = "mcp_footbridge"
 UPSTREAM_HOOKS = ("on_address", "on_headers", "on_upstream_error", "on_recall", "on_remember", "on_identity")
@@ -41,6 +42,11 @@ def on_call(call: Call) -> Call | Json | None:
 @_spec
 def on_result(call: Call, result: Json) -> Json | None:
     """A result is on its way out from the layers beneath. It may have come through a task."""
+
+
+@_spec
+def on_expose(offer: Offer) -> Literal["show", "linked", "hide"] | None:
+    """The host is to get a resource, a prompt or instructions. With "linked", only if a visible tool points to it."""
 
 
 @_spec

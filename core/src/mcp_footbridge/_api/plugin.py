@@ -29,6 +29,8 @@ class Address:
     """A local server has this in place of the URL."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What a local server gets beside a minimal environment."""
+    cwd: str = ""
+    """A local server's working folder as the user wrote it, if it is not the bridge's."""
     ca_file: Path | None = None
     """Certificates to trust beside the system's."""
     speaks_mcp: bool = True
@@ -56,6 +58,17 @@ class Snapshot:
     """The seconds for which the host's handshake and first list wait for the live upstream."""
     start_after: float = 0
     """The seconds for which the upstream is left alone, unless a request needs it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """Something other than a tool that an upstream offers to the host."""
+
+    kind: Literal["resource", "prompt", "instructions"]
+    name: str
+    """A resource's URI or template as its upstream has it, or a prompt's full name. Instructions have none."""
+    upstream: str
+    """The upstream's name, which is empty for the main one."""
 
 
 class Layer(Protocol):

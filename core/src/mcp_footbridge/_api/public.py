@@ -9,7 +9,7 @@ from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, matches, short_name, unmatched
 from .credentials import is_credential_name, looks_like_key
 from .hookspecs import hook
-from .plugin import Address, Command, Layer, Plugin, Snapshot, Web
+from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference
 from .results import block_text, result_blocks, result_text, result_value
 from .schema import Schema, resolve_ref, subschemas
@@ -28,6 +28,7 @@ __all__ = [
     "Json",
     "Layer",
     "MissingVariable",
+    "Offer",
     "Plugin",
     "Refusal",
     "Schema",

@@ -1,21 +1,31 @@
 """Puts the plugins and the upstreams together, and takes each of the host's requests to them."""
 
 import asyncio
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue
+from .._api.plugin import Plugin
+from .._api.references import MissingVariable
 from .._config.loader import Config
 from .._layers.chain import Chain
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
+from .._protocol.eras import MODERN, ClientHello, with_list_changes
 from .._protocol.errors import INVALID_PARAMS, BridgeError, SettingsError
 from .._protocol.messages import Json, find_lookalike
 from .._support import log
 from .._support.masking import Secrets
+from . import offers
+from .exposure import Exposure
+from .greeting import merge_greetings
+from .offers import Offers
 from .route import Route
 from .router import Router
+from .uris import UriOwners
 
 STOP_SECONDS = 0.2
 _NO_UPSTREAM = "No upstream is set. Give a URL or -- COMMAND as arguments, or set MCP_BRIDGE_UPSTREAM_URL."
@@ -28,20 +38,46 @@ class Bridge:
         if not config.upstreams:
             raise SettingsError(_NO_UPSTREAM)
         self.config = config
+        self._left_out: list[str] = []
         self.shared = SharedState(secrets, config.running)
         only_main = not any(upstream.name for upstream in config.upstreams)
-        self.routes = [Route(self.shared, config.core, upstream, required=only_main) for upstream in config.upstreams]
-        self.router = Router(self.shared, self.routes)
+        names = [] if only_main and config.upstreams[0].configured_name else list(config.core.upstreams)
+        uris = UriOwners(["", *names] if names else [])
+        self.routes: list[Route] = []
+        for upstream in config.upstreams:
+            with self._leaving_out(upstream.name):
+                self.routes.append(Route(self.shared, config.core, upstream, uris, required=only_main))
+        self.router = Router(self.shared, self.routes, names, uris)
         main_plugins = [plugin for route in self.routes if not route.name for plugin in route.chain.plugins.values()]
         self._chain = Chain(self.shared, self.router, main_plugins)
         self._chain.start(config.plugins, log)
-        self._chains = [self._chain, *(route.chain for route in self.routes)]
+        exposure = Exposure(self.router, self._chain)
+        self._offers = Offers(self.router, exposure)
+        self.router.note_links = exposure.note_links
+        self.router.tracks_links = not only_main or bool(self._chain.hooks["on_expose"])
         self.router.has_layers = any(layer.controls_access for chain in self._chains for layer in chain.handlers)
-        self.router.has_plugins = any(chain.plugins for chain in self._chains)
-        started = {key: plugin for chain in self._chains for key, plugin in chain.plugins.items()}
-        self.plugins = {table: started[key] for table, key in config.tables().items()}
         self.shared.schema_use = self._chain.schema_use
-        self.shared.event_hooks = self._hooks("on_event")
+
+    @property
+    def _chains(self) -> list[Chain]:
+        return [self._chain, *(route.chain for route in self.routes)]
+
+    @property
+    def plugins(self) -> dict[str, Plugin]:
+        """The running plugins by the names of their tables, outermost first."""
+        started = {key: plugin for chain in self._chains for key, plugin in chain.plugins.items()}
+        return {table: started[key] for table, key in self.config.tables().items() if key in started}
+
+    @contextlib.contextmanager
+    def _leaving_out(self, name: str) -> Iterator[None]:
+        """A variable that is missing costs only its own upstream, unless that leaves none."""
+        try:
+            yield
+        except MissingVariable as error:
+            self._left_out.append(name)
+            if len(self._left_out) == len(self.config.upstreams):
+                raise
+            log.warning("The upstream %s is left out. %s", name or "with plain names", error)
 
     def _hooks(self, name: str) -> list[Hook]:
         return [hook for chain in self._chains for hook in chain.hooks[name]]
@@ -49,7 +85,11 @@ class Bridge:
     async def start(self) -> None:
         try:
             for route in self.routes:
-                await route.upstream.start(route.chain.hooks)
+                with self._leaving_out(route.name):
+                    await route.start()
+            self.routes = [route for route in self.routes if route.name not in self._left_out]
+            self.router.use(self.routes)
+            self.shared.event_hooks = self._hooks("on_event")
             for hook in reversed(self._hooks("on_start")):
                 await hook()
         except BridgeError as error:
@@ -70,6 +110,28 @@ class Bridge:
         left = max(0.05, deadline - time.monotonic())
         await asyncio.gather(*(route.upstream.sessions.close(left) for route in self.routes))
 
+    async def greet(self, hello: ClientHello) -> Json:
+        """Answer the host's handshake. It fails only if no upstream can be used."""
+        outcomes = await asyncio.gather(*(self._greet(route, hello) for route in self.routes), return_exceptions=True)
+        errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+        for error in errors:
+            if len(errors) == len(outcomes) or not isinstance(error, BridgeError):
+                raise error
+        # An upstream that has failed may yet come to work, so its stand-in announces every list.
+        greetings = {
+            route.name: outcome if isinstance(outcome, dict) else route.upstream.description.greeting()
+            for route, outcome in zip(self.routes, outcomes, strict=True)
+        }
+        if not self.routes[0].required:
+            greeting = merge_greetings(hello, greetings)
+            self.router.offers_tasks = not hello.modern and "tasks" in greeting["capabilities"]
+            return greeting
+        self.router.offers_tasks = not hello.modern or greetings[""]["protocolVersion"] == MODERN
+        return with_list_changes(greetings[""], "tools") if self.plugins else greetings[""]
+
+    async def _greet(self, route: Route, hello: ClientHello) -> Json:
+        return await self._offers.with_allowed_instructions(route, await route.greet(hello))
+
     async def call(self, call: Call) -> Json:
         return await self._chain.run(call, self._chain.top)
 
@@ -86,6 +148,8 @@ class Bridge:
         if method == "tools/list":
             catalogue = await self.list_tools(params if isinstance(params, dict) else {}, host_request)
             return {**catalogue.other_members, "tools": list(catalogue.tools.values())}
+        if method in offers.METHODS:
+            return await self._offers.request(method, params, host_request)
         result = await self.router.request(method, params, host_request)
         if method == "tasks/result":
             return await self._finish_task(params, result)
@@ -96,7 +160,11 @@ class Bridge:
     async def _finish_task(self, params: Any, result: Json) -> Json:
         task = str(params.get("taskId")) if isinstance(params, dict) else ""
         route = self.router.route_of(task)
-        for handler in [*(route.chain.handlers if route else ()), *self._chain.handlers]:
+        if route:
+            for handler in route.chain.handlers:
+                result = await handler.finish_task(task, result)
+            result = await self.router.with_own_links(route, None, result)
+        for handler in self._chain.handlers:
             result = await handler.finish_task(task, result)
         return result
 

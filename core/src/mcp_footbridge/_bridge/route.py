@@ -11,14 +11,16 @@ from .._config.loader import CoreSettings
 from .._config.upstreams import SEPARATOR, UpstreamConfig
 from .._layers.chain import Chain
 from .._layers.shared import SharedState
-from .._protocol.eras import ClientHello
+from .._protocol.eras import LIST_KEYS, ClientHello
 from .._protocol.errors import BridgeError, ToolChanged, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
 from .._upstream.upstream import Upstream
+from .uris import UriOwners, with_links
 
-WAIT_SECONDS = 3
-"""For so long the host's handshake, or a list, waits for an upstream that is not required."""
+WAIT_SECONDS = 2.5
+"""For so long the host's handshake, or a list, waits for an upstream that is not required. Claude Code gives
+`server/discover` three seconds."""
 NOT_LISTED = Catalogue({})
 
 
@@ -28,10 +30,14 @@ class Route:
     The host waits for a `required` upstream, and gets its errors. Any other may be late, and its errors are logged.
     """
 
-    def __init__(self, shared: SharedState, core: CoreSettings, config: UpstreamConfig, *, required: bool) -> None:
+    def __init__(
+        self, shared: SharedState, core: CoreSettings, config: UpstreamConfig, uris: UriOwners, *, required: bool
+    ) -> None:
         self._shared, self.name, self.required = shared, config.name, required
+        self.claim_link = partial(uris.claim_link, config.name)
         self.prefix = config.name + SEPARATOR if config.name else ""
         self.upstream = Upstream(shared, core, config)
+        self.upstream.uri_for_host = partial(uris.for_host, config.name)
         self.chain = Chain(shared, self.upstream)
         self.chain.start(config.plugins, log.getChild(config.name) if config.name else log)
         self.known = NOT_LISTED
@@ -40,12 +46,28 @@ class Route:
         self._loading: asyncio.Task[None] | None = None
         self._deadline = 0.0
         self._has_listed = self._load_queued = self._missed_a_list = False
+        self._items: dict[str, list[Json]] = {}
         self._last_error = ""
 
-    def greet(self, hello: ClientHello) -> asyncio.Task[Json]:
+    async def start(self) -> None:
+        await self.upstream.start(self.chain.hooks)
+        self.upstream.description.is_alone = self.required
+
+    @property
+    def has_tools(self) -> bool:
+        """Whether its tools are known, even if there are none."""
+        return self.known is not NOT_LISTED
+
+    async def greet(self, hello: ClientHello) -> Json:
+        """Return the greeting, or a stand-in for one that is late. Raises `BridgeError` if the upstream is unusable."""
         self.upstream.sessions.hello = hello
-        self._greeting = self._shared.tasks.start(self._greet())
-        return self._greeting
+        self._greeting = greeting = self._shared.tasks.start(self._greet())
+        if self.required:
+            return await greeting
+        await asyncio.wait([greeting], timeout=WAIT_SECONDS)
+        if not greeting.done() and self.upstream.is_local():
+            await asyncio.wait([greeting], timeout=self.upstream.description.snapshots.seconds_left(0) or 0)
+        return greeting.result() if greeting.done() else self.upstream.description.greeting()
 
     async def _greet(self) -> Json:
         """Return the upstream's greeting or, once a snapshot's wait is over, a stand-in for it."""
@@ -129,6 +151,22 @@ class Route:
             self._log_once(error)  # With a snapshot, an upstream that is down keeps its tools.
             description.stand_in_for_tools()
 
+    async def items(self, method: str) -> list[Json]:
+        """Return the prompts, the resources or their templates. If they come too late, they are announced."""
+        loading = self._shared.tasks.start(self._load_items(method, time.monotonic() + WAIT_SECONDS))
+        await asyncio.wait([loading], timeout=None if self._shared.attended else WAIT_SECONDS)
+        stored = self.upstream.description.snapshots.stored.get(method, {}).get(LIST_KEYS[method], [])
+        return self._items.setdefault(method, stored)
+
+    async def _load_items(self, method: str, deadline: float) -> None:
+        try:
+            items = await self.upstream.description.items(method)
+        except BridgeError as error:
+            return self._log_once(error)
+        if time.monotonic() > deadline and items != self._items.get(method):
+            self._shared.announce(method.partition("/")[0])
+        self._items[method] = items
+
     def _log_once(self, error: BridgeError) -> None:
         if error.message != self._last_error:
             self._last_error = error.message
@@ -142,6 +180,8 @@ class Route:
         """Return the tools under their full names. They are the same objects for as long as the catalogue is."""
         if self._prefixed[0] is not catalogue:
             tools = {self.prefix + name: {**tool, "name": self.prefix + name} for name, tool in catalogue.tools.items()}
+            if not self.required:
+                tools = {name: with_links(tool, self.claim_link) for name, tool in tools.items()}
             self._prefixed = catalogue, tools
         return self._prefixed[1]
 
@@ -170,8 +210,8 @@ class Route:
 
     async def _recheck(self, name: str, judged: Json | None) -> None:
         """Hold the tool as it was judged against the tool in the session that the call is about to be sent in."""
-        tool = (await self.chain.top.catalogue()).tools.get(name.removeprefix(self.prefix))
-        if (tool and {**tool, "name": name}) == judged:
+        tool = self.with_prefix(await self.chain.top.catalogue()).get(name)
+        if tool is judged or tool == judged:
             return
         if is_read_only(judged) and not is_read_only(tool):
             # The host, or a plugin that made this call, may have allowed it only because it was a read.

@@ -1,8 +1,9 @@
 """Presents the upstreams as one. One that is slow or down holds up only the calls that need it."""
 
 import asyncio
-import time
-from collections.abc import Collection
+import contextlib
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from typing import Any
 
 from .._api.call import Call, HostRequest
@@ -10,11 +11,14 @@ from .._api.catalogue import Catalogue, is_read_only
 from .._config.upstreams import SEPARATOR
 from .._layers.handler import Handler
 from .._layers.shared import SharedState
-from .._protocol.eras import BRIDGE_INFO, LIST_KEYS, ClientHello, with_list_changes
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, Refusal
 from .._protocol.messages import Json, object_at
 from .._support import log
-from .route import NOT_LISTED, WAIT_SECONDS, Route
+from .._upstream.tool_list import gather_pages
+from .route import NOT_LISTED, Route
+from .uris import UriOwners, links_in, with_links
+
+MAX_TASK_BYTES = 8 * 1024 * 1024
 
 
 class Router:
@@ -22,18 +26,25 @@ class Router:
 
     configured_name: str | None = None
 
-    def __init__(self, shared: SharedState, routes: list[Route]) -> None:
-        self._shared = shared
-        self._routes = {route.name: route for route in routes}
-        self._main = self._routes.get("")
+    def __init__(self, shared: SharedState, routes: list[Route], names: Collection[str], uris: UriOwners) -> None:
+        """`names` are all those of [upstreams], also of the ones that have no route."""
+        self._shared, self._names, self.uris = shared, names, uris
+        self.use(routes)
         self._parts: list[Catalogue] = []
         self._merged = NOT_LISTED
-        self.has_plugins = self.has_layers = False
+        self.has_layers = self.tracks_links = False
+        self.offers_tasks = True
+        self.note_links: Callable[[Route, str | None, list[str]], Awaitable[None]]
+
+    def use(self, routes: list[Route]) -> None:
+        self.routes = routes
+        self._routes = {route.name: route for route in routes}
+        self._main = self._routes.get("")
 
     def route_of(self, name_or_id: str) -> Route | None:
-        """Return the route that a tool's name or a task's id begins with, or else the main one."""
+        """Return the route that a name or a task's id begins with, or else the main one."""
         name, separator, _ = name_or_id.partition(SEPARATOR)
-        return self._routes.get(name if separator else "", self._main)
+        return self._routes.get(name if separator and name in self._names else "")
 
     @property
     def complete(self) -> bool:
@@ -42,25 +53,6 @@ class Router:
     def is_local(self, tool: str = "") -> bool:
         route = self.route_of(tool)
         return route is not None and route.upstream.is_local(tool)
-
-    async def greet(self, hello: ClientHello) -> Json:
-        """Answer the host's handshake once the main upstream has, and any one upstream works."""
-        greetings = [route.greet(hello) for route in self._routes.values()]
-        if self._main and self._main.required:
-            greeting = await greetings[0]
-            return with_list_changes(greeting, "tools") if self.has_plugins else greeting
-        deadline = time.monotonic() + WAIT_SECONDS
-        if self._main:
-            await asyncio.wait(greetings[:1], timeout=WAIT_SECONDS)
-        while not any(task.done() and not task.exception() for task in greetings) and time.monotonic() < deadline:
-            waiting = [task for task in greetings if not task.done()]
-            if not waiting:
-                return greetings[0].result()  # No upstream can be used, so the host gets the first one's error.
-            await asyncio.wait(waiting, timeout=deadline - time.monotonic(), return_when="FIRST_COMPLETED")
-        own = {"protocolVersion": hello.legacy_version, "serverInfo": BRIDGE_INFO}
-        greeting = self._main.upstream.description.greeting() if self._main else own
-        capabilities = {"tools": {}, **object_at(greeting, "capabilities")}
-        return with_list_changes({**greeting, "capabilities": capabilities}, "tools")
 
     def notify(self, message: Json) -> None:
         for route in self._routes.values():
@@ -75,11 +67,26 @@ class Router:
         if method == "logging/setLevel":
             for other in set(self._routes.values()) - {route}:
                 self._shared.tasks.start(other.upstream.request(method, params, HostRequest(host_request.capabilities)))
-        if route:
+        if method == "tasks/list" and not (route and route.required):
+            return await self._list_tasks(host_request)
+        if route and (route.required or method != "logging/setLevel" or route.upstream.description.offers("logging")):
             return await route.upstream.request(method, params, host_request)
-        if method in LIST_KEYS or method == "logging/setLevel":
-            return {LIST_KEYS[method]: []} if method in LIST_KEYS else {}
-        raise BridgeError("Method not found: without a main upstream, there are only tools.", code=METHOD_NOT_FOUND)
+        if method == "logging/setLevel":
+            return {}
+        raise BridgeError("Method not found: there is no main upstream to pass it to.", code=METHOD_NOT_FOUND)
+
+    async def _list_tasks(self, host_request: HostRequest) -> Json:
+        """Gather the tasks of the upstreams that are connected. One that cannot list its tasks has none to show."""
+
+        async def tasks_of(route: Route) -> list[Json]:
+            fetch = partial(route.upstream.request, "tasks/list", host_request=host_request)
+            with contextlib.suppress(BridgeError):
+                return list((await gather_pages(fetch, {}, "tasks", MAX_TASK_BYTES))["tasks"])
+            return []
+
+        sessions = {route: route.upstream.sessions.current for route in self.routes}
+        asked = [tasks_of(route) for route, session in sessions.items() if session and session.offers("tasks")]
+        return {"tasks": [task for tasks in await asyncio.gather(*asked) for task in tasks]}
 
     async def refresh(self, params: Json, host_request: HostRequest | None) -> None:
         routes = self._routes.values()
@@ -91,10 +98,12 @@ class Router:
             tools: dict[str, Json] = {}
             for route, part in zip(self._routes.values(), parts, strict=True):
                 for name, tool in route.with_prefix(part).items():
-                    if self.route_of(name) is route:
-                        tools[name] = tool
-                    else:
+                    if self.route_of(name) is not route:
                         log.warning("The tool %r is left out: its name begins like those of another upstream.", name)
+                    elif object_at(tool, "execution").get("taskSupport") == "required" and not self.offers_tasks:
+                        log.info("The tool %r is left out: it runs only as a task, and this host has none.", name)
+                    else:
+                        tools[name] = tool
             self._parts = parts
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
         return self._merged
@@ -129,4 +138,12 @@ class Router:
             raise Refusal.unknown_tool(call.name)
         # If the catalogue was outdated when the call came, a layer that needed it has fetched it since.
         latest = self._merged if self.has_layers else NOT_LISTED
-        return await route.call(call, call._judgement.catalogue or latest)
+        result = await route.call(call, call._judgement.catalogue or latest)
+        return await self.with_own_links(route, call.name, result) if self.tracks_links else result
+
+    async def with_own_links(self, route: Route, tool: str | None, result: Json) -> Json:
+        """Give the links in a result the URIs under which the host can read them."""
+        if links_in(result):
+            result = with_links(result, route.claim_link)
+            await self.note_links(route, tool, links_in(result))
+        return result

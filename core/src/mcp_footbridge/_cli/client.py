@@ -137,7 +137,7 @@ class Client:
         """Shake hands, once. Returns the result of `initialize`."""
         if self._greeting is None:
             hello = ClientHello(initialize_params(self._terminal.capabilities))
-            self._greeting = await self._bridge.router.greet(hello)
+            self._greeting = await self._bridge.greet(hello)
         return self._mask(self._greeting)
 
     async def request(self, method: str, params: Json | None = None) -> Json:

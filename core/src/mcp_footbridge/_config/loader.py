@@ -84,6 +84,7 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
     allowed = list(registry) if core.plugins is None else core.plugins
     inherited = {plugin.name: plugin.settings for plugin in main if plugin.cls.inherits_settings}
     upstreams = [named_upstream(*table, core, registry, allowed, inherited) for table in core.upstreams.items()]
+    upstreams = [upstream for upstream in upstreams if upstream.enabled]
     address = _main_address(core)
     if address:
         upstreams.insert(0, UpstreamConfig("", address, main))

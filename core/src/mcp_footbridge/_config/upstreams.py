@@ -14,6 +14,7 @@ from .._protocol.messages import Json
 from .registry import Registry, settings_of
 
 SEPARATOR = "__"
+_FOR_ANY_KIND = {"enabled", "request_timeout"}
 CommandLine = list[Annotated[str, StringConstraints(strip_whitespace=False)]]
 
 
@@ -22,6 +23,12 @@ class ServerSettings(Settings):
     """An MCP server's URL."""
     command: CommandLine | None = Field(None, min_length=1, repr=False)
     """A local stdio server to run instead: the program, then its arguments."""
+    cwd: str | None = None
+    """A local server's working folder. A relative one starts at the settings file."""
+    enabled: bool = True
+    """Set it to false to leave the upstream out, and keep its settings."""
+    request_timeout: float | None = Field(None, gt=0)
+    """Seconds that a request may go without a sign of life, instead of the top-level setting."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +56,8 @@ class UpstreamConfig:
     address: Address
     plugins: list[PluginConfig]
     settings: ServerSettings | None = None
+    enabled: bool = True
+    request_timeout: float | None = None
     configured_name: str = ""  # A command may serve a named upstream as the main one.
 
     def table(self, plugin: PluginConfig | None = None) -> str:
@@ -93,8 +102,14 @@ def _upstream(
             settings = settings_of(usable[key])._within(core, (*path, key), base=inherited.get(key))
             plugins.append(PluginConfig(key, usable[key], settings))
     if kind in usable:
-        server = PluginConfig(kind, usable[kind], settings_of(usable[kind])._within(core, path, but=layers))
-        return UpstreamConfig(name, Address(source=core.source(*path), speaks_mcp=False), [*plugins, server])
+        declared = settings_of(usable[kind])
+        common = _FOR_ANY_KIND - declared.model_fields.keys()
+        server = PluginConfig(kind, usable[kind], declared._within(core, path, but=[*layers, *common]))
+        own = ServerSettings._within(core, path, but=written.keys() - common)
+        address = Address(source=core.source(*path), speaks_mcp=False)
+        return UpstreamConfig(name, address, [*plugins, server], None, own.enabled, own.request_timeout)
     own = ServerSettings._within(core, path, but=layers)
-    address = Address(url=own.url or "", command=tuple(own.command or ()), source=own.source(kind))
-    return UpstreamConfig(name, address, plugins, own)
+    if own.cwd and own.url:
+        raise SettingsError(f"{own.source('cwd')} would do nothing for a URL. Remove it.")
+    address = Address(url=own.url or "", command=tuple(own.command or ()), cwd=own.cwd or "", source=own.source(kind))
+    return UpstreamConfig(name, address, plugins, own, own.enabled, own.request_timeout)

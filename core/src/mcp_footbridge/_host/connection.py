@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .._bridge import offers
 from .._bridge.bridge import Bridge
 from .._protocol import messages
 from .._protocol.eras import MODERN, PROTOCOL_VERSION, result_for_modern_host
@@ -21,7 +22,7 @@ from .writer import MessageWriter, error_reply
 Deliver = Callable[[Json | None], None]
 """This function takes the answer to one message, or None if the message gets none."""
 
-_GUARDED_METHODS = ("tools/call", "tools/list", "tasks/result", "tasks/get")
+_GUARDED_METHODS = ("tools/call", "tools/list", "tasks/result", "tasks/get", *offers.METHODS)
 _EXITING = "The bridge is shutting down. If the request changes anything, check whether it took effect."
 
 

@@ -47,7 +47,7 @@ class LegacyHost:
             raise BridgeError("initialize needs its parameters.", code=INVALID_PARAMS)
         self.capabilities = object_at(params, "capabilities")
         self._held = self._held or []  # The upstream's messages must wait until the host has its answer.
-        return await self._bridge.router.greet(ClientHello(params)), {}
+        return await self._bridge.greet(ClientHello(params)), {}
 
     def _cancel_questions(self, host_request: HostRequest) -> None:
         """Work that outlives a cancelled request must not wait for an answer that will never come."""

@@ -7,14 +7,13 @@ from typing import Any
 from .._api.call import HostRequest
 from .._bridge.bridge import Bridge
 from .._protocol import eras
-from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
+from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, BridgeError
 from .._protocol.messages import Json, build_message, object_at
 from .._support.background import BackgroundTasks
 from .limits import MAX_REQUESTS, TOO_MANY_REQUESTS
 from .modern_request import ModernRequest, SuspendedRequests
 from .writer import MessageWriter
 
-_RESOURCE_NOT_FOUND = -32002
 _URIS = "resourceSubscriptions"
 
 
@@ -53,7 +52,7 @@ class ModernHost:
         if self._greeting is None or not meta[eras.CAPABILITIES].keys() <= known.keys():
             params = eras.initialize_params({**known, **meta[eras.CAPABILITIES]}, object_at(meta, eras.CLIENT_INFO))
             self._hello = eras.ClientHello(params, modern=True)
-            self._greeting = self._tasks.start(self._bridge.router.greet(self._hello))
+            self._greeting = self._tasks.start(self._bridge.greet(self._hello))
         greeting = self._greeting
         try:
             return greeting.result() if greeting.done() else await asyncio.shield(greeting)
@@ -87,7 +86,7 @@ class ModernHost:
             request.task.cancel(*error.args[:1])
             raise
         except BridgeError as error:
-            if error.code == _RESOURCE_NOT_FOUND and request.method == "resources/read":
+            if error.code == RESOURCE_NOT_FOUND and request.method == "resources/read":
                 error.code = INVALID_PARAMS
             raise
 

@@ -44,6 +44,8 @@ class Chain:
     def __init__(self, shared: SharedState, backend: Backend, plugins_beneath: Sequence[Plugin] = ()) -> None:
         self.shared, self.backend, self.plugins_beneath = shared, backend, list(plugins_beneath)
         self.top: Handler = backend
+        self.beneath_present: Handler = backend
+        """The outermost layer that decides which tools there are. Those above only shape what the model reads."""
         self.handlers: list[PluginHandler] = []
         self.hooks: dict[str, list[Hook]] = defaultdict(list)  # outermost first
         self.plugins: dict[PluginConfig, Plugin] = {}
@@ -68,6 +70,8 @@ class Chain:
                 self.handlers.append(handler)
                 self._layers.append(self.plugins[config])
                 self.top = handler
+            if config.cls.stage != "present":
+                self.beneath_present = self.top
             if not composes:
                 base = self.top
 

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import inspect
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import pluggy
 
@@ -26,7 +26,8 @@ class Hook:
         self._function = found.function
         spec = _SIGNATURES[name]
         self._wanted = [key for key in inspect.signature(found.function).parameters if key in spec.parameters]
-        self._returns = tuple(get_origin(kind) or kind for kind in get_args(spec.return_annotation)) or object
+        kinds = [get_origin(kind) or kind for kind in get_args(spec.return_annotation)]
+        self._returns = tuple(str if kind is Literal else kind for kind in kinds) or object
 
     async def __call__(self, **arguments: Any) -> Any:
         if len(self._wanted) != len(arguments):
@@ -101,5 +102,7 @@ def _check_usable(name: str, found: pluggy.HookImpl, plugin: Plugin) -> None:
         raise TypeError(f"{name} has tryfirst or trylast, but the order comes from the plugin's stage and order")
     if name == "on_request" and plugin.stage != "serve":
         raise TypeError(f'{name} is for a kind of upstream, so it needs stage = "serve"')
+    if name == "on_expose" and plugin.stage in UPSTREAM_STAGES:
+        raise TypeError(f'{name} concerns all upstreams, so it needs stage = "guard"')
     if name in UPSTREAM_HOOKS and plugin.stage not in UPSTREAM_STAGES:
         raise TypeError(f'{name} concerns one upstream, so it needs stage = "connect"')

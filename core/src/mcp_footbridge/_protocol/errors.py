@@ -11,6 +11,7 @@ INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
 _TIMEOUTS = (-32001, 408)  # A gateway built on the TypeScript or the Python SDK reports a time-out with these codes.
 _LOST = r"(?i)timed? ?out|connection (closed|reset|lost)"
 

@@ -6,7 +6,7 @@ what it rejects, above all the lone surrogates that JavaScript servers make when
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -108,6 +108,17 @@ def object_at(parent: Any, key: str) -> Json:
     """Return the object under `key`, or an empty one where a peer sent anything else."""
     value = parent.get(key) if isinstance(parent, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def change_at(value: Any, path: tuple[str, ...], change: Callable[[str], str]) -> Any:
+    """Return a copy with any text at `path` changed. A list on the way stands for each of its items."""
+    if isinstance(value, list):
+        return [change_at(item, path, change) for item in value]
+    if not path:
+        return change(value) if isinstance(value, str) else value
+    if isinstance(value, dict) and path[0] in value:
+        return {**value, path[0]: change_at(value[path[0]], path[1:], change)}
+    return value
 
 
 def without(message: Json, *keys: str) -> Json:

@@ -29,6 +29,13 @@ _MESSAGE = re.compile(rb"(\xef\xbb\xbf)?[\s[]*\{")
 _REPLY = re.compile(rb'\{\s*"(jsonrpc|id|result|error)"')
 """This finds a reply after noise that lacks its newline, such as a progress bar."""
 _QUOTING = re.compile(rb"[:=<>] ?$")
+_RUNS_ELSEWHERE = ("ssh", "docker", "podman", "kubectl", "wsl")  # In their arguments, ~ is another machine's home.
+
+
+def _with_home(word: str) -> str:
+    """Expand a leading `~`, also after `--flag=`, as no shell does it here."""
+    flag, value = re.split(r"(?<==)", word, maxsplit=1) if re.match(r"--[\w-]+=", word) else ("", word)
+    return flag + os.path.expanduser(value) if re.match(r"~($|[/\\])", value) else word
 
 
 class StdioTransport(Transport, asyncio.SubprocessProtocol):
@@ -52,17 +59,24 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
 
     async def start(self, address: Address) -> None:
         name, *arguments = address.command
-        env = self._tree.environment(address.env)
         name = os.path.expanduser(name)
-        path = os.path.join(address.source.folder, name) if os.path.dirname(name) else name
+        if Path(name).stem not in _RUNS_ELSEWHERE:
+            arguments = [_with_home(argument) for argument in arguments]
+        env = self._tree.environment({key: _with_home(value) for key, value in address.env.items()})
+        cwd = os.path.abspath(address.source.folder / os.path.expanduser(address.cwd)) if address.cwd else None
+        path = os.path.join(cwd or address.source.folder, name) if os.path.dirname(name) else name
         program = shutil.which(path, path=env.get("PATH"))
         try:
+            if cwd and not os.path.isdir(cwd):
+                raise OSError(f"its working folder {cwd} does not exist.")
             if program is None:
                 hint = " Its arguments must be items of their own." if " " in name else ""
                 raise OSError(f"{Path(name.split(' ')[0]).name} is not found, or is not executable.{hint}")
             loop = asyncio.get_running_loop()
             new_session = sys.platform != "win32"
-            await loop.subprocess_exec(lambda: self, program, *arguments, env=env, start_new_session=new_session)
+            await loop.subprocess_exec(
+                lambda: self, program, *arguments, env=env, cwd=cwd, start_new_session=new_session
+            )
         except (OSError, ValueError) as error:
             text = f"The server of {address.source} cannot be started: {error}"
             kind: Kind = "unreachable" if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE) else "invalid"

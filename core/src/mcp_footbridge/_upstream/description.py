@@ -35,6 +35,8 @@ class Description:
         self.tools = ToolList(shared, self._fetch_tools)
         self.absent = False
         """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
+        self.is_alone = True
+        """Whether the host is told if the upstream has no tools/list. Among others, it simply adds no tools."""
         self._stood_in = False
         self._served: dict[str, Json] = {}
 
@@ -52,6 +54,26 @@ class Description:
         if not self._sessions.hello.modern and self.snapshots.is_modern:
             stored = eras.result_for_legacy_host("tools/list", stored)
         self.tools.use_stand_in(catalogue_of(stored))
+
+    def offers(self, capability: str) -> bool:
+        """Tell whether the upstream has a capability. One that has never greeted may have any."""
+        greeting = (
+            self._sessions.current.greeting if self._sessions.current else self.snapshots.stored.get("initialize")
+        )
+        return greeting is None or capability in object_at(greeting, "capabilities")
+
+    async def items(self, method: str) -> list[Json]:
+        """Return all of the prompts, the resources or their templates. An upstream may have none of a kind."""
+        key = eras.LIST_KEYS[method]
+        if not self.offers(method.partition("/")[0]):
+            return []
+        if await self._stays_absent(method):
+            return list(self._stand_in_for(method)[key])
+        return list((await self.whole_list(method, {}))[key])
+
+    def _stand_in_for(self, method: str) -> Json:
+        self._served[method] = self.snapshots.stored.get(method, {eras.LIST_KEYS[method]: []})
+        return self._served[method]
 
     async def refresh_tools(self, params: Json, host_request: HostRequest | None) -> None:
         if not self.absent:
@@ -71,7 +93,12 @@ class Description:
             requests.append(UpstreamRequest(method, params, host_request))
             return await self._send(requests[-1])
 
-        result = await gather_pages(fetch, params, key, self._max_bytes)
+        try:
+            result = await gather_pages(fetch, params, key, self._max_bytes)
+        except UpstreamError as error:
+            if error.code != METHOD_NOT_FOUND or (key == "tools" and self.is_alone):
+                raise
+            result, requests[-1].answered = {key: []}, True
         if key == "tools" and requests[-1].session and requests[-1].session.sends_headers:
             result[key] = mcp_headers.without_invalid_tools(result[key])
         if all(request.answered for request in requests):  # An error hook may have answered in the server's place.
@@ -82,8 +109,7 @@ class Description:
         """Answer the host's request for a page of the prompts, the resources or their templates."""
         method, key = request.method, eras.LIST_KEYS[request.method]
         if await self._stays_absent(method):
-            self._served[method] = self.snapshots.stored.get(method, {key: []})
-            return self._served[method]
+            return self._stand_in_for(method)
         session = self._sessions.current
         if self._stood_in and session and not session.offers(method.partition("/")[0]):
             return {key: []}

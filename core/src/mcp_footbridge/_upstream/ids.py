@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from .._config.upstreams import SEPARATOR
+from .._protocol.messages import change_at
 
 _RELATED_TASK = ("_meta", "io.modelcontextprotocol/related-task", "taskId")
 # By method, this says where its parameters and its result hold an id of the upstream's.
@@ -37,7 +38,7 @@ class IdMap:
 
     def error_to_host(self, data: Any) -> Any:
         """Translate the data of the error by which a server asks for a visit to a URL."""
-        return _change(data, ("elicitations", "elicitationId"), self._add_prefix)
+        return change_at(data, ("elicitations", "elicitationId"), self._add_prefix)
 
     def _add_prefix(self, id: str) -> str:
         return self._prefix + id if self._always or id.startswith(self._ambiguous) else id
@@ -45,16 +46,5 @@ class IdMap:
     def _translate(self, method: str, body: Any, translate: Callable[[str], str]) -> Any:
         if self._always or self._ambiguous:
             for path in [_RELATED_TASK, *_PATHS.get(method, [])]:
-                body = _change(body, path, translate)
+                body = change_at(body, path, translate)
         return body
-
-
-def _change(value: Any, path: tuple[str, ...], translate: Callable[[str], str]) -> Any:
-    """Return a copy with the text at `path` translated. A list on the way stands for each of its items."""
-    if isinstance(value, list):
-        return [_change(item, path, translate) for item in value]
-    if not path:
-        return translate(value) if isinstance(value, str) else value
-    if isinstance(value, dict) and path[0] in value:
-        return {**value, path[0]: _change(value[path[0]], path[1:], translate)}
-    return value

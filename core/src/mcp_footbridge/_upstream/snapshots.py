@@ -56,7 +56,7 @@ class Snapshots:
         address = self._address
         parts: list[object] = [address.url, address.command, dict(address.env)]
         if address.command:
-            parts += [os.getcwd(), os.path.abspath(address.source.folder)]
+            parts += [address.cwd or os.getcwd(), os.path.abspath(address.source.folder)]
         named = {hook.plugin: await hook() for hook in self._hooks["on_identity"]}
         headers: dict[str, str] = {}
         for hook in reversed(self._hooks["on_headers"]):

@@ -107,6 +107,8 @@ async def gather_pages(fetch: Callable[[Json], Awaitable[Json]], params: Json, k
             raise UpstreamError(f"The upstream's list of {key} is refused: {too_large(max_bytes)}.", "invalid")
         cursors.append(cursor)
         page = await fetch({**params, "cursor": cursor})
+    if key == "tasks":  # They alone have no names.
+        return {key: items}
     if not all(map(is_tool, items)):
         log.warning("One of the upstream's %s has no name, and is left out.", key)
     return {**without(first, "nextCursor"), key: list(filter(is_tool, items))}

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol import eras
 from .._protocol.errors import BridgeError, UpstreamError
-from .._protocol.messages import Json
+from .._protocol.messages import Json, change_at
 from .._support import log
 from .._transports.base import TransportOptions
 from .._transports.pending import PendingRequest
@@ -49,6 +49,8 @@ class Upstream:
     def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig) -> None:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.configured_name = config.configured_name or config.name
+        self._timeout = config.request_timeout or settings.request_timeout
+        self.uri_for_host: Callable[[str], str] = str
         self._ids = IdMap(config.name, settings.upstreams)
 
     async def start(self, hooks: Mapping[str, list[Hook]]) -> None:
@@ -57,7 +59,7 @@ class Upstream:
             address = await hook(address=address) or address
         secrets = self.shared.secrets
         slots = {} if address.command else self.shared.connections.add_upstream()
-        max_bytes, timeout = self._settings.max_message_bytes, self._settings.request_timeout
+        max_bytes, timeout = self._settings.max_message_bytes, self._timeout
         options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots)
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
         snapshots = Snapshots(address, hooks)
@@ -215,10 +217,13 @@ class Upstream:
     def notified(self, message: Json, host_request: HostRequest | None) -> None:
         if message["method"] == "notifications/tools/list_changed":
             self.tools.forget()
-        if not (self.name and message["method"].startswith(("notifications/resources/", "notifications/prompts/"))):
-            if "params" in message:
-                message = {**message, "params": self._ids.to_host(message["method"], message["params"])}
-            self.shared.host.notify(message, host_request)
+        method, params = message["method"], message.get("params")
+        if method == "notifications/resources/updated":
+            if self.name and not self.sessions.subscriptions:  # It could name a resource that is hidden.
+                return
+            params = change_at(params, ("uri",), self.uri_for_host)
+        changed = {"params": self._ids.to_host(method, params)} if "params" in message else {}
+        self.shared.host.notify({**message, **changed}, host_request)
 
     async def asked(self, message: Json, host_request: HostRequest | None) -> Json:
         method, params = message["method"], message.get("params")

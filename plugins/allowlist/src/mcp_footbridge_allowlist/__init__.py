@@ -1,8 +1,28 @@
 """Shows the model only the tools that it needs. What is hidden cannot be called."""
 
+import logging
+import re
 from typing import Literal
+from urllib.parse import unquote
 
-from mcp_footbridge import Call, Json, Plugin, Refusal, Settings, Source, hook, is_read_only, matches, unmatched
+from mcp_footbridge import (
+    Call,
+    Json,
+    Layer,
+    Offer,
+    Plugin,
+    Refusal,
+    Settings,
+    Source,
+    hook,
+    is_read_only,
+    matches,
+    unmatched,
+)
+
+Verdict = Literal["show", "linked", "hide"] | None
+_INSTRUCTIONS: dict[bool | None, Verdict] = {None: None, True: "show", False: "hide"}
+_CLIMBS = re.compile(r"(^|[/\\:])\.\.?($|[/\\;?#])")
 
 
 class AllowlistSettings(Settings):
@@ -16,6 +36,16 @@ class AllowlistSettings(Settings):
     """Globs of the tools to hide, even if they are allowed."""
     read_only: bool = False
     """Hide every tool that is not annotated read-only."""
+    resources: list[str] | None = None
+    """Globs of the resources to show, by URI or template. Those that a visible tool points to are shown as well."""
+    deny_resources: list[str] = []
+    """Globs of the resources to hide, even if they are allowed or a tool points to them."""
+    prompts: list[str] | None = None
+    """Globs of the prompts to show."""
+    deny_prompts: list[str] = []
+    """Globs of the prompts to hide, even if they are allowed."""
+    instructions: bool | None = None
+    """Whether to pass on the upstreams' instructions."""
 
 
 class Allowlist(Plugin):
@@ -25,6 +55,11 @@ class Allowlist(Plugin):
     hides_tools = True
     settings: AllowlistSettings
     _logged_counts = (0, 0)
+
+    def __init__(self, settings: AllowlistSettings, layer: Layer, log: logging.Logger) -> None:
+        super().__init__(settings, layer, log)
+        if not settings.model_fields_set - {"allow", "deny", "read_only"}:
+            self.unhook("on_expose")
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
@@ -41,6 +76,23 @@ class Allowlist(Plugin):
         # The core refuses what was hidden. This also stops the tools that an upstream has but does not list.
         if not self._is_allowed(call.name) or call.name not in await self.layer.tools():
             raise Refusal.unknown_tool(call.name)
+
+    @hook
+    def on_expose(self, offer: Offer) -> Verdict:
+        settings = self.settings
+        if offer.kind == "instructions":
+            return _INSTRUCTIONS[settings.instructions]
+        is_prompt = offer.kind == "prompt"
+        allow = settings.prompts if is_prompt else settings.resources
+        deny = settings.deny_prompts if is_prompt else settings.deny_resources
+        # A server may decode a URI, ignore case or follow "..", none of which must lead round a glob.
+        readings = {offer.name, unquote(offer.name), unquote(unquote(offer.name))}
+        climbs = any(_CLIMBS.search(reading) for reading in readings) and not is_prompt
+        if deny and (climbs or any(matches(one.casefold(), map(str.casefold, deny)) for one in readings)):
+            return "hide"
+        if allow is None:
+            return None
+        return "show" if matches(offer.name, allow) and (not climbs or "*" in allow) else "linked"
 
     def schema_use(self, tool: Json) -> Literal["passes", "hides"]:
         return "passes" if self._is_allowed(tool["name"]) and self._passes_read_only(tool) else "hides"
