@@ -27,3 +27,27 @@ async def test_cancelling_stops_the_thread():
     await eventually(lambda: threads)
     task.cancel()
     await eventually(lambda: not threads[0].is_alive())
+
+
+async def test_cancelling_leaves_an_import_to_finish(tmp_path, monkeypatch):
+    source = "import pathlib, time\nhere = pathlib.Path(__file__)\nhere.with_name('began').touch()\n"
+    source += "while not here.with_name('go').exists():\n    time.sleep(0.01)\nhere.with_name('ended').touch()\n"
+    (tmp_path / "slow_module.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    importing = asyncio.create_task(run_in_thread(__import__, "slow_module"))
+    await eventually((tmp_path / "began").exists)
+    importing.cancel()
+    await asyncio.wait([importing])
+    (tmp_path / "go").touch()
+    await eventually((tmp_path / "ended").exists)
+
+
+async def test_an_error_outside_the_usual_family_still_ends_the_wait():
+    class Panic(BaseException):
+        pass
+
+    def panic():
+        raise Panic
+
+    with pytest.raises(RuntimeError, match="Panic"):
+        await run_in_thread(panic)

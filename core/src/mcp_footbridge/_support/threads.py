@@ -3,13 +3,17 @@
 import asyncio
 import contextlib
 import ctypes
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_STOP_AGAIN_SECONDS = 0.02
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 async def run_in_thread(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
@@ -27,11 +31,29 @@ async def run_in_thread(function: Callable[_P, _T], /, *args: _P.args, **kwargs:
                 outcome.set_result(function(*args, **kwargs))
             except Exception as error:
                 outcome.set_exception(error)
+            except BaseException as error:  # A panic in a Rust library is one. The caller must not wait for ever.
+                outcome.set_exception(RuntimeError(f"The computation ended with {type(error).__name__}."))
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     try:
         return await asyncio.wrap_future(outcome)
     finally:
-        if not outcome.done():  # Python has no other way to stop a thread, which SystemExit ends quietly.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+        _stop(thread, outcome)
+
+
+def _stop(thread: threading.Thread, outcome: Future[_T]) -> None:
+    """Stop a thread that still computes. An import is left to finish, or other threads would get half a module."""
+    frame = None if outcome.done() else sys._current_frames().get(thread.ident or 0)
+    if frame is None:
+        return
+    if any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame)):
+        asyncio.get_running_loop().call_later(_STOP_AGAIN_SECONDS, _stop, thread, outcome)
+    else:  # Python has no other way to stop a thread, which SystemExit ends quietly.
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+
+
+def share_one_heap() -> None:
+    """Keep glibc from giving threads heaps of their own, each of which grows to the most that it has ever held."""
+    if sys.platform == "linux" and hasattr(ctypes.pythonapi, "mallopt"):
+        ctypes.pythonapi.mallopt(_M_ARENA_MAX, 1)
