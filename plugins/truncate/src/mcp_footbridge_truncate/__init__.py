@@ -2,7 +2,7 @@
 
 `store` keeps the long answers and serves their pages, `answer` divides a result into pages, `splitter` chooses where a
 text is cut, and `budget` measures it. `media` keeps images out of the text, `search` finds passages, and `html`
-converts HTML to Markdown.
+converts HTML to Markdown. `apps` tells what is meant for a view instead of the model.
 """
 
 import logging
@@ -10,6 +10,7 @@ import logging
 from mcp_footbridge import Call, Field, Json, Layer, Plugin, Refusal, Settings, hook, matches, run_in_thread
 
 from .answer import exceeds, fits
+from .apps import ViewPart, host_shows_views, view_part
 from .budget import UNLIMITED, Budget
 from .media import lift_media
 from .store import THREAD_ABOVE, AnswerStore
@@ -47,11 +48,17 @@ class Truncate(Plugin):
         super().__init__(settings, layer, log)
         self._budget = _page_budget(settings)
         self._store = AnswerStore(self._budget, settings.memory_bytes)
+        self._view_parts: dict[str, ViewPart | None] = {}
+        self._views_have_schemas = False
+        self._host_shows_views = False
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
+        self._view_parts = {tool["name"]: view_part(tool) for tool in tools}
+        self._views_have_schemas = any("outputSchema" in tool and self._view_parts[tool["name"]] for tool in tools)
         for tool in tools:
-            tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
+            if not (self._host_shows_views and self._view_parts[tool["name"]]):
+                tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
         taken = {tool["name"] for tool in tools}
         self._store.tool_name = "read_more"
         while self._store.tool_name in taken:
@@ -60,6 +67,7 @@ class Truncate(Plugin):
 
     @hook
     async def on_call(self, call: Call) -> Json | None:
+        self._note_host(call)
         if call.name != self._store.tool_name:
             return None
         cursor = call.arguments.get("cursor")
@@ -70,6 +78,24 @@ class Truncate(Plugin):
 
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:
+        part = self._view_parts.get(call.name) if host_shows_views(call) else None
+        if call.parent or part == "all":  # The reader is a plugin or a view, and neither turns pages.
+            return result
+        if part and "structuredContent" in result:
+            for_model = {key: value for key, value in result.items() if key != "structuredContent"}
+            return {**await self._present(call, for_model), "structuredContent": result["structuredContent"]}
+        return await self._present(call, result)
+
+    def _note_host(self, call: Call) -> None:
+        """List the schemas of tools with views once a call has shown that their results will stay whole."""
+        shows_views = host_shows_views(call)
+        if call.parent is None and shows_views != self._host_shows_views:
+            self._host_shows_views = shows_views
+            if self._views_have_schemas:
+                self.layer.tools_changed()
+
+    async def _present(self, call: Call, result: Json) -> Json:
+        """Return the result as the model should read it."""
         if matches(call.name, self.settings.markdown_tools):
             result = await run_in_thread(_to_markdown, result)
         if fits(result, self._budget):
