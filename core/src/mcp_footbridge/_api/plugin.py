@@ -80,6 +80,11 @@ class Layer(Protocol):
     """The names of the plugins that see all upstreams as one."""
     tools_hidden: bool
     """Whether one of those plugins has `hides_tools`."""
+    public_variables: set[str]
+    """The environment variables that the user has declared to be no secrets. All plugins share this one set.
+
+    A plugin adds names in its `__init__`. The upstreams' own plugins start before those that see all upstreams.
+    """
 
     async def tools(self) -> Mapping[str, Json]:
         """Return the catalogue beneath, by name. It is cached and shared, so do not change it."""
@@ -143,6 +148,9 @@ class Layer(Protocol):
 
     def mask(self, value: _T) -> _T:
         """Mask the secrets in a text or a JSON value. Use it for what a plugin writes anywhere but the log."""
+
+    def allow_masked_writes(self) -> None:
+        """Stop the core from refusing writes that hold a mask, for this plugin's upstream, or for all that it sees."""
 
 
 class Web(Protocol):

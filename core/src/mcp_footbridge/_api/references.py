@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from .._protocol.errors import SettingsError
 from .credentials import is_credential_name, looks_like_key
@@ -35,18 +35,28 @@ class MissingVariable(SettingsError):
 
 
 def expand_references(
-    template: str, where: str, *, convert: Callable[[str, str], str] | None = None, credential: bool = True
+    template: str,
+    where: str,
+    *,
+    convert: Callable[[str, str], str] | None = None,
+    credential: bool = True,
+    only: Collection[str] | None = None,
 ) -> str:
     """Return the template with each ${NAME} replaced by that variable's value. Raises `MissingVariable`.
 
     `where` names the setting in messages. `convert` takes a variable's name and value, and returns the text to insert.
     With `credential=False`, text that only looks like a reference, such as `{{title}}`, is passed on.
+    With `only`, just the variables of those names are filled in, and all other text stays as it is, unchecked.
     """
 
     def fill(reference: re.Match[str]) -> str:
-        value = _read_variable(reference[1], where, credential)
+        if only is not None and reference[1] not in only:
+            return reference[0]
+        value = _read_variable(reference[1], where, credential and only is None)
         return convert(reference[1], value) if convert else value
 
+    if only is not None:
+        return REFERENCE.sub(fill, template)
     if credential:
         reject_reference(REFERENCE.sub("", template), where)
     if "${" in REFERENCE.sub("", template):

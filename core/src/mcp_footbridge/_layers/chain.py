@@ -50,6 +50,8 @@ class Chain:
         self.hooks: dict[str, list[Hook]] = defaultdict(list)  # outermost first
         self.plugins: dict[PluginConfig, Plugin] = {}
         self._layers: list[Plugin] = []  # the plugins of `handlers`
+        if backend.configured_name is not None:
+            shared.masked_writes.add_upstream(backend.configured_name)
 
     def start(self, configs: list[PluginConfig], log: logging.Logger) -> None:
         base = self.top  # the outermost layer so far that does not compose
@@ -109,6 +111,8 @@ class Chain:
         """If the tool changes before the call is sent, the layers judge the call again, unless a write may repeat."""
         for _ in range(MAX_JUDGEMENTS):
             await self.backend.before_call(call, top)
+            if self.shared.masked_writes.holds_mask(call):
+                self.shared.masked_writes.check(call, await top.catalogue(), self.backend.configured_name)
             token = _under_way.set((*_under_way.get(), call._judgement))
             try:
                 return await top.call(call)
@@ -133,6 +137,7 @@ class LayerView:
         self.is_local = chain.backend.is_local
         self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop
         self.mask = chain.shared.secrets.reports.value
+        self.public_variables = chain.shared.public_variables
 
     @property
     def stopping(self) -> bool:
@@ -189,6 +194,9 @@ class LayerView:
             elif step.record.effect != "none":
                 for judgement in _under_way.get():
                     judgement.wrote_aside = True
+
+    def allow_masked_writes(self) -> None:
+        self._shared.masked_writes.allow(self.upstream)
 
     def tools_changed(self) -> None:
         self._handler.forget()

@@ -10,6 +10,7 @@ from .._support.background import BackgroundTasks
 from .._support.flow import Backpressure, ConnectionBudget
 from .._support.masking import Secrets
 from .hooks import Hook
+from .masked_writes import MaskedWrites
 
 
 class HostPeer(Protocol):
@@ -29,6 +30,8 @@ class SharedState:
 
     def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]]) -> None:
         self.secrets, self.running = secrets, running
+        self.public_variables: set[str] = set()
+        self.masked_writes = MaskedWrites(secrets)
         self.tasks = BackgroundTasks()
         self.backpressure, self.connections = Backpressure(), ConnectionBudget()
         self.event_hooks: list[Hook] = []

@@ -163,6 +163,8 @@ class Masker:
 
     def __init__(self) -> None:
         self._known: dict[str, list[_Spelling]] = {}
+        self.masks_made: set[str] = set()
+        """What has taken the place of a secret in a message so far. The log's lines do not count."""
         self._index()
 
     def add(self, secret: str) -> None:
@@ -185,7 +187,7 @@ class Masker:
         finder = self._json_finder
         return bool(finder.spellings) and _may_hold_anchor(data, finder)
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, *, note_masks: bool = False) -> str:
         finder = self._finder
         if not finder.spellings:
             return text
@@ -195,7 +197,10 @@ class Masker:
             found = {spelling for window in _windows(text) for spelling in finder.candidates(_ascii(window))}
             candidates = [spelling for spelling in finder.spellings if spelling in found]
         for spelling in candidates:
-            text = spelling.mask(text)
+            masked = spelling.mask(text)
+            if note_masks and masked != text:
+                self.masks_made.add(spelling.replacement)
+            text = masked
         return text
 
     def value(self, value: _T) -> _T:
@@ -211,7 +216,7 @@ class Masker:
     def mask_all(self, value: Any) -> Any:
         """Mask a value as `value` does, but without first checking whether it may hold a secret."""
         if isinstance(value, str):
-            return self.text(value)
+            return self.text(value, note_masks=True)
         if isinstance(value, dict):
             if len(value) > _BATCH:
                 return dict(self.mask_all(list(value.items())))
@@ -222,7 +227,7 @@ class Masker:
             batches = (value[start : start + _BATCH] for start in range(0, len(value), _BATCH))
             return [item for batch in batches for item in self.value(batch)]
         if isinstance(value, int | float):
-            masked = self.text(repr(value))
+            masked = self.text(repr(value), note_masks=True)
             return value if masked == repr(value) else masked
         return value
 
@@ -287,6 +292,6 @@ class Secrets:
 
     def excerpt(self, text: str, length: int = 300) -> str:
         """Shorten a peer's text for a message. It is masked first, since cutting could leave half a secret."""
-        line = " ".join(self.reports.text(text)[: 20 * length].split())
+        line = " ".join(self.reports.text(text, note_masks=True)[: 20 * length].split())
         line = "".join(character if character.isprintable() else "?" for character in line)
         return line if len(line) <= length else line[:length] + "…"

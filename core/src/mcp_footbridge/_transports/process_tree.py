@@ -3,10 +3,11 @@
 import atexit
 import contextlib
 import os
+import re
 import secrets
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 MARK = "MCP_FOOTBRIDGE_FAMILY"
@@ -22,6 +23,13 @@ _active_trees: set["ProcessTree"] = set()
 
 def _is_inherited(name: str, value: str) -> bool:
     return name in _INHERITED or name.startswith("LC_") or (name in _PROXIES and "@" not in value)
+
+
+def withheld_variables(output: str, given: Collection[str]) -> list[str]:
+    """Return the variables that a server's output names, and that the bridge has but has not `given` to it."""
+    words = dict.fromkeys(re.findall(r"[A-Za-z_][A-Za-z0-9_]{2,}", output))
+    # A plain lower-case word is prose, even if a variable has that name.
+    return [word for word in words if (word.isupper() or "_" in word) and word not in given and word in os.environ]
 
 
 class ProcessTree:

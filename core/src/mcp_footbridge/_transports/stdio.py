@@ -18,12 +18,14 @@ from .._protocol.messages import Oversized, envelope
 from .._support.flow import BACKLOG_BYTES
 from .base import Transport, TransportOptions
 from .pending import PendingRequest
-from .process_tree import ProcessTree
+from .process_tree import ProcessTree, withheld_variables
 
 log = logging.getLogger("mcp_footbridge.server")
 
 LONGEST_LOG_LINE = 64 * 1024
 LAST_OUTPUT_SECONDS = 0.1
+KEPT_LINES, QUOTED_LINES = 40, 3
+"""More lines are kept than quoted, since a stack trace often follows the line that names a missing variable."""
 EXIT_SECONDS, TERMINATE_SECONDS = 0.5, 0.3
 _MESSAGE = re.compile(rb"(\xef\xbb\xbf)?[\s[]*\{")
 _REPLY = re.compile(rb'\{\s*"(jsonrpc|id|result|error)"')
@@ -49,7 +51,8 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._tree = ProcessTree()
         self._process: asyncio.SubprocessTransport | None = None
         self._lines = {1: LineSplitter(options.max_bytes), 2: LineSplitter(LONGEST_LOG_LINE)}
-        self._last_output: deque[str] = deque(maxlen=3)
+        self._last_output: deque[str] = deque(maxlen=KEPT_LINES)
+        self._given_variables: set[str] = set()
         self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closing = False
         self._exit_reported = asyncio.Event()
@@ -63,6 +66,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         if Path(name).stem not in _RUNS_ELSEWHERE:
             arguments = [_with_home(argument) for argument in arguments]
         env = self._tree.environment({key: _with_home(value) for key, value in address.env.items()})
+        self._given_variables = set(env)
         cwd = os.path.abspath(address.source.folder / os.path.expanduser(address.cwd)) if address.cwd else None
         path = os.path.join(cwd or address.source.folder, name) if os.path.dirname(name) else name
         program = shutil.which(path, path=env.get("PATH"))
@@ -200,8 +204,19 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         if self._closing or self._process is None:
             return
         status = self._process.get_returncode()
-        output = self.options.secrets.excerpt(" ".join(self._last_output)).rstrip(".")
+        output = self.options.secrets.excerpt(" ".join(list(self._last_output)[-QUOTED_LINES:])).rstrip(".")
         outcome = "closed its pipes" if status is None else f"exited with status {status}"
-        self.end(f"The server {outcome}" + (f". Its last words: {output}" if output else ""))
+        self.end(f"The server {outcome}" + (f". Its last words: {output}" if output else "") + self._variable_hint())
         self._tree.end()
         self.options.listener.stream_lost()
+
+    def _variable_hint(self) -> str:
+        """Return advice if the server's last output names a variable that the bridge has kept from it."""
+        names = withheld_variables(" ".join(self._last_output), self._given_variables)[-3:]
+        if not names:
+            return ""
+        lines = " and ".join(f'secrets_env.env.{name} = "${{{name}}}"' for name in names)
+        return (
+            f". Its output names {', '.join(names)}, which the bridge has but does not pass on by itself. "
+            f"If the server needs that, write {lines} next to its command in the settings file"
+        )

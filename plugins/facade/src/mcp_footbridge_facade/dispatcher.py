@@ -4,7 +4,9 @@ import asyncio
 import logging
 from collections.abc import Mapping
 
-from mcp_footbridge import BridgeError, Call, Json, Layer, Refusal, SettingsError, matches, unmatched
+from pydantic import JsonValue
+
+from mcp_footbridge import BridgeError, Call, Json, Layer, Refusal, SettingsError, expand_references, matches, unmatched
 
 from . import notes
 from .actions import TOOL_NAME, Action
@@ -22,12 +24,25 @@ def _text_result(text: str, *, failed: bool = False) -> Json:
     return result
 
 
+def _with_variables(value: JsonValue, where: str, public: set[str]) -> JsonValue:
+    """Fill in the references to public environment variables, in the strings at any depth of a value."""
+    if isinstance(value, dict):
+        return {key: _with_variables(item, where, public) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_variables(item, where, public) for item in value]
+    return expand_references(value, where, only=public) if isinstance(value, str) else value
+
+
 class Dispatcher:
     """Owns the compiled actions and the runs that are in progress."""
 
     def __init__(self, settings: FacadeSettings, layer: Layer, log: logging.Logger) -> None:
         self._settings, self._layer, self._log = settings, layer, log
-        self._actions = [Action(name, action, settings.vars) for name, action in settings.actions.items()]
+        self._vars = {
+            name: _with_variables(value, f"{settings.source('vars', name)}, at {name},", layer.public_variables)
+            for name, value in settings.vars.items()
+        }
+        self._actions = [Action(name, action, self._vars) for name, action in settings.actions.items()]
         self.actions_by_name: dict[str, Action] = {}
         self._renderer = Renderer()
         self._runs: dict[ActionRun, asyncio.Task[str]] = {}
@@ -81,7 +96,7 @@ class Dispatcher:
         call.record.tool = action.name
         if call.name != action.name or action.settings.deprecated:
             call.record.deprecated_name = call.name
-        scope = {**self._settings.vars, "vars": self._settings.vars, "input": action.input.check(call.arguments)}
+        scope = {**self._vars, "vars": self._vars, "input": action.input.check(call.arguments)}
         tools = await self._prepare(action, call)
         run = ActionRun(action, call, scope, self._layer, tools, self._renderer, self._log)
         notes.set_run(call, run)

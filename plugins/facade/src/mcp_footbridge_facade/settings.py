@@ -75,4 +75,4 @@ class FacadeSettings(Settings):
     expose: list[str] = []
     """Globs of the upstream's tools that stay listed and callable."""
     vars: dict[str, JsonValue] = {}
-    """Values that templates can use as vars.NAME."""
+    """Values that templates can use as vars.NAME. They may refer to public environment variables."""

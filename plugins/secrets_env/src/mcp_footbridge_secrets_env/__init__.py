@@ -1,9 +1,10 @@
 """Takes credentials from the environment, sends them to the upstream alone, and has them masked in its answers."""
 
 import logging
+import os
 import re
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 from mcp_footbridge import (
@@ -19,6 +20,7 @@ from mcp_footbridge import (
     Source,
     expand_references,
     hook,
+    is_credential_name,
     reject_reference,
     subschemas,
 )
@@ -30,6 +32,7 @@ from .extract import (
     header_parts,
     header_secrets,
     is_credential,
+    is_plain_location,
     path_keys,
     url_credentials,
     url_parts,
@@ -53,6 +56,10 @@ class SecretsEnvSettings(Settings):
     """By tool, the arguments to supply and to remove from its listed schema."""
     env: dict[str, str] = Field({}, repr=False)
     """Variables for a local server."""
+    public: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
+    """Names of variables that are not secrets. They are not masked, and also work in a command, cwd and facade vars."""
+    refuse_masked_writes: bool = True
+    """Once a secret has been masked, refuse a write whose arguments hold the mask."""
 
 
 class SecretsEnv(Plugin):
@@ -64,6 +71,13 @@ class SecretsEnv(Plugin):
 
     def __init__(self, settings: SecretsEnvSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
+        self._warned_of: set[str] = set()
+        layer.public_variables.update(settings.public)
+        for name in settings.public:
+            for secret in command_secrets([os.environ.get(name, "").strip()]):  # A public URL may yet hold a password.
+                layer.add_secret(secret)
+        if not settings.refuse_masked_writes:
+            layer.allow_masked_writes()
         # Names differ in case between sources, and the environment's must win.
         names = sorted(settings.headers, key=lambda name: settings.source("headers", name).kind != "file")
         self._headers = {name.lower(): self._resolve_header(name, settings.headers[name]) for name in names}
@@ -83,10 +97,13 @@ class SecretsEnv(Plugin):
             raise SettingsError(f"{self.settings.source('headers')} would do nothing for a local server. Use env.")
         if address.url and self.settings.env:
             raise SettingsError(f"{self.settings.source('env')} would do nothing for a URL. Use headers.")
-        for secret in command_secrets(address.command):  # Some servers take a credential in no other way.
+        public = self.settings.public
+        command = tuple(expand_references(word, str(address.source), only=public) for word in address.command)
+        cwd = expand_references(address.cwd, f"The cwd that goes with {address.source}", only=public)
+        for secret in command_secrets(command):  # Some servers take a credential in no other way.
             self.layer.add_secret(secret)
         env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}
-        return replace(address, url=self._resolve_url(address), env={**address.env, **env})
+        return replace(address, url=self._resolve_url(address), command=command, cwd=cwd, env={**address.env, **env})
 
     def _resolve_url(self, address: Address) -> str:
         """Return the URL with its references expanded, and mask the credentials in it."""
@@ -185,13 +202,26 @@ class SecretsEnv(Plugin):
         self._add_secret(secret, where)
 
     def _expand(self, template: str, where: str, *, in_url: bool = False, credential: bool = True) -> str:
-        """Replace each ${NAME} with that variable's value, and mask the value."""
+        """Replace each ${NAME} with that variable's value, and mask the value unless the variable is public."""
 
         def convert(name: str, value: str) -> str:
-            self._add_secret(value, f"The value of ${{{name}}}")
+            if name not in self.settings.public:
+                self._add_secret(value, f"The value of ${{{name}}}")
+                self._warn_if_location(name, value)
             return quote(value, safe="", errors="surrogateescape") if in_url else value
 
         return expand_references(template, where, convert=convert, credential=credential)
+
+    def _warn_if_location(self, name: str, value: str) -> None:
+        """Masking a folder or a server's address damages every answer that mentions it."""
+        if name not in self._warned_of and is_plain_location(value) and not is_credential_name(name, "likely"):
+            self._warned_of.add(name)
+            self.log.warning(
+                "The value of ${%s} looks like a plain path or URL, and is masked wherever it appears. "
+                'If it is no secret, add "%s" to public in the secrets_env table.',
+                name,
+                name,
+            )
 
     def _add_secret(self, secret: str, where: str) -> None:
         if not self.layer.add_secret(secret):

@@ -11,6 +11,7 @@ from mcp_footbridge import is_credential_name, looks_like_key
 
 _USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
+_PATH_OR_URL = re.compile(r"(~|\.{0,2}|[A-Za-z]:)[/\\][^\n=+]*|[A-Za-z][\w+.-]*://[^\s@?#]+")
 _FLAG = re.compile(r"[\w.-]+")
 # What follows `--max-token`, `--auth` or `--no-auth` is a number, a mode or a path, which must not be masked.
 _HARMLESS_FLAG = re.compile(r"(max.token|auth|authentication)$", re.IGNORECASE)
@@ -21,6 +22,12 @@ def is_credential(name: str, value: str) -> bool:
     if value.lower() in ("", "true", "false", "0", "1"):
         return False
     return is_credential_name(name, "possible") or bool(_SCHEME.match(value))
+
+
+def is_plain_location(value: str) -> bool:
+    """Return whether a value looks like a path or a URL that has no password, query or key in it."""
+    parts = re.split(r"[/\\]", value)
+    return bool(_PATH_OR_URL.fullmatch(value)) and not any(looks_like_key(part, "likely") for part in parts)
 
 
 def header_secrets(name: str, value: str) -> tuple[str, list[str]]:

@@ -1,0 +1,64 @@
+"""Refuses a write that would put a mask where a secret was, as when a model reads a file, edits it and saves it."""
+
+import json
+from functools import cached_property
+
+from .._api.call import Call
+from .._api.catalogue import Catalogue, is_read_only
+from .._config.upstreams import SEPARATOR
+from .._protocol.errors import Refusal
+from .._support.masking import MASK, Masker, Secrets
+
+_THREE_ASTERISKS = "Kioq"  # in base64
+
+
+class MaskedWrites:
+    """Owns the choice of the upstreams to which a mask may be written, and finds masks in a call's arguments."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._allowed: dict[str, bool] = {}
+
+    def add_upstream(self, name: str) -> None:
+        self._allowed[name] = False
+
+    def allow(self, upstream: str | None) -> None:
+        """Let masks be written to one upstream or, with None, to all."""
+        self._allowed.update(dict.fromkeys(self._allowed if upstream is None else [upstream], True))
+
+    @cached_property
+    def _escaped_masks(self) -> Masker:
+        """A masker that takes the mask itself for a secret, and so finds it in base64, in a URL or in HTML."""
+        masker = Masker()
+        masker.add(MASK)
+        return masker
+
+    def holds_mask(self, call: Call) -> bool:
+        """Tell whether the arguments hold a mask that the bridge has made. Until it has made one, none is read."""
+        if not (self._secrets.answers.masks_made or self._secrets.reports.masks_made) or all(self._allowed.values()):
+            return False
+        made = self._secrets.answers.masks_made | self._secrets.reports.masks_made
+        text = json.dumps(call.arguments, default=str)
+        if MASK in made and (MASK in text or self._escaped_masks.text(text) != text):
+            return True
+        asterisks = made - {MASK}
+        if not asterisks:
+            return False
+        # An edit may shift the encoded asterisks, which changes a group at either end, and may wrap them anew.
+        groups = max(2, min(map(len, asterisks)) // 4 - 1)
+        return _THREE_ASTERISKS * groups in text.replace("\\r", "").replace("\\n", "")
+
+    def check(self, call: Call, catalogue: Catalogue, upstream: str | None) -> None:
+        """Raise `Refusal` if a call that holds a mask is a write. Without an `upstream`, the tool's name tells it."""
+        if upstream is None:
+            prefix, separator, _ = call.name.partition(SEPARATOR)
+            upstream = prefix if separator and prefix in self._allowed else ""
+        # A composed tool may write only where masks are allowed. If not, its step is refused.
+        is_allowed = any(self._allowed.values()) if call.name in catalogue.composed else self._allowed.get(upstream)
+        if not (is_allowed or is_read_only(catalogue.tools.get(call.name))):
+            raise Refusal(
+                f"{call.name} was not called: its arguments hold a mask that stands for a secret, which is {MASK} or, "
+                "in base64, a run of asterisks. Writing it would destroy the real value. Change only the parts without "
+                "the mask, or ask the user to make the change. The user can allow such writes with "
+                "refuse_masked_writes = false in the upstream's secrets_env table."
+            )
