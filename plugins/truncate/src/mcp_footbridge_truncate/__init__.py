@@ -2,40 +2,32 @@
 
 `store` keeps the long answers and serves their pages, `answer` divides a result into pages, `splitter` chooses where a
 text is cut, and `budget` measures it. `media` keeps images out of the text, `search` finds passages, and `html`
-converts HTML to Markdown. `apps` tells what is meant for a view instead of the model.
+converts HTML to Markdown. `apps` tells what is meant for a view instead of the model. `document` finds the JSON in an
+answer, `outline` describes its shape, and `selection` evaluates JMESPath over it.
 """
 
 import logging
 
-from mcp_footbridge import Call, Field, Json, Layer, Plugin, Refusal, Settings, hook, matches, run_in_thread
+from mcp_footbridge import (
+    Call,
+    Json,
+    Layer,
+    Plugin,
+    Refusal,
+    SettingsError,
+    Source,
+    hook,
+    matches,
+    run_in_thread,
+    unmatched,
+)
 
-from .answer import exceeds, fits
+from .answer import exceeds, fits, text_block
 from .apps import ViewPart, host_shows_views, view_part
-from .budget import UNLIMITED, Budget
+from .document import find_document
 from .media import lift_media
+from .settings import TruncateSettings, page_budget, tool_settings
 from .store import THREAD_ABOVE, AnswerStore
-
-DEFAULT_CHARS, DEFAULT_BYTES, DEFAULT_LINES = 20_000, 36_000, 1990
-DEFAULT_JSON_BYTES = 38_000
-"""Codex cuts a result's JSON at about 40,000 bytes. The difference is for the hint's block and the other fields."""
-BYTES_PER_CHAR = 2.25
-"""The bytes that a page gets for each character, if max_chars alone is raised."""
-SMALLEST_PAGE = 300
-
-
-class TruncateSettings(Settings):
-    """The keys of `[truncate]`."""
-
-    max_chars: int = Field(DEFAULT_CHARS, ge=SMALLEST_PAGE)
-    """The most characters on a page, the hint included."""
-    max_bytes: int | None = Field(None, ge=SMALLEST_PAGE)
-    """The most bytes of UTF-8 on a page. The default is 36,000, or 2.25 times max_chars if that is raised."""
-    max_lines: int | None = Field(None, ge=20)
-    """The most lines on a page. The default is 1,990, or no limit if max_chars or max_bytes is raised."""
-    markdown_tools: list[str] = []
-    """Globs of the tools whose HTML becomes Markdown."""
-    memory_bytes: int = Field(64 * 1024 * 1024, ge=0)
-    """The memory for long answers. The one read longest ago goes first, and the newest always stays."""
 
 
 class Truncate(Plugin):
@@ -46,11 +38,17 @@ class Truncate(Plugin):
 
     def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
-        self._budget = _page_budget(settings)
-        self._store = AnswerStore(self._budget, settings.memory_bytes)
+        self._budget = page_budget(settings)
+        self._store = AnswerStore(settings.memory_bytes, layer.mask)
         self._view_parts: dict[str, ViewPart | None] = {}
         self._views_have_schemas = False
         self._host_shows_views = False
+        for glob, table in settings.tools.items():
+            if table.select is not None:
+                _check_expression(glob, table.select)
+
+    def named_tools(self) -> dict[str, Source]:
+        return {glob: self.settings.source("tools") for glob in self.settings.tools}
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
@@ -60,6 +58,7 @@ class Truncate(Plugin):
             if not (self._host_shows_views and self._view_parts[tool["name"]]):
                 tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
         taken = {tool["name"] for tool in tools}
+        self.report(*unmatched(self.named_tools(), taken))
         self._store.tool_name = "read_more"
         while self._store.tool_name in taken:
             self._store.tool_name = "bridge_" + self._store.tool_name
@@ -72,9 +71,14 @@ class Truncate(Plugin):
             return None
         cursor = call.arguments.get("cursor")
         search = call.arguments.get("search") or ""
-        if not (isinstance(cursor, str) and isinstance(search, str)):
-            raise Refusal(f"{call.name} needs the cursor from the end of the last page. cursor and search are strings.")
-        return await self._store.read(cursor, search)
+        select = call.arguments.get("select") or ""
+        if not (isinstance(cursor, str) and isinstance(search, str) and isinstance(select, str)):
+            raise Refusal(f"{call.name} needs the cursor from the end of the last page. All its arguments are strings.")
+        if not select.strip():
+            return await self._store.read(cursor, search)
+        if search.strip():
+            raise Refusal(f"{call.name} takes either search or select. Leave one of them out.")
+        return await self._store.select(cursor, select)
 
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:
@@ -96,27 +100,50 @@ class Truncate(Plugin):
 
     async def _present(self, call: Call, result: Json) -> Json:
         """Return the result as the model should read it."""
+        budget = self._budget
+        if self.settings.tools:
+            own = tool_settings(self.settings, call.name)
+            budget = page_budget(self.settings, own.max_chars)
+            if own.select and not result.get("isError"):
+                try:
+                    result = await run_in_thread(self._selected, result, own.select)
+                except Refusal as error:
+                    self.log.warning("The answer of %s is passed on without its fixed select. %s", call.name, error)
         if matches(call.name, self.settings.markdown_tools):
             result = await run_in_thread(_to_markdown, result)
-        if fits(result, self._budget):
+        if fits(result, budget):
             return result
         if "structuredContent" in result:
             result = await run_in_thread(lift_media, result) if exceeds(result, THREAD_ABOVE) else lift_media(result)
-            if fits(result, self._budget):
+            if fits(result, budget):
                 return result
-        page, has_more = await self._store.first_page(result)
+        page, has_more = await self._store.first_page(result, budget, outlined=self.settings.outline)
         if has_more:
             call.record.paged = True
         return page
 
+    def _selected(self, result: Json, expression: str) -> Json:
+        """Return the result with a selection in place of its JSON, or raise `Refusal`."""
+        from .selection import select  # This imports jmespath.
 
-def _page_budget(settings: TruncateSettings) -> Budget:
-    """Return the limits of a page. Whoever raises one has a host that takes more, so no default then holds it back."""
-    chars = settings.max_chars
-    size = settings.max_bytes or (int(chars * BYTES_PER_CHAR) if chars > DEFAULT_CHARS else DEFAULT_BYTES)
-    raised = chars > DEFAULT_CHARS or size > DEFAULT_BYTES
-    lines = settings.max_lines or (UNLIMITED if raised else DEFAULT_LINES)
-    return Budget(chars, size, lines - 1, UNLIMITED if raised else DEFAULT_JSON_BYTES)
+        document = find_document(result)
+        if document is None:
+            raise Refusal("The answer is not JSON.")
+        text = select(expression, document.text, self.layer.mask)
+        if text == "null":
+            raise Refusal("The expression matches nothing in the answer.")
+        selected = {**result, "content": [text_block(text), *document.other_blocks]}
+        selected.pop("structuredContent", None)  # Some hosts would show it instead of the selection.
+        return selected
+
+
+def _check_expression(glob: str, expression: str) -> None:
+    from .selection import parse  # This imports jmespath.
+
+    try:
+        parse(expression)
+    except Refusal as error:
+        raise SettingsError(f'In [truncate.tools."{glob}"], {error}') from None
 
 
 def _to_markdown(result: Json) -> Json:
@@ -129,10 +156,11 @@ def _tool_definition(name: str) -> Json:
     fields = {
         "cursor": {"type": "string", "description": "From the end of the last page."},
         "search": {"type": "string", "description": "Words to find anywhere in the answer, instead of paging."},
+        "select": {"type": "string", "description": "JMESPath over a whole JSON answer, as in items[?n > `9`].name"},
     }
     return {
         "name": name,
-        "description": "Read on in a long answer that was cut, or search it. The original tool is not run again.",
+        "description": "Read on in a long answer, search it, or select from it. The original tool is not run again.",
         "inputSchema": {"type": "object", "properties": fields, "required": ["cursor"]},
         "annotations": {"readOnlyHint": True, "openWorldHint": False},
         "_meta": {"anthropic/alwaysLoad": True},  # Claude Code would otherwise have to search for the tool first.

@@ -2,15 +2,24 @@
 
 import re
 import secrets
+import sys
 from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 from mcp_footbridge import Json, Refusal, result_blocks, run_in_thread
 
 from .answer import Answer, Position, as_json, exceeds, fits, text_block, visible_text
 from .budget import Budget
+from .document import find_document, load
+from .outline import outline
 from .search import CONTEXT_CHARS, passages
 
 MAX_QUERY = 200
+OUTLINE_CHARS = 2950
+LONGEST_REMARKS = 500
+"""An answer with more text beside its JSON is not outlined, as that text may be what matters."""
 THREAD_ABOVE = 50_000
 """A result with more characters is indexed in a thread."""
 # A cursor holds the answer's key, the part and the offset. A final "s" marks the continuation of a search.
@@ -21,21 +30,44 @@ _UNKNOWN_CURSOR = (
 )
 
 
+class StoredAnswer(Answer):
+    """A long answer with the limits of its pages, and with its JSON if it has any."""
+
+    def __init__(self, result: Json, budget: Budget) -> None:
+        super().__init__(result)
+        self.budget = budget
+        document = find_document(result)
+        self.json = document.text if document else None
+        """It is kept as text, which takes a fraction of the memory of the parsed value."""
+        others = document.other_blocks if document else []
+        self.remarks = "".join(f"{text}\n" for text in map(visible_text, others) if text)
+        """The text that stands beside the JSON."""
+        self.memory += len(self.remarks)
+        for _, splitter in self.parts:
+            if splitter.text == self.json:
+                self.json = splitter.text  # One copy is enough.
+                break
+        else:
+            self.memory += sys.getsizeof(self.json) if self.json else 0
+
+
 class AnswerStore:
     """Owns the long answers and the cursors into them. When memory runs out, it drops the least recently read."""
 
-    def __init__(self, budget: Budget, memory: int) -> None:
+    def __init__(self, memory: int, mask: Callable[[Any], Any]) -> None:
         self.tool_name = "read_more"
-        self._budget, self._memory = budget, memory
-        self._answers: OrderedDict[str, Answer] = OrderedDict()
+        self._memory, self._mask = memory, mask
+        self._answers: OrderedDict[str, StoredAnswer] = OrderedDict()
         self._used = 0
 
-    async def first_page(self, result: Json) -> tuple[Json, bool]:
-        """Store a long result. Return its first page, and whether more pages follow."""
-        answer = await run_in_thread(Answer, result) if exceeds(result, THREAD_ABOVE) else Answer(result)
+    async def first_page(self, result: Json, budget: Budget, *, outlined: bool = False) -> tuple[Json, bool]:
+        """Store a long result. Return its first page or its outline, and whether more follows."""
+        is_large = exceeds(result, THREAD_ABOVE)
+        answer = await run_in_thread(StoredAnswer, result, budget) if is_large else StoredAnswer(result, budget)
         key = secrets.token_hex(4)
+        blocks = await run_in_thread(self._outline, key, answer) if outlined and not result.get("isError") else None
         self._add(key, answer)
-        blocks, has_more = self._page(key, answer, Position())
+        blocks, has_more = (blocks, True) if blocks else self._page(key, answer, Position())
         *body, last = blocks or [text_block("")]
         media = [block for block in result_blocks(result) if visible_text(block) is None]
         paged = {**result, "content": [*body, *media, last]}
@@ -43,12 +75,36 @@ class AnswerStore:
         if isinstance(structured, dict):
             # A host that shows the structured content shows no text, so this hint points to the start of the text.
             with_hint = {**structured, self.tool_name: self._hint(key, answer, Position())}
-            if fits({"structuredContent": with_hint}, self._budget.half()):
+            if fits({"structuredContent": with_hint}, budget.half()):
                 paged["structuredContent"] = with_hint
         return paged, has_more
 
     async def read(self, cursor: str, query: str) -> Json:
         """Return the page at the cursor or, if there is a query, the passages that match it."""
+        key, answer, position, continues_search = self._look_up(cursor)
+        if not query.strip():
+            blocks, _ = self._page(key, answer, position)
+            return {"content": blocks}
+        if len(query) > MAX_QUERY:
+            raise Refusal(f"search takes a word or a phrase of at most {MAX_QUERY} characters.")
+        start = position if continues_search else Position()
+        return {"content": await run_in_thread(self._search, key, answer, query, start)}
+
+    async def select(self, cursor: str, expression: str) -> Json:
+        """Return what the expression selects from the cursor's whole answer. A long selection is stored in turn."""
+        from .selection import select  # This imports jmespath.
+
+        _, answer, _, _ = self._look_up(cursor)
+        if answer.json is None:
+            raise Refusal("This answer is not JSON, so select cannot be used. Use search, or the cursor alone.")
+        result = {"content": [text_block(await run_in_thread(select, expression, answer.json, self._mask))]}
+        if fits(result, answer.budget):
+            return result
+        page, _ = await self.first_page(result, answer.budget)
+        return page
+
+    def _look_up(self, cursor: str) -> tuple[str, StoredAnswer, Position, bool]:
+        """Return a cursor's key, its answer, its position, and whether it continues a search."""
         found = _CURSOR.fullmatch(cursor.strip().strip('"'))
         if found is None:
             raise Refusal(_UNKNOWN_CURSOR)
@@ -58,47 +114,60 @@ class AnswerStore:
         if answer is None or not answer.contains(position):
             raise Refusal(_UNKNOWN_CURSOR)
         self._answers.move_to_end(key)
-        if not query.strip():
-            blocks, _ = self._page(key, answer, position)
-            return {"content": blocks}
-        if len(query) > MAX_QUERY:
-            raise Refusal(f"search takes a word or a phrase of at most {MAX_QUERY} characters.")
-        start = position if continues_search else Position()
-        return {"content": await run_in_thread(self._search, key, answer, query, start)}
+        return key, answer, position, bool(continues_search)
 
-    def _add(self, key: str, answer: Answer) -> None:
+    def _add(self, key: str, answer: StoredAnswer) -> None:
         self._answers[key] = answer
         self._used += answer.memory
         while self._used > self._memory and len(self._answers) > 1:  # The newest stays, however large it is.
             _, oldest = self._answers.popitem(last=False)
             self._used -= oldest.memory
 
-    def _page(self, key: str, answer: Answer, start: Position) -> tuple[list[Json], bool]:
+    def _page(self, key: str, answer: StoredAnswer, start: Position) -> tuple[list[Json], bool]:
         """Return the blocks of a page, and whether more pages follow. If they do, the last block is the hint."""
-        blocks, rest = answer.page(start, self._budget)
+        blocks, rest = answer.page(start, answer.budget)
         if rest is None:
             return blocks, False
         # The cursor is not known until the page is cut, so leave space for the longest one.
         longest_hint = self._hint(key, answer, Position()) + " " * len(f"{len(answer.parts)}{answer.length}")
-        blocks, rest = answer.page(start, self._budget.minus(longest_hint).minus_gap())
+        blocks, rest = answer.page(start, answer.budget.minus(longest_hint).minus_gap())
         if rest is None:
             return blocks, False
         return [*blocks, text_block(self._hint(key, answer, rest))], True
 
-    def _hint(self, key: str, answer: Answer, rest: Position) -> str:
+    def _outline(self, key: str, answer: StoredAnswer) -> list[Json] | None:
+        """Return the blocks of an answer's outline and its hint, or None if a page should be shown instead."""
+        if answer.json is None or len(answer.remarks) > LONGEST_REMARKS:
+            return None
+        hint = (
+            f'[{answer.length:,} characters are kept. Call {self.tool_name} with cursor="{_cursor(key, Position())}" '
+            'and select="JMESPath" for the parts you need, or search="words", or the cursor alone to read it all.]'
+        )
+        budget = replace(answer.budget, chars=min(answer.budget.chars, OUTLINE_CHARS))
+        budget = budget.minus(answer.remarks + hint).minus_gap()
+        if min(budget.chars, budget.bytes) < 200 or budget.line_breaks < 5:
+            return None
+        try:
+            value = self._mask(load(answer.json))  # A sample that was cut first could hold half a secret.
+        except RecursionError:
+            return None
+        return [text_block(answer.remarks + outline(value, budget)), text_block(hint)]
+
+    def _hint(self, key: str, answer: StoredAnswer, rest: Position) -> str:
+        offer = ', or select="JMESPath" for parts of the JSON' if answer.json else ""
         return (
             f"[{answer.remaining(rest):,} of {answer.length:,} characters are left. Call {self.tool_name} with "
-            f'cursor="{_cursor(key, rest)}" to go on, or add search="words" to get only the matching passages.]'
+            f'cursor="{_cursor(key, rest)}" to go on, or add search="words" to get only the matching passages{offer}.]'
         )
 
-    def _search(self, key: str, answer: Answer, query: str, start: Position) -> list[Json]:
+    def _search(self, key: str, answer: StoredAnswer, query: str, start: Position) -> list[Json]:
         """Return as many matching passages as fit on a page, and a hint on how to go on."""
 
         def more(position: Position) -> str:
             cursor = _cursor(key, position) + "s"
             return f'[More match. Call {self.tool_name} with cursor="{cursor}" and the same search for them.]'
 
-        budget = self._budget.minus(more(Position(len(answer.parts), answer.length)) + " " * 20).minus_gap()
+        budget = answer.budget.minus(more(Position(len(answer.parts), answer.length)) + " " * 20).minus_gap()
         shown: list[str] = []
         hint = f"[No more match. Call {self.tool_name} with a passage's cursor, and no search, to read on from there.]"
         context = min(CONTEXT_CHARS, budget.chars // 5, budget.bytes // 20)
@@ -110,7 +179,7 @@ class AnswerStore:
             shown.append(budget.clip(passage))
             budget = budget.minus(passage)
         if not shown:
-            quoted = self._budget.clip(as_json(query)[:60])
+            quoted = answer.budget.clip(as_json(query)[:60])
             return [text_block(f"Nothing in the answer matches {quoted}. Try fewer or other words.")]
         return [text_block("".join(shown)), text_block(hint)]
 

@@ -1,0 +1,75 @@
+"""Finds the JSON in a tool's result, wherever the server has put it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from mcp_footbridge import Json, block_text, result_blocks
+
+from .answer import as_json, exceeds, parse_json
+
+
+@dataclass(frozen=True)
+class Document:
+    """The JSON object or array that an answer holds."""
+
+    text: str
+    other_blocks: list[Any]
+    """The content blocks that are no part of it, such as a remark or an image."""
+
+
+def load(text: str) -> Any:
+    """Return the object or array that the text holds, or None if it holds neither."""
+    text = text.lstrip("\ufeff \t\r\n")
+    if not text.startswith(("{", "[")):
+        return None
+    try:
+        # int refuses NaN and Infinity, which JSON lacks. The hook lets other threads run.
+        return json.loads(text, parse_constant=int, object_hook=lambda parsed: parsed)
+    except (ValueError, RecursionError):
+        return None
+
+
+def find_document(result: Json) -> Document | None:
+    """Return the JSON of a result. Where the text repeats the structured content, it has the form that pages show."""
+    blocks = result_blocks(result)
+    in_text = _in_blocks(blocks)
+    structured = result.get("structuredContent")
+    if not isinstance(structured, dict | list):
+        return in_text
+    if isinstance(structured, dict) and len(structured) == 1:
+        # Structured content must be an object, so servers wrap any other value in one.
+        (wrapped,) = structured.values()
+        if isinstance(wrapped, str):
+            others = [block for block in blocks if block_text(block) != wrapped]
+            if load(wrapped) is not None:
+                return Document(wrapped, others)
+            if len(others) < len(blocks):  # It only repeats a text that is not JSON.
+                return in_text
+        if isinstance(wrapped, dict | list) and _repeats(blocks, wrapped):
+            structured = wrapped
+    if _repeats(blocks, structured):
+        return Document(as_json(structured), [block for block in blocks if block_text(block) is None])
+    if in_text and not exceeds(structured, len(in_text.text)):
+        return in_text
+    return Document(as_json(structured), in_text.other_blocks if in_text else blocks)
+
+
+def _in_blocks(blocks: list[Any]) -> Document | None:
+    """Return the JSON of one block, an array of that of several, or one value that is spread over all of them."""
+    texts = [block_text(block) or "" for block in blocks]
+    found = {index: text for index, text in enumerate(texts) if load(text) is not None}
+    if 1 < len(blocks) != len(found) and load("".join(texts)) is not None:
+        return Document("".join(texts), [block for block in blocks if block_text(block) is None])
+    if not found:
+        return None
+    joined = ",".join(text.lstrip("\ufeff") for text in found.values())
+    others = [block for index, block in enumerate(blocks) if index not in found]
+    return Document(joined if len(found) == 1 else f"[{joined}]", others)
+
+
+def _repeats(blocks: list[Any], value: Any) -> bool:
+    """Tell whether the texts are the value and nothing else, either whole or with one item in each block."""
+    texts = [text for text in map(block_text, blocks) if text is not None]
+    values = [parse_json(text) for text in texts]
+    return value in (texts, values) or values == [value]

@@ -1,0 +1,149 @@
+"""Evaluates a JMESPath expression within limits on its work and its memory. Importing this imports jmespath."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jmespath
+from jmespath import exceptions, functions, visitor
+
+from mcp_footbridge import Refusal
+
+from .document import load
+
+MAX_EXPRESSION = 2000
+# Each limit is a fixed allowance, and a multiple of the answer's characters.
+STEPS, STEPS_PER_CHAR = 300_000, 2
+VALUE_CHARS, VALUE_CHARS_PER_CHAR = 500_000, 4
+MEMORY_BYTES, MEMORY_BYTES_PER_CHAR = 16_000_000, 32
+CHARS_PER_STEP = 50
+"""Comparing or copying this many characters counts as one step."""
+STEPS_PER_FUNCTION = 8
+"""The library checks the arguments of each call, which takes as long as this many steps."""
+_REMEMBERED_ABOVE = 200
+_BUILDING_NODES = {
+    "filter_projection",
+    "flatten",
+    "function_expression",
+    "multi_select_dict",
+    "multi_select_list",
+    "projection",
+    "slice",
+    "value_projection",
+}
+_TOO_MUCH = "select needs too much work or gives too large a result. Use a simpler expression that repeats less."
+
+
+def parse(expression: str) -> Any:
+    """Return the syntax tree of an expression, or raise `Refusal`."""
+    if len(expression) > MAX_EXPRESSION:
+        raise Refusal(f"select takes an expression of at most {MAX_EXPRESSION:,} characters.")
+    try:
+        return jmespath.compile(expression).parsed
+    except (ValueError, RecursionError) as error:
+        reason = str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":")[:200]
+        raise Refusal(f"select is not valid JMESPath: {reason}. An example: items[?size > `9`].name") from None
+
+
+def select(expression: str, text: str, mask: Callable[[Any], Any]) -> str:
+    """Return what the expression selects from a JSON text, as compact JSON, or raise `Refusal`."""
+    tree = parse(expression)
+    try:
+        # Parsing undoes escapes that may have hidden a secret, and an expression can join the pieces of one.
+        selected = _Interpreter(_Meter(len(text))).visit(tree, mask(load(text)))
+        return _compact(mask(selected))
+    except exceptions.JMESPathTypeError as error:  # Its own message would quote the whole value.
+        expected = " or ".join(error.expected_types)
+        reason = f"{error.function_name}() takes {expected}, but got {error.actual_type}"
+    except RecursionError:
+        reason = "the expression or the answer is nested too deeply"
+    except (ValueError, TypeError, ArithmeticError) as error:
+        reason = str(error)[:200]
+    raise Refusal(f"select does not work on this answer: {reason}. Change the expression.")
+
+
+def _compact(value: Any) -> str:
+    # Encoding piece by piece lets other threads run.
+    return "".join(json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).iterencode(value))
+
+
+class _Meter:
+    """Counts what one evaluation uses, and refuses to go past the limits."""
+
+    def __init__(self, answer_chars: int) -> None:
+        self._steps = STEPS + STEPS_PER_CHAR * answer_chars
+        self._memory = MEMORY_BYTES + MEMORY_BYTES_PER_CHAR * answer_chars
+        self._largest = VALUE_CHARS + VALUE_CHARS_PER_CHAR * answer_chars
+        self._sizes: dict[int, tuple[int, Any]] = {}  # Each holds on to its value, so that the id is not used again.
+
+    def spend(self, steps: int) -> None:
+        self._steps -= steps
+        if self._steps < 0:
+            raise Refusal(_TOO_MUCH)
+
+    def check_size(self, chars: int) -> None:
+        if chars > self._largest:
+            raise Refusal(_TOO_MUCH)
+
+    def count_new(self, value: Any) -> None:
+        """Account for a value that the expression has built."""
+        self._memory -= sys.getsizeof(value)
+        if self._memory < 0:
+            raise Refusal(_TOO_MUCH)
+        self.check_size(self.size(value))
+
+    def size(self, value: Any) -> int:
+        """Estimate the characters of a value's JSON. A part that occurs many times is counted so, but read once."""
+        if isinstance(value, str):
+            return len(value) + 2
+        if isinstance(value, int):
+            return value.bit_length() // 4 + 1
+        if not isinstance(value, dict | list):
+            return 4
+        if id(value) in self._sizes:
+            return self._sizes[id(value)][0]
+        self.spend(len(value) // 4)
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+        size = 2 + len(parts) + sum(map(self.size, parts))
+        if size > _REMEMBERED_ABOVE:
+            self._sizes[id(value)] = size, value
+        return size
+
+
+class _Functions(functions.Functions):
+    """The standard functions. Each is paid for before it runs, since a call into C cannot be stopped."""
+
+    def __init__(self, meter: _Meter) -> None:
+        self._meter = meter
+
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
+        self._meter.spend(STEPS_PER_FUNCTION + sum(map(self._meter.size, resolved_args)) // CHARS_PER_STEP)
+        match function_name, resolved_args:
+            case "join", [str(separator), list(items)]:
+                self._meter.check_size(len(separator) * len(items))
+            case "to_string", [dict() | list() as value]:
+                return _compact(value)  # The library's own would escape all that is not ASCII.
+        return super().call_function(function_name, resolved_args)
+
+
+class _Interpreter(visitor.TreeInterpreter):
+    """The library's interpreter, with every step metered."""
+
+    def __init__(self, meter: _Meter) -> None:
+        super().__init__(visitor.Options(custom_functions=_Functions(meter)))
+        self._meter = meter
+
+    def visit(self, node: Any, *args: Any, **kwargs: Any) -> Any:
+        self._meter.spend(1)
+        result = super().visit(node, *args, **kwargs)
+        if node["type"] in _BUILDING_NODES:
+            self._meter.count_new(result)
+        return result
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        operands = [self.visit(child, value) for child in node["children"]]
+        self._meter.spend(min(map(self._meter.size, operands)) // CHARS_PER_STEP)
+        literals = [{"type": "literal", "value": operand} for operand in operands]
+        evaluated: Any = {**node, "children": literals}
+        return super().visit_comparator(evaluated, value)
