@@ -152,6 +152,9 @@ class Layer(Protocol):
     def allow_masked_writes(self) -> None:
         """Stop the core from refusing writes that hold a mask, for this plugin's upstream, or for all that it sees."""
 
+    def mask_answer(self, value: _T) -> _T:
+        """Mask as the core does in a tool's answer. Unlike `mask`, it leaves the short secrets that occur by chance."""
+
 
 class Web(Protocol):
     """HTTP for a plugin of the stage `serve`, with the upstream's credentials, cookies, proxy, CA and limits."""

@@ -138,6 +138,7 @@ class LayerView:
         self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop
         self.mask = chain.shared.secrets.reports.value
         self.public_variables = chain.shared.public_variables
+        self.mask_answer = chain.shared.secrets.answers.value
 
     @property
     def stopping(self) -> bool:
