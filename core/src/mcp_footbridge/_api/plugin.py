@@ -89,6 +89,15 @@ class Layer(Protocol):
     async def tools(self) -> Mapping[str, Json]:
         """Return the catalogue beneath, by name. It is cached and shared, so do not change it."""
 
+    async def added_tools(self) -> Collection[str]:
+        """Return the names of the tools beneath that plugins of the stage `present` have added, such as `read_more`."""
+
+    async def redirect(self, call: Call) -> None:
+        """Get ready to return `call` from `on_call` under another tool's name. Raises `BridgeError`.
+
+        It waits for that tool's upstream as a direct call does, after which `tools()` has the live definition.
+        """
+
     async def call(
         self,
         name: str,
@@ -116,6 +125,10 @@ class Layer(Protocol):
     @property
     def credential_renewable(self) -> bool:
         """Whether one of this upstream's plugins answers yes to `can_renew_credential`."""
+
+    @property
+    def host_capabilities(self) -> Json:
+        """What the host has declared in its handshake. It is empty until then."""
 
     @property
     def stopping(self) -> bool:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Protocol
 
 from .._api.call import Call, CallRecord, Event, Judgement
@@ -107,12 +108,18 @@ class Chain:
             raise withheld(error) from error
         return result
 
+    async def refuse_masked_write(self, call: Call, top: Handler) -> None:
+        if self.shared.masked_writes.holds_mask(call):
+            catalogue = await top.catalogue()
+            added = catalogue.tools.keys() - (await self.backend.catalogue()).tools.keys()
+            catalogue = replace(catalogue, composed=catalogue.composed | added)
+            self.shared.masked_writes.check(call, catalogue, self.backend.configured_name)
+
     async def _judge_and_send(self, call: Call, top: Handler) -> Json:
         """If the tool changes before the call is sent, the layers judge the call again, unless a write may repeat."""
         for _ in range(MAX_JUDGEMENTS):
             await self.backend.before_call(call, top)
-            if self.shared.masked_writes.holds_mask(call):
-                self.shared.masked_writes.check(call, await top.catalogue(), self.backend.configured_name)
+            await self.refuse_masked_write(call, top)
             token = _under_way.set((*_under_way.get(), call._judgement))
             try:
                 return await top.call(call)
@@ -139,6 +146,10 @@ class LayerView:
         self.mask = chain.shared.secrets.reports.value
         self.public_variables = chain.shared.public_variables
         self.mask_answer = chain.shared.secrets.answers.value
+
+    @property
+    def host_capabilities(self) -> Json:
+        return self._shared.host_capabilities
 
     @property
     def stopping(self) -> bool:
@@ -170,6 +181,17 @@ class LayerView:
 
     async def tools(self) -> Mapping[str, Json]:
         return (await self._beneath.catalogue()).tools
+
+    async def added_tools(self) -> Collection[str]:
+        if not any(plugin.stage == "present" for plugin in self._plugins):
+            return ()
+        decided = await self._chain.beneath_present.catalogue()
+        return (await self.tools()).keys() - decided.tools.keys()
+
+    async def redirect(self, call: Call) -> None:
+        await self._chain.backend.before_call(call, self._beneath)
+        call._judgement.catalogue = await self._chain.backend.catalogue()
+        await self._chain.refuse_masked_write(call, self._beneath)
 
     async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
         await self._chain.backend.wait_for(tools)

@@ -32,6 +32,7 @@ class SharedState:
         self.secrets, self.running = secrets, running
         self.public_variables: set[str] = set()
         self.masked_writes = MaskedWrites(secrets)
+        self.host_capabilities: Json = {}
         self.tasks = BackgroundTasks()
         self.backpressure, self.connections = Backpressure(), ConnectionBudget()
         self.event_hooks: list[Hook] = []
