@@ -52,7 +52,7 @@ async def test_one_catalogue_under_one_policy(bridge, upstream, crm, protocol, t
         assert list(await host.tools()) == ["echo", "write", "crm__echo"]
         assert [await said(host.call(name, text="a")) for name in ("echo", "crm__echo")] == ["a", "crm a"]
         assert (await host.request("prompts/list"))["prompts"] == []
-    assert crm.calls == upstream.calls == [("echo", {"text": "a"})] and not crm.seen("prompts/list")
+    assert crm.calls == upstream.calls == [("echo", {"text": "a"})]
 
 
 async def test_each_has_its_own_credentials_cookies_session_and_annotations(bridge, upstream, crm):

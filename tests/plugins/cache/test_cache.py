@@ -161,14 +161,27 @@ async def test_a_lazy_server_starts_once_its_list_is_old(bridge, local, tmp_path
         await eventually(lambda: starts(tmp_path) == 2)
 
 
-async def test_the_first_list_waits_for_a_local_server(bridge, upstream, local, tmp_path, monkeypatch):
+async def test_the_first_handshake_waits_for_a_local_server(bridge, upstream, local, tmp_path, monkeypatch):
     monkeypatch.setattr("mcp_footbridge._bridge.route.WAIT_SECONDS", 0.1)
     (tmp_path / "held").touch()
+    asyncio.get_running_loop().call_later(0.5, (tmp_path / "held").unlink)
     async with bridge(upstream, upstreams={"notes": {"command": local}}) as host:
-        listing = asyncio.create_task(host.tools())
-        await asyncio.sleep(0.5)
-        (tmp_path / "held").unlink()
-        assert "notes__look" in await listing
+        assert b"Be brief." in host.stdout
+        assert "notes__look" in await host.tools()
+
+
+@pytest.mark.parametrize("protocol", [LEGACY, MODERN])
+async def test_a_lazy_server_stays_unstarted_while_the_host_lists_everything(bridge, local, tmp_path, protocol):
+    settings = {"upstreams": {"notes": {"command": local, "cache": {"lazy": True}}}, "allowlist": {"deny": ["other"]}}
+    starts = []
+    for _ in range(2):
+        async with bridge(None, protocol=protocol, **settings) as host:
+            assert b"Be brief." in host.stdout and list(await host.tools()) == ["notes__look"]
+            assert (await host.request("prompts/list"))["prompts"] == [{"name": "notes__greet"}]
+            assert (await host.request("resources/list"))["resources"] == []
+            assert (await host.request("resources/templates/list"))["resourceTemplates"] == []
+        starts.append((tmp_path / "starts").read_text())
+    assert starts[0] == starts[1]
 
 
 async def test_a_server_that_never_starts_costs_the_host_nothing(bridge, local, tmp_path, monkeypatch):

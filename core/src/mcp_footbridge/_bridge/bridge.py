@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from .._api.call import Call, HostRequest
@@ -26,6 +27,7 @@ from .offers import Offers
 from .route import Route
 from .router import Router
 from .uris import UriOwners
+from .views import ViewTools, shows_views
 
 STOP_SECONDS = 0.2
 _NO_UPSTREAM = "No upstream is set. Give a URL or -- COMMAND as arguments, or set MCP_BRIDGE_UPSTREAM_URL."
@@ -53,8 +55,12 @@ class Bridge:
         self._chain.start(config.plugins, log)
         exposure = Exposure(self.router, self._chain)
         self._offers = Offers(self.router, exposure)
+        self._views = ViewTools(self.router)
         self.router.note_links = exposure.note_links
         self.router.tracks_links = not only_main or bool(self._chain.hooks["on_expose"])
+        if self.router.tracks_links:
+            for route in self.routes:
+                route.upstream.on_update = partial(self._relay_update, route)
         self.router.has_layers = any(layer.controls_access for chain in self._chains for layer in chain.handlers)
         self.shared.schema_use = self._chain.schema_use
 
@@ -78,6 +84,14 @@ class Bridge:
             if len(self._left_out) == len(self.config.upstreams):
                 raise
             log.warning("The upstream %s is left out. %s", name or "with plain names", error)
+
+    def _relay_update(self, route: Route, message: Json) -> None:
+        async def relay() -> None:
+            allowed = await self._offers.update_for_host(route, message)
+            if allowed:
+                self.shared.host.notify(allowed, None)
+
+        self.shared.tasks.start(relay())
 
     def _hooks(self, name: str) -> list[Hook]:
         return [hook for chain in self._chains for hook in chain.hooks[name]]
@@ -145,10 +159,12 @@ class Bridge:
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         if method == "tools/call":
-            return await self.call(Call(_checked_call(params), host_request))
+            name = await self._full_name(_checked_call(params)["name"], host_request)
+            return await self.call(Call({**params, "name": name}, host_request))
         if method == "tools/list":
             catalogue = await self.list_tools(params if isinstance(params, dict) else {}, host_request)
-            return {**catalogue.other_members, "tools": list(catalogue.tools.values())}
+            aliases = await self._aliases_for_views(catalogue, host_request)
+            return {**catalogue.other_members, "tools": [*catalogue.tools.values(), *aliases]}
         if method in offers.METHODS:
             return await self._offers.request(method, params, host_request)
         result = await self.router.request(method, params, host_request)
@@ -157,6 +173,17 @@ class Bridge:
         if method == "tasks/get" and isinstance(result.get("result"), dict):  # the modern form
             return {**result, "result": await self._finish_task(params, result["result"])}
         return result
+
+    async def _aliases_for_views(self, listed: Catalogue, host_request: HostRequest) -> list[Json]:
+        offered, visible = await self.router.catalogue(), await self._chain.beneath_present.catalogue()
+        self._views.update(offered.tools, visible.tools, host_request.capabilities)
+        return self._views.aliases(listed.tools, host_request.capabilities)
+
+    async def _full_name(self, name: str, host_request: HostRequest) -> str:
+        """Resolve a view's alias, also for a host that has kept its list from before this process started."""
+        if not self._views.has_listed and self.router.route_of(name) is None and shows_views(host_request.capabilities):
+            await self._aliases_for_views(await self.list_tools({}, HostRequest()), host_request)
+        return self._views.full_name(name)
 
     async def _finish_task(self, params: Any, result: Json) -> Json:
         task = str(params.get("taskId")) if isinstance(params, dict) else ""

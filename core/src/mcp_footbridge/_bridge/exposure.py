@@ -40,7 +40,8 @@ class Exposure:
             if "hide" in verdicts:
                 return False
             if "linked" in verdicts or (is_narrowed and "show" not in verdicts):
-                return uri_for_host in views or (route.name, uri_for_host) in self._links
+                is_linked = uri_for_host in views or (route.name, uri_for_host) in self._links
+                return is_linked and offer.kind == "resource"
             return True
 
         return allows

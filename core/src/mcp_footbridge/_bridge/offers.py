@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from .._api.call import HostRequest
-from .._api.catalogue import short_name
+from .._api.catalogue import MAX_NAME_CHARS, short_name
 from .._api.plugin import Offer
 from .._protocol.eras import LIST_KEYS
 from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, BridgeError
@@ -33,6 +33,16 @@ class Offers:
         allows = await self._exposure.judge_for(route)
         is_allowed = await allows(Offer(kind="instructions", name="", upstream=route.name), "")
         return greeting if is_allowed else without(greeting, "instructions")
+
+    async def update_for_host(self, route: Route, message: Json) -> Json | None:
+        """Return the notification of a changed resource as the host is to get it, or None if the resource is hidden."""
+        params = object_at(message, "params")
+        own = params.get("uri")
+        if not isinstance(own, str):
+            return None
+        uri, allows = self._owners.for_host(route.name, own), await self._exposure.judge_for(route)
+        is_allowed = await allows(Offer(kind="resource", name=own, upstream=route.name), uri)
+        return {**message, "params": {**params, "uri": uri}} if is_allowed else None
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         if method in LIST_KEYS:
@@ -96,6 +106,8 @@ class Offers:
         return shown
 
     async def _find_prompt(self, name: str) -> tuple[Route, str]:
+        if len(name) == MAX_NAME_CHARS and name not in self._long_names and not self._router.routes[0].required:
+            await self._list("prompts/list", None, None)  # It may be a short form from before this process started.
         name = self._long_names.get(name, name)
         route = self._router.route_of(name)
         if route:

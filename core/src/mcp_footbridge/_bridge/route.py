@@ -37,7 +37,6 @@ class Route:
         self.claim_link = partial(uris.claim_link, config.name)
         self.prefix = config.name + SEPARATOR if config.name else ""
         self.upstream = Upstream(shared, core, config)
-        self.upstream.uri_for_host = partial(uris.for_host, config.name)
         self.chain = Chain(shared, self.upstream)
         self.chain.start(config.plugins, log.getChild(config.name) if config.name else log)
         self.known = NOT_LISTED

@@ -30,7 +30,7 @@ class Router:
         """`names` are all those of [upstreams], also of the ones that have no route."""
         self._shared, self._names, self.uris = shared, names, uris
         self.use(routes)
-        self._parts: list[Catalogue] = []
+        self._merged_from: tuple[list[Catalogue], bool] | None = None
         self._merged = NOT_LISTED
         self.has_layers = self.tracks_links = False
         self.offers_tasks = True
@@ -43,8 +43,11 @@ class Router:
 
     def route_of(self, name_or_id: str) -> Route | None:
         """Return the route that a name or a task's id begins with, or else the main one."""
+        return self._routes.get(name_or_id.partition(SEPARATOR)[0] if self.is_prefixed(name_or_id) else "")
+
+    def is_prefixed(self, name_or_id: str) -> bool:
         name, separator, _ = name_or_id.partition(SEPARATOR)
-        return self._routes.get(name if separator and name in self._names else "")
+        return bool(separator) and name in self._names
 
     @property
     def complete(self) -> bool:
@@ -94,7 +97,7 @@ class Router:
 
     async def catalogue(self) -> Catalogue:
         parts = [await route.catalogue() for route in self._routes.values()]
-        if parts != self._parts:
+        if (parts, self.offers_tasks) != self._merged_from:
             tools: dict[str, Json] = {}
             for route, part in zip(self._routes.values(), parts, strict=True):
                 for name, tool in route.with_prefix(part).items():
@@ -104,7 +107,7 @@ class Router:
                         log.info("The tool %r is left out: it runs only as a task, and this host has none.", name)
                     else:
                         tools[name] = tool
-            self._parts = parts
+            self._merged_from = parts, self.offers_tasks
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
         return self._merged
 

@@ -18,7 +18,7 @@ from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol import eras
 from .._protocol.errors import BridgeError, UpstreamError
-from .._protocol.messages import Json, change_at
+from .._protocol.messages import Json
 from .._support import log
 from .._transports.base import TransportOptions
 from .._transports.pending import PendingRequest
@@ -50,7 +50,8 @@ class Upstream:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.configured_name = config.configured_name or config.name
         self._timeout = config.request_timeout or settings.request_timeout
-        self.uri_for_host: Callable[[str], str] = str
+        self.on_update: Callable[[Json], None] | None = None
+        """If it is set, it gets the notifications of changed resources in the host's place."""
         self._ids = IdMap(config.name, settings.upstreams)
 
     async def start(self, hooks: Mapping[str, list[Hook]]) -> None:
@@ -218,10 +219,8 @@ class Upstream:
         if message["method"] == "notifications/tools/list_changed":
             self.tools.forget()
         method, params = message["method"], message.get("params")
-        if method == "notifications/resources/updated":
-            if self.name and not self.sessions.subscriptions:  # It could name a resource that is hidden.
-                return
-            params = change_at(params, ("uri",), self.uri_for_host)
+        if method == "notifications/resources/updated" and self.on_update:
+            return self.on_update(message)
         changed = {"params": self._ids.to_host(method, params)} if "params" in message else {}
         self.shared.host.notify({**message, **changed}, host_request)
 
