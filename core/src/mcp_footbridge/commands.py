@@ -20,6 +20,7 @@ from ._config.loader import CoreSettings, load_config
 from ._config.registry import Registry, settings_of
 from ._config.upstreams import PluginConfig, ServerSettings
 from ._protocol.errors import BridgeError, SettingsError
+from ._support import log
 from ._support.masking import Secrets
 
 __all__ = ["Client", "Connection", "Parser", "Setup", "arguments_from", "print_table", "printable"]
@@ -58,6 +59,11 @@ class Setup:
         """The core's table is under "". Then come each further server's, and each plugin's, outermost first."""
         self.upstreams = [upstream.name for upstream in self._config.upstreams]
         """These are their names. The main upstream's is "", and comes first."""
+        self.disabled = {name: self._config.why_disabled(name) for name in self._config.disabled}
+        """For each upstream that the settings disable, a message that says where."""
+        self.files = list(self._config.files)
+        """The settings files that the user named, in their order, and without those that they include."""
+        self._unlogged = list(self._config.warnings)
         level = self._config.core.log_level if self._config.core.source("log_level").kind != "default" else "warning"
         start_logging(self._secrets, level)
 
@@ -88,6 +94,11 @@ class Setup:
         With the name of an `upstream`, it has that one alone, under its plain names and with only its own plugins.
         """
         config = self._config
+        config.refuse_all_disabled()
+        while self._unlogged:
+            log.warning("%s", self._unlogged.pop(0))
+        if upstream in self.disabled:
+            raise SettingsError(self.disabled[upstream])
         if upstream is not None:
             if upstream not in self.upstreams:
                 missing = f"upstream {upstream}" if upstream else "main upstream"

@@ -25,6 +25,11 @@ def test_the_examples_fit(problems):
     examples = [one for page in pages for one in re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.S)]
     examples += [path.read_text("utf-8") for path in ROOT.glob("examples/*/bridge.toml")]
     examples += ['version = 1\naudit = {}\n[upstreams.a]\nopenapi = "a.json"\nbase_url = "http://a"\nreinit.budget = 1']
+    examples += [
+        "include = ['team.toml']\nupstreams.a = { enabled = false, cwd = 'a' }",
+        "upstreams.a = { command = ['a'], cwd = 'a', enabled = true, request_timeout = 5 }",
+        "upstreams.a = { openapi = 'a.json', base_url = 'http://a', enabled = false, request_timeout = 5 }",
+    ]
     assert len(examples) > 3 and not [problem for one in examples for problem in problems(one)]
 
 
@@ -39,6 +44,9 @@ def test_the_examples_fit(problems):
         "guard.rules.a.b.witin = []",
         "facade.actions.a.steps = [{ tol = 'a' }]",
         "upstreams.a = {}",
+        "include = 'team.toml'",
+        "upstreams.a = { url = 'http://a', cwd = 'a' }",
+        "upstreams.a = { url = 'http://a', enabled = 'no' }",
         "upstreams.a__b.url = 'http://a'",
         "upstreams.a = { url = 'http://a', command = ['a'] }",
         "upstreams.a = { url = 'http://a', reinit.budgt = 1 }",

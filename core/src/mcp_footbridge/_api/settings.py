@@ -1,4 +1,4 @@
-"""One table of settings, filled from flags, the environment and a file."""
+"""One table of settings, filled from flags, the environment and files."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
-from pydantic import PrivateAttr, ValidationError
+from pydantic import PrivateAttr, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
@@ -38,13 +38,20 @@ SourcedValues = list[tuple[Source, Json]]
 
 
 @dataclass(frozen=True)
+class Written:
+    """What one settings file says, as a whole or for one table. Tests have no file."""
+
+    file: Path | None
+    values: Json
+
+
+@dataclass(frozen=True)
 class RawSettings:
     """What the user gave for one table, before it is checked."""
 
     table: str
     environ: Mapping[str, str]
-    file: Path | None
-    written: Json
+    written: list[Written]  # the weakest first
     flags: Json
 
 
@@ -65,6 +72,14 @@ class Settings(BaseSettings):
 
     short_names: ClassVar[Mapping[str, str]] = {}
     """Further variables, each with the key that it sets."""
+    adds_up: ClassVar[Collection[str]] = ()
+    """The keys whose lists are joined when several files give them. A variable still replaces the whole list."""
+    protects: ClassVar[Collection[str]] = ()
+    """The keys that set a limit. The user is warned when a later file replaces an earlier file's value."""
+    restricts_tools: ClassVar[Collection[str]] = ()
+    """The keys that hold globs of the tools to restrict. No tool may be renamed so that it escapes them."""
+    renames_tools: ClassVar[Collection[str]] = ()
+    """The keys whose tables give an upstream's tools new names, each under its old one."""
 
     _given: SourcedValues = PrivateAttr([])  # It is copied. With a factory, pydantic is slow to inspect `list`.
 
@@ -75,7 +90,10 @@ class Settings(BaseSettings):
         return (init_settings,)  # `_load` reads the others, as it must remember which of them said what
 
     def source(self, *keys: str) -> Source:
-        """Return where the setting at this path of keys came from, as in `source("headers", "Authorization")`."""
+        """Return where the setting at this path of keys came from, as in `source("headers", "Authorization")`.
+
+        The last key may be an entry of a list.
+        """
         return _source(self._given, keys)
 
     @classmethod
@@ -107,8 +125,12 @@ class Settings(BaseSettings):
     @classmethod
     def _validated(cls, values: SourcedValues, table: str) -> Self:
         merged: Json = {}
-        for _, part in values:
-            merged = _merge(merged, part)
+        for source, part in values:
+            for key, value in part.items():
+                adds = source.kind == "file" and key in cls.adds_up
+                if adds:
+                    cls._check_part(source, key, value, table)
+                merged[key] = _merge(merged.get(key), value, adds)
         try:
             settings = cls(**merged)
         except ValidationError as error:
@@ -116,19 +138,31 @@ class Settings(BaseSettings):
         settings._given = values
         for key, value in settings:
             if isinstance(value, Path):
-                setattr(settings, key, (settings.source(key).folder / value.expanduser()).absolute())
+                source = settings.source(key)
+                setattr(settings, key, absolute_path(value, source.folder, source.name))
         return settings
+
+    @classmethod
+    def _check_part(cls, source: Source, key: str, value: Any, table: str) -> None:
+        """Check one file's share of a key that adds up, so that the next file's share cannot cover a mistake in it."""
+        annotation: Any = cls.model_fields[key].annotation
+        try:
+            TypeAdapter(annotation).validate_python(value)
+        except ValidationError as error:
+            faults = [{**found, "loc": (key, *found["loc"])} for found in error.errors()]
+            raise SettingsError("\n".join(_explain([(source, {key: value})], table, one) for one in faults)) from None
 
     @classmethod
     def _gather(cls, given: RawSettings) -> SourcedValues:
         """Return each value with its source, the weakest first."""
         values: SourcedValues = []
-        folder = given.file.parent if given.file else Path()
-        for key, value in given.written.items():
-            name = (f"[{given.table}] " if given.table else "") + key + (f" in {given.file}" if given.file else "")
-            if key not in cls.model_fields:
-                raise SettingsError(f"{name} is not a setting.{did_you_mean(key, cls.model_fields, or_list=True)}")
-            values.append((Source("file", name, folder, given.file), {key: value}))
+        for written in given.written:
+            file = written.file
+            for key, value in written.values.items():
+                name = (f"[{given.table}] " if given.table else "") + key + (f" in {file}" if file else "")
+                if key not in cls.model_fields:
+                    raise SettingsError(f"{name} is not a setting.{did_you_mean(key, cls.model_fields, or_list=True)}")
+                values.append((Source("file", name, file.parent if file else Path(), file), {key: value}))
         taken: dict[str, str] = {}
         for variable, key in cls._variables(given.table).items():
             if variable in given.environ:
@@ -158,9 +192,23 @@ class _VariableReader(EnvSettingsSource):
         return [item.strip() for item in re.split(r"[,\n]", value) if item.strip()]
 
 
-def _merge(weak: Json, strong: Json) -> Json:
-    tables = [key for key in strong if isinstance(weak.get(key), dict) and isinstance(strong[key], dict)]
-    return {**weak, **strong, **{key: _merge(weak[key], strong[key]) for key in tables}}
+def absolute_path(path: str | Path, folder: Path, where: str) -> Path:
+    """Return a path as the user means it: `~` is a home folder, and a relative path starts at `folder`."""
+    if "\0" in str(path):
+        raise SettingsError(f"{where}: a path cannot hold a null character.")
+    try:
+        return (folder / Path(path).expanduser()).absolute()
+    except RuntimeError:
+        raise SettingsError(f"{where}: the home folder in {path} is unknown. Write ~/ or the full path.") from None
+
+
+def _merge(weak: Any, strong: Any, adds: bool) -> Any:
+    """Merge two tables. Otherwise the stronger value wins, unless both are lists and `adds` is set."""
+    if isinstance(weak, dict) and isinstance(strong, dict):
+        return {**weak, **{key: _merge(weak.get(key), value, adds) for key, value in strong.items()}}
+    if adds and isinstance(weak, list) and isinstance(strong, list):
+        return weak + [item for item in strong if item not in weak]
+    return strong
 
 
 def _source(values: SourcedValues, keys: tuple[Any, ...]) -> Source:
@@ -171,6 +219,8 @@ def _source(values: SourcedValues, keys: tuple[Any, ...]) -> Source:
         depth = 0
         while depth < len(keys) and isinstance(value, dict) and keys[depth] in value:
             value, depth = value[keys[depth]], depth + 1
+        if depth < len(keys) and isinstance(value, list) and keys[depth] in [str(item).strip() for item in value]:
+            depth += 1
         if depth >= deepest:
             best, deepest = source, depth
     return best

@@ -30,7 +30,7 @@ _WORD = re.compile(r"[a-z][a-z-]{0,19}")
 def _parser() -> OptionParser:
     description = (
         "Serve one MCP host over stdio, and relay to the server at URL or to the one that COMMAND starts.\n"
-        "Settings come from MCP_BRIDGE_* variables or from a TOML file. No flag takes a secret."
+        "Settings come from MCP_BRIDGE_* variables or from TOML files. No flag takes a secret."
     )
     parser = OptionParser("mcp-footbridge", description, add_help=False)
     parser.usage = "%(prog)s [options] [URL | -- COMMAND...]"

@@ -28,6 +28,9 @@ _CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16_be
 
 
 async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
+    config.refuse_all_disabled()
+    for warning in config.warnings:
+        log.warning("%s", warning)
     bridge = Bridge(config, secrets)
     connection = HostConnection(bridge, pipes.write)
     await bridge.start()

@@ -2,27 +2,30 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from .._api.plugin import UPSTREAM_STAGES, Address, Plugin
-from .._api.settings import PREFIX, RawSettings, Settings
+from .._api.settings import PREFIX, RawSettings, Settings, Source, Written, absolute_path
 from .._api.suggestions import did_you_mean, nearest_name
 from .._protocol.errors import SettingsError
-from .._protocol.messages import Json
+from .._protocol.messages import Json, without
+from .files import read_files
+from .protections import check_renames, replaced_protections
 from .registry import Registry, settings_of
 from .upstreams import CommandLine, PluginConfig, UpstreamConfig, named_upstream, outermost_first
 
 CONFIG_VARIABLE = PREFIX + "CONFIG"
-FILE_VERSION = 1
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())]
 _INSTALL_IT = " If it belongs to a plugin that is not installed, install that."
 
 
 class CoreSettings(Settings):
+    protects = ("plugins",)
+
     upstream_url: str | None = Field(None, repr=False)
     """The server's URL, for Streamable HTTP or the older HTTP+SSE."""
     upstream_command: CommandLine | None = Field(None, min_length=1, repr=False)
@@ -49,6 +52,16 @@ class Config:
     plugins: list[PluginConfig]  # those of the shared chain
     upstreams: list[UpstreamConfig]  # with the main one first, if there is one
     running: Mapping[str, type[Plugin]]  # the shared chain as the user set it, whatever a command makes of it
+    files: list[Path] = field(default_factory=list)  # those that the user named, without what they include
+    disabled: Mapping[str, Source] = field(default_factory=dict)  # by upstream, the setting that disables it
+    warnings: list[str] = field(default_factory=list)  # for the log, which starts after the settings are read
+
+    def why_disabled(self, name: str) -> str:
+        return f"The upstream {name} is disabled by {self.disabled[name]}. Set that to true to use it."
+
+    def refuse_all_disabled(self) -> None:
+        if self.disabled and not self.upstreams:
+            raise SettingsError(" ".join(["No upstream is enabled.", *map(self.why_disabled, self.disabled)]))
 
     def tables(self) -> dict[str, PluginConfig]:
         """Return every running plugin by the name of its table, outermost first."""
@@ -63,28 +76,31 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
     environ = {name.strip().upper(): value for name, value in os.environ.items()}
     environ = {name: value for name, value in environ.items() if name.startswith(PREFIX)}
     flags = dict(flags)
-    named = flags.pop("config", environ.pop(CONFIG_VARIABLE, None))
-    file = None if named is None else Path(named.strip()).expanduser().absolute()
-    written = _read(file) if file else written or {}
+    variable = environ.pop(CONFIG_VARIABLE, None)
+    named = flags.pop("config", [] if variable is None else [variable])
+    files = [absolute_path(name.strip(), Path(), "The settings file") for name in named]
+    contents = read_files(files) or [Written(None, written or {})]
 
-    own = {key: value for key, value in written.items() if key in CoreSettings.model_fields}
-    raw = RawSettings("", environ, file, own, flags)
-    core = CoreSettings._load(raw)
-    tables = {key: value for key, value in written.items() if key not in own}
-    names = _choose_plugins(registry, core, environ, tables)
-    _check_tables(registry, names, tables, file)
+    own = [Written(one.file, _core_keys(one.values)) for one in contents]
+    tables = [Written(one.file, without(one.values, *CoreSettings.model_fields)) for one in contents]
+    core = CoreSettings._load(RawSettings("", environ, own, flags))
+    names = _choose_plugins(registry, core, environ, {key for one in tables for key in one.values})
+    for one in tables:
+        _check_tables(registry, names, one.values, one.file)
     _check_variables(registry, names, environ)
     shared: list[PluginConfig] = []
     main: list[PluginConfig] = []
     for name in names:
         cls = registry[name]
         if cls.stage != "serve":
-            settings = settings_of(cls)._load(replace(raw, table=name, written=tables.get(name, {}), flags={}))
+            parts = [Written(one.file, one.values.get(name, {})) for one in tables]
+            settings = settings_of(cls)._load(RawSettings(name, environ, parts, {}))
             (main if cls.stage in UPSTREAM_STAGES else shared).append(PluginConfig(name, cls, settings))
     allowed = list(registry) if core.plugins is None else core.plugins
     inherited = {plugin.name: plugin.settings for plugin in main if plugin.cls.inherits_settings}
     upstreams = [named_upstream(*table, core, registry, allowed, inherited) for table in core.upstreams.items()]
-    upstreams = [upstream for upstream in upstreams if upstream.enabled]
+    disabled = {one.name: one.disabled_by for one in upstreams if one.disabled_by}
+    upstreams = [upstream for upstream in upstreams if not upstream.disabled_by]
     address = _main_address(core)
     if address:
         upstreams.insert(0, UpstreamConfig("", address, main))
@@ -94,7 +110,17 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
                 f"{plugin.settings._given[0][0]} would do nothing, as there is no main upstream. "
                 f"Move it to [upstreams.{upstreams[0].name}.{plugin.name}]."
             )
-    return Config(core, shared, upstreams, {plugin.name: plugin.cls for plugin in shared})
+    for upstream in upstreams:
+        check_renames(upstream, shared)
+    config = Config(core, shared, upstreams, {plugin.name: plugin.cls for plugin in shared}, files, disabled)
+    servers = [upstream.settings for upstream in upstreams if upstream.settings]
+    for settings in [core, *servers, *(plugin.settings for plugin in config.tables().values())]:
+        config.warnings.extend(replaced_protections(settings))
+    return config
+
+
+def _core_keys(values: Json) -> Json:
+    return {key: value for key, value in values.items() if key in CoreSettings.model_fields}
 
 
 def _main_address(core: CoreSettings) -> Address | None:
@@ -107,23 +133,7 @@ def _main_address(core: CoreSettings) -> Address | None:
     return min(found, key=lambda address: ("flag", "environment", "file").index(address.source.kind), default=None)
 
 
-def _read(file: Path) -> Json:
-    import tomllib  # It is slow to import, and many bridges have no file.
-
-    try:
-        written = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"The settings file {file} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"The settings file {file} is not UTF-8. Save it in that encoding.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"The settings file {file} is not valid TOML: {error}.") from None
-    if written.pop("version", FILE_VERSION) != FILE_VERSION:
-        raise SettingsError(f"version in {file}: this release reads settings of version {FILE_VERSION}.")
-    return written
-
-
-def _choose_plugins(registry: Registry, core: CoreSettings, environ: Mapping[str, str], tables: Json) -> list[str]:
+def _choose_plugins(registry: Registry, core: CoreSettings, environ: Mapping[str, str], tables: set[str]) -> list[str]:
     if core.plugins is None:
         return [
             name

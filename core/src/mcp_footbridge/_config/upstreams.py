@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from .._api.plugin import STAGES, UPSTREAM_STAGES, Address, Plugin
-from .._api.settings import Settings
+from .._api.settings import Settings, Source
 from .._protocol.errors import SettingsError
 from .._protocol.messages import Json
 from .registry import Registry, settings_of
@@ -19,12 +19,14 @@ CommandLine = list[Annotated[str, StringConstraints(strip_whitespace=False)]]
 
 
 class ServerSettings(Settings):
+    protects = ("enabled",)
+
     url: str | None = Field(None, repr=False)
     """An MCP server's URL."""
     command: CommandLine | None = Field(None, min_length=1, repr=False)
     """A local stdio server to run instead: the program, then its arguments."""
     cwd: str | None = None
-    """A local server's working folder. A relative one starts at the settings file."""
+    """A local server's working folder. A relative one starts at the settings file that gives it."""
     enabled: bool = True
     """Set it to false to leave the upstream out, and keep its settings."""
     request_timeout: float | None = Field(None, gt=0)
@@ -56,7 +58,7 @@ class UpstreamConfig:
     address: Address
     plugins: list[PluginConfig]
     settings: ServerSettings | None = None
-    enabled: bool = True
+    disabled_by: Source | None = None
     request_timeout: float | None = None
     configured_name: str = ""  # A command may serve a named upstream as the main one.
 
@@ -107,9 +109,21 @@ def _upstream(
         server = PluginConfig(kind, usable[kind], declared._within(core, path, but=[*layers, *common]))
         own = ServerSettings._within(core, path, but=written.keys() - common)
         address = Address(source=core.source(*path), speaks_mcp=False)
-        return UpstreamConfig(name, address, [*plugins, server], None, own.enabled, own.request_timeout)
+        return UpstreamConfig(name, address, [*plugins, server], None, _disabled_by(own), own.request_timeout)
     own = ServerSettings._within(core, path, but=layers)
     if own.cwd and own.url:
         raise SettingsError(f"{own.source('cwd')} would do nothing for a URL. Remove it.")
-    address = Address(url=own.url or "", command=tuple(own.command or ()), cwd=own.cwd or "", source=own.source(kind))
-    return UpstreamConfig(name, address, plugins, own, own.enabled, own.request_timeout)
+    address = Address(url=own.url or "", command=tuple(own.command or ()), cwd=_cwd(own), source=own.source(kind))
+    return UpstreamConfig(name, address, plugins, own, _disabled_by(own), own.request_timeout)
+
+
+def _disabled_by(settings: ServerSettings) -> Source | None:
+    return None if settings.enabled else settings.source("enabled")
+
+
+def _cwd(settings: ServerSettings) -> str:
+    """Return the working folder. An address starts it at the command's file, which may not be the one that gave it."""
+    cwd, folder = settings.cwd or "", settings.source("cwd").folder
+    if not cwd or cwd.startswith(("~", "${")) or folder == settings.source("command").folder:
+        return cwd
+    return str(folder.absolute() / cwd)

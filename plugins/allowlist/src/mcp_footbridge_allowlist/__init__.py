@@ -29,6 +29,9 @@ class AllowlistSettings(Settings):
     """The keys of `[allowlist]`."""
 
     short_names = {"MCP_BRIDGE_ALLOWED_TOOLS": "allow", "MCP_BRIDGE_DENIED_TOOLS": "deny"}
+    adds_up = ("deny", "deny_resources", "deny_prompts")
+    protects = ("allow", "read_only", "resources", "prompts", "instructions")
+    restricts_tools = ("deny",)
 
     allow: list[str] | None = None
     """Globs of the tools to show. If it is unset, every tool is shown. An empty list shows none."""

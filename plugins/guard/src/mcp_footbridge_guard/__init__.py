@@ -27,6 +27,10 @@ LONGEST_SHOWN = 2000
 class GuardSettings(Settings):
     """The keys of `[guard]`."""
 
+    adds_up = ("confirm",)
+    protects = ("rules",)
+    restricts_tools = ("confirm", "rules")
+
     confirm: list[str] = []
     """Globs of the tools for which the person is asked first."""
     rules: dict[str, dict[str, Rule]] = {}

@@ -38,6 +38,10 @@ class Report:
     def failures(self) -> int:
         return len([one for one in self._data["findings"] if one["status"] == "failed"])
 
+    def has_failure_in(self, text: str) -> bool:
+        """Tell whether a text repeats a failure that has been reported."""
+        return any(one["message"] in text for one in self._data["findings"] if one["status"] == "failed")
+
     def _print(self, title: str, lines: list[str]) -> None:
         if self._as_json:
             return
@@ -178,6 +182,8 @@ async def _check(setup: Setup, report: Report) -> int:
                 if not task.done():
                     note(f"Waiting for {name or 'the upstream'}...")
                 add(f"Upstream {name}".strip(), await task)
+            for name, reason in setup.disabled.items():
+                add(f"Upstream {name}", [Finding("note", "disabled", reason)])
             unchecked = Finding("note", "model", "the settings are held against the tools once every upstream works")
             add("Catalogue", [unchecked] if report.failures else await _check_catalogue(client))
             known = [problem for plugin in client.plugins.values() for problem in plugin.problems]
@@ -185,7 +191,7 @@ async def _check(setup: Setup, report: Report) -> int:
         if not opened:
             show_settings()
         raise
-    logged = [one for one in warnings.messages if one not in known]
+    logged = [one for one in warnings.messages if one not in known and not report.has_failure_in(one)]
     if logged:
         add("Log", [Finding("warning", "log", one) for one in logged])
     return 1 if report.failures else 0

@@ -9,7 +9,7 @@ from typing import Literal
 
 import httpx
 
-from mcp_footbridge import Address, BridgeError, Json, Plugin, UpstreamError, hook
+from mcp_footbridge import Address, BridgeError, Json, Plugin, SettingsError, UpstreamError, hook
 from mcp_footbridge.commands import Client, Connection, Setup
 
 from .cost import cost_as_text
@@ -134,6 +134,9 @@ async def _examine(client: Client, recorder: AddressRecorder) -> list[Finding]:
 
 async def check_upstream(setup: Setup, name: str) -> list[Finding]:
     """Open a bridge to the named upstream alone, and check its connection, credentials, protocol and tools."""
-    async with setup.open({"address_recorder": AddressRecorder}, upstream=name) as client:
-        recorder = next(one for one in client.plugins.values() if isinstance(one, AddressRecorder))
-        return [*await _examine(client, recorder), *statuses(client.plugins)]
+    try:
+        async with setup.open({"address_recorder": AddressRecorder}, upstream=name) as client:
+            recorder = next(one for one in client.plugins.values() if isinstance(one, AddressRecorder))
+            return [*await _examine(client, recorder), *statuses(client.plugins)]
+    except SettingsError as error:  # The whole bridge has started, so it has done without this upstream.
+        return [Finding("failed", "left out", str(error), "Until that is corrected, only the others are served.")]

@@ -85,21 +85,29 @@ def settings_schema() -> Json:
         name: plugin_tables[name] for name in plugin_tables if plugins[name].stage in ("connect", "describe")
     }
     # Each kind of upstream is selected by one key: `url`, `command`, or the name of a `serve` plugin.
-    kinds = {key: {key: field} for key, field in tables["upstreams"]["properties"].items()}
+    server = tables["upstreams"]["properties"]
+    common = {key: field for key, field in server.items() if key not in ("url", "command", "cwd")}
+    kinds = {"url": {"url": server["url"]}, "command": {key: server[key] for key in ("command", "cwd")}}
     kinds |= {name: tables[name]["properties"] for name in plugins if name not in plugin_tables}
     upstream = [
-        _closed_object({**keys, **per_upstream}, required=sorted({name, *tables.get(name, {}).get("required", ())}))
+        _closed_object(
+            {**common, **keys, **per_upstream}, required=sorted({name, *tables.get(name, {}).get("required", ())})
+        )
         for name, keys in kinds.items()
     ]
+    # A file may only change an upstream that another file defines.
+    changes = {key: field for keys in kinds.values() for key, field in keys.items() if key not in kinds}
+    upstream.append(_closed_object({**changes, **common, **per_upstream}, minProperties=1))
 
     core = tables[""]["properties"]
     core["plugins"]["items"]["enum"] = list(plugins)
     core["upstreams"] |= {"propertyNames": {"pattern": _UPSTREAM_NAME}, "additionalProperties": {"anyOf": upstream}}
     version = {"description": "The version of this file's format.", "enum": [1]}
+    include = {"description": "Settings files that this one adds to.", "type": "array", "items": {"type": "string"}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",  # This is the latest draft that all editors read.
         "title": "The settings of mcp-footbridge",
-        **_closed_object({"version": version, **core, **plugin_tables}),
+        **_closed_object({"version": version, "include": include, **core, **plugin_tables}),
         "definitions": {name: one for name, one in shared["$defs"].items() if name not in own.values()},
     }
 

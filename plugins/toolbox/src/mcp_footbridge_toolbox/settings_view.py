@@ -40,20 +40,27 @@ def _masked_values(settings: Settings, plugin_names: Collection[str]) -> Iterato
             yield [key], value
 
 
+def _shares(settings: Settings, path: list[str], value: Any) -> list[tuple[Source, Any]]:
+    """Split a value by its sources. A list that adds up may have several, and so may a nested table."""
+    by_source: dict[Source, Any] = {}
+    if isinstance(value, list) and path[0] in settings.adds_up:
+        for item in value:
+            by_source.setdefault(settings.source(*path, item), []).append(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            for source, share in _shares(settings, [*path, key], item):
+                by_source.setdefault(source, {})[key] = share
+    return list(by_source.items()) or [(settings.source(*path), value)]
+
+
 def rows(setup: Setup) -> list[Json]:
-    """Return one row for each setting, with its name, its value and where it came from."""
+    """Return one row for each setting and source, with its name, its value and where it came from."""
     found, plugin_names = [], Setup.installed()
     for table, settings in setup.settings.items():
         for path, value in _masked_values(settings, plugin_names):
             if not table and path[0] == "upstreams":
                 continue  # Each upstream is listed through its own tables.
-            source = settings.source(*path)
-            found.append(
-                {
-                    "name": _dotted_name(table, path),
-                    "value": value,
-                    "source": source.kind,
-                    "from": _where(table, source),
-                }
-            )
+            for source, share in _shares(settings, path, value):
+                name = _dotted_name(table, path)
+                found.append({"name": name, "value": share, "source": source.kind, "from": _where(table, source)})
     return found
