@@ -14,6 +14,7 @@ class Toolbox(Plugin):
         "check": Command("find what is wrong with the settings or the upstream", f"{__name__}.check:main"),
         "demo": Command("show the bridge at work, with no network and no settings", f"{__name__}.demo:main"),
         "host": Command("print the entry for a host, such as Claude Code, Codex or Cursor", f"{__name__}.host:main"),
+        "import": Command("put the servers of a host's file behind one entry", f"{__name__}.importing.command:main"),
         "lint": Command("judge the catalogue that the model would see", f"{__name__}.lint:main"),
         "schema": Command("print a JSON Schema of the settings file", f"{__name__}.schema:main"),
         "tools": Command("list the tools that the model will see, and their cost", f"{__name__}.tools:main"),

@@ -13,10 +13,10 @@ import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcp_footbridge import Settings, SettingsError
+from mcp_footbridge import REFERENCE, Settings, SettingsError
 from mcp_footbridge.commands import Setup
 
-from .redact import REFERENCE, redact_command, redact_setting
+from .redact import redact_command, redact_setting
 
 PREFIX = "MCP_BRIDGE_"
 URL, COMMAND, CONFIG = (PREFIX + name for name in ("UPSTREAM_URL", "UPSTREAM_COMMAND", "CONFIG"))
@@ -43,7 +43,7 @@ class Entry:
         return list(dict.fromkeys([*self.passed, *inline]))
 
 
-def _bridge_command() -> list[str]:
+def bridge_command() -> list[str]:
     """Return the command that starts this installation of the bridge.
 
     Symbolic links are not followed. A link into a virtual environment survives an upgrade, and a Python that is
@@ -111,7 +111,7 @@ class _EntryBuilder:
 
     def __init__(self, setup: Setup, name: str, *, portable: bool) -> None:
         self._setup = setup
-        self.entry = Entry(name, ["mcp-footbridge"] if portable else _bridge_command(), portable=portable)
+        self.entry = Entry(name, ["mcp-footbridge"] if portable else bridge_command(), portable=portable)
         self._secrets: dict[str, str] = {}
 
     def path_for(self, path: str | Path) -> str:

@@ -7,12 +7,11 @@ import stat
 import sys
 from collections.abc import Iterator
 
-from mcp_footbridge import SettingsError, did_you_mean
+from mcp_footbridge import REFERENCE, SettingsError, did_you_mean
 from mcp_footbridge.commands import Parser
 
 from .entry import Entry, entry_for
 from .host_formats import HOSTS, HostFormat
-from .redact import REFERENCE
 from .terminal import note, print_json
 
 

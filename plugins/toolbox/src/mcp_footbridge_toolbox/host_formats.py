@@ -11,10 +11,9 @@ from typing import Literal
 import tomli_w
 import yaml
 
-from mcp_footbridge import Json, SettingsError
+from mcp_footbridge import REFERENCE, Json, SettingsError
 
 from .entry import Entry
-from .redact import REFERENCE
 
 START_SECONDS = 30
 """How long a host should wait for the start. It exceeds the 20 s that the bridge waits for a server that is down."""

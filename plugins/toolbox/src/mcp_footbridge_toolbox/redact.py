@@ -12,8 +12,6 @@ from typing import Any
 from mcp_footbridge import is_credential_name, looks_like_key
 from mcp_footbridge.commands import Setup
 
-REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-
 Replacer = Callable[[str, str], str]
 """A function that takes a secret's name and value, and returns the text to show in its place."""
 

@@ -1,0 +1,156 @@
+"""The command line of `mcp-footbridge import`, and what it tells the user."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from mcp_footbridge import SettingsError
+from mcp_footbridge.commands import print_table
+
+from ..host_formats import HOSTS
+from ..terminal import counted, note
+from . import host_file
+from .host_file import HostFile
+from .replace import bridge_entry, entry_name, replaced_content, write_host_file
+from .settings_text import settings_text
+from .upstreams import Plan, plan_import
+
+
+class _Parser(argparse.ArgumentParser):
+    """This command starts no bridge, so it takes none of the flags that the others share."""
+
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(f"{message}. See {self.prog} --help.")
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = _Parser(
+        "mcp-footbridge import",
+        description="Turn the servers of a host's file into settings for the bridge.\n"
+        "Secrets are referred to, never printed. No server is started.",
+        epilog="example:\n  mcp-footbridge import ~/.cursor/mcp.json --replace",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a host's file; without it, those found are listed")
+    parser.add_argument("--output", metavar="FILE", help="a new file for the settings, instead of stdout")
+    parser.add_argument("--replace", action="store_true", help="back FILE up, and put one entry in the servers' place")
+    parser.add_argument("--project", metavar="FOLDER", help="take this project's servers from ~/.claude.json")
+    hosts = host_file.READABLE_HOSTS
+    parser.add_argument("--host", choices=hosts, metavar="HOST", help=f"whose file it is: {', '.join(hosts)}")
+    options = parser.parse_args(arguments)
+    if options.file is None and any(vars(options).values()):
+        parser.error("Name the host's file")
+    return options
+
+
+def _list_files() -> None:
+    rows = []
+    for path in host_file.usual_files():
+        try:
+            file = host_file.read(path)
+        except SettingsError as error:
+            note(str(error))
+            continue
+        title = HOSTS[file.host].title
+        if file.entries:
+            rows.append((title, len(file.entries), str(path)))
+        for folder in host_file.projects_with_servers(file.data):
+            count = len(host_file.table_at(file.data, "projects", folder, "mcpServers"))
+            rows.append((title, count, f"{path} --project {folder}"))
+    if rows:
+        print_table(("host", "servers", "file"), rows)
+    note(f"{'Choose a file' if rows else 'No file with servers was found'}. Run mcp-footbridge import FILE.")
+
+
+def _what_stays(file: HostFile, plan: Plan) -> Iterator[str]:
+    for name, reason in plan.left.items():
+        yield f"{name} is not imported, and stays in the host's file: {reason}."
+    if file.servers_path[0] != "projects":
+        for folder in host_file.projects_with_servers(file.data):
+            yield f"The servers of one project stay as they are. Import them with --project {folder}"
+
+
+def _advice(file: HostFile, plan: Plan, *, replaced: bool) -> Iterator[str]:
+    title, variables = HOSTS[file.host].title, plan.variables
+    for upstream in plan.upstreams:
+        yield from (f"{upstream.name}: {text}" for text in upstream.server.notes)
+    if variables.passed:
+        yield f"Set {', '.join(variables.passed)} where {title} starts. A server that lacks its variable is left out."
+    if not replaced and (variables.values or variables.env_file):
+        names = [*variables.values, *(["the variables of the envFile"] if variables.env_file else [])]
+        yield f"The bridge needs {', '.join(names)}. With --replace, its entry gets them from the old entries."
+    if any(one.server.command for one in plan.upstreams):
+        yield "A local server inherits only PATH, HOME and the like. Name any other variable in its secrets_env.env."
+    remote = [one for one in plan.upstreams if one.server.url and one.server.enabled]
+    signing_in = [one.name for one in remote if "authorization" not in map(str.lower, one.server.headers)]
+    if signing_in:
+        yield f"Sign-ins are not carried over. If {' or '.join(signing_in)} needs one, use mcp-footbridge login."
+    yield f"Tools get new names, so repeat any approval, rule or switch that {title} keeps outside of this file."
+
+
+def _write_settings(path: Path, text: str) -> bool:
+    """Create the settings file. Return False if it is there already with the same text, as after an earlier run."""
+    content = text.encode()
+    if path.is_file() and path.read_bytes() == content:
+        return False
+    if os.path.lexists(path):
+        raise SettingsError(f"{path} exists, and is not overwritten. Name a new file with --output.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(content)
+    return True
+
+
+def _replace(file: HostFile, plan: Plan, output: Path, text: str) -> None:
+    name = entry_name(file, plan)
+    content = replaced_content(file, plan, name, bridge_entry(file, plan, output))
+    created = _write_settings(output, text)
+    try:
+        backup = write_host_file(file, content)
+    except (OSError, SettingsError):
+        if created:
+            output.unlink()
+        raise
+    note(f'The entry "{name}" of {file.path} now starts the bridge with {output}. Restart {HOSTS[file.host].title}.')
+    note(f"The old file is {backup}. Keep it out of version control if it holds secrets.")
+
+
+def _import(options: argparse.Namespace) -> int:
+    file = host_file.read(options.file, options.host, options.project)
+    plan = plan_import(file)
+    for text in _what_stays(file, plan):
+        note(text)
+    if not any(one.server.enabled for one in plan.upstreams):
+        note(f"{file.path} has no enabled server to import. Nothing was written.")
+        return 0
+    text = settings_text(file, plan)
+    output = Path(os.path.abspath(os.path.expanduser(options.output))) if options.output else None
+    if options.replace:
+        project = f"-{file.root.name}" if options.project and file.root else ""
+        _replace(file, plan, output or file.path.with_name(f"footbridge-{file.host}{project}.toml"), text)
+    elif output:
+        _write_settings(output, text)
+        note(f"The settings are in {output}. Add --replace to make {HOSTS[file.host].title} use them.")
+    else:
+        sys.stdout.buffer.write(text.encode())
+    note(f"Imported {counted(len(plan.upstreams), 'server')}: {', '.join(one.name for one in plan.upstreams)}.")
+    for text in _advice(file, plan, replaced=options.replace):
+        note(text)
+    return 0
+
+
+def main(arguments: list[str]) -> int:
+    options = _parse(arguments)
+    if options.file is None:
+        _list_files()
+        return 0
+    try:
+        return _import(options)
+    except OSError as error:
+        raise SettingsError(f"{error.filename or 'A file'} cannot be written: {error.strerror}.") from None
+    except UnicodeEncodeError:
+        raise SettingsError(f"{options.file} has an escape that stands for no character. Remove it.") from None

@@ -1,0 +1,64 @@
+"""Writes the imported upstreams as a commented settings file."""
+
+from collections.abc import Iterator
+
+import tomlkit
+
+from mcp_footbridge import Json
+
+from ..terminal import one_line
+from .host_file import HostFile
+from .upstreams import Plan, Upstream
+
+FIXED_TABLES = """\
+# A long answer is served in pages.
+[truncate]
+"""
+"""The tables that every import writes."""
+
+_HEAD = """\
+# Settings for mcp-footbridge, imported from {path}.
+# A server's tools are named NAME__tool. A lazy server starts at its first call, once its tools have been stored.
+# Secrets are references to the bridge's variables, and are masked in answers unless they are listed as public.
+"""
+
+
+def _assignments(table: Json, *path: str) -> Iterator[str]:
+    """Yield a table's lines, with dotted keys so that an upstream stays one block."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _assignments(value, *path, key)
+        elif value != "" or path:
+            yield f"{tomlkit.key([*path, key]).as_string()} = {tomlkit.item(value).as_string()}"
+
+
+def _upstream_block(upstream: Upstream) -> list[str]:
+    renamed = [f'This was "{upstream.server.name}".'] if upstream.name != upstream.server.name else []
+    comments = [f"# {one_line(note)}" for note in [*renamed, *upstream.server.notes]]
+    return [*comments, f"[upstreams.{upstream.name}]", *_assignments(upstream.table)]
+
+
+def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
+    lines = []
+    if any(one.server.allow is not None for one in upstreams):
+        globs = {one.name: ["*"] if one.server.allow is None else one.server.allow for one in upstreams}
+        allow = [f"{name}__{glob}" for name in globs for glob in globs[name]]
+        lines += ["# An upstream that you add later needs its NAME__* here.", *_assignments({"allow": allow})]
+    deny = [f"{one.name}__{glob}" for one in upstreams for glob in one.server.deny]
+    if deny:
+        lines += _assignments({"deny": deny})
+    if not lines:
+        return []
+    rest = _assignments({"resources": ["*"], "prompts": ["*"], "instructions": True})
+    return ["# The tools that the host's file hid.", "[allowlist]", *lines, "# It hid nothing but tools.", *rest]
+
+
+def settings_text(file: HostFile, plan: Plan) -> str:
+    blocks = [
+        _HEAD.format(path=one_line(file.path)).splitlines(),
+        [f"# {one_line(name)} was not imported: {one_line(reason)}." for name, reason in plan.left.items()],
+        *map(_upstream_block, plan.upstreams),
+        _allowlist_block(plan.upstreams),
+        FIXED_TABLES.splitlines(),
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"

@@ -1,0 +1,226 @@
+"""Makes the table [upstreams.NAME] for each server of a host's file, and says which servers must stay there."""
+
+import copy
+import io
+import json
+import os
+import re
+import shlex
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from mcp_footbridge import REFERENCE, Json
+
+from .filters import apply_host_rules
+from .host_file import HostFile, decode
+from .servers import CannotImport, Server, program_name, read_server
+from .variables import Translator, Variables
+
+_CONTAINER_TOOLS = ("docker", "podman")
+_SHELLS = ("sh", "bash", "zsh")
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """An imported server, with its name and its table in the bridge's settings."""
+
+    name: str
+    server: Server
+    table: Json
+
+
+@dataclass
+class Plan:
+    """All that an import comes to, before anything is written."""
+
+    variables: Variables
+    upstreams: list[Upstream] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)
+    """The servers that stay in the host's file, each with the reason."""
+
+
+def unused_name(wanted: str, taken: list[str]) -> str:
+    numbered = (f"{wanted}-{number}" for number in range(2, len(taken) + 3))
+    return next(name for name in (wanted, *numbered) if name not in taken)
+
+
+def _upstream_name(name: str) -> str:
+    unaccented = "".join(one for one in unicodedata.normalize("NFKD", name) if not unicodedata.combining(one))
+    return re.sub("_+", "_", re.sub(r"[^A-Za-z0-9_-]+", "-", unaccented)).strip("-_") or "server"
+
+
+class _TableBuilder:
+    """Makes one server's table, and records the variables that it needs."""
+
+    def __init__(self, file: HostFile, server: Server, name: str, variables: Variables) -> None:
+        self._file, self._server, self._name, self._variables = file, server, name, variables
+        self._translate = Translator(file, name, variables)
+
+    def build(self) -> Json:
+        server = self._server
+        table = self._local() if server.command else self._remote()
+        public = sorted(self._variables.public.intersection(REFERENCE.findall(json.dumps(table))))
+        if public:
+            table["secrets_env"]["public"] = public
+        if server.timeout and server.timeout > 0:
+            table["request_timeout"] = server.timeout
+        if not server.enabled:
+            table["enabled"] = False
+        return table
+
+    def _values(self, values: dict[str, str]) -> dict[str, str]:
+        return {name: self._translate.value(name, self._translate.references(text)) for name, text in values.items()}
+
+    def _remote(self) -> Json:
+        server, translate = self._server, self._translate
+        url = translate.references(server.url)
+        if not re.match(r"(?i)https?://|\$\{", url):
+            raise CannotImport("its URL does not begin with http:// or https://")
+        oauth = dict(server.oauth)
+        if "client_id" in oauth and REFERENCE.search(translate.references(oauth["client_id"])):
+            raise CannotImport("its OAuth client's id is a reference, which the bridge does not fill in")
+        if "client_secret" in oauth:
+            secret = translate.references(oauth["client_secret"])
+            oauth["client_secret"] = (
+                secret if REFERENCE.fullmatch(secret) else translate.secret("client_secret", secret)
+            )
+        if any(re.search(r"[\s:]", header) for header in server.headers):
+            raise CannotImport("the name of one of its headers holds a space or a colon")
+        return {"url": translate.url(url), "secrets_env": {"headers": self._values(server.headers)}, "oauth": oauth}
+
+    def _local(self) -> Json:
+        server, translate = self._server, self._translate
+        env = self._from_env_file() | self._values(server.env)
+        # What the host does not fill in is the program's own text, and must reach it unchanged.
+        words = [translate.references(word, in_command=True) for word in server.command]
+        programs_own = {name for word in server.command for name in REFERENCE.findall(word)}
+        if self._file.host in ("claude-code", "gemini"):
+            programs_own = set()
+        words = self._move_container_variables(words, env)
+        self._pass_inherited(words, env)
+        words = translate.command(words)
+        cwd = self._cwd(words[0])
+        variables = self._variables
+        filled = {name for word in words for name in REFERENCE.findall(word)} - programs_own
+        secrets = sorted(filled.intersection([*variables.values, *variables.passed]) - variables.public)
+        if secrets:
+            # Public values go through variables too, since sh would run what the bridge filled into the script.
+            names = sorted([*secrets, *(filled & variables.public)])
+            if any(env.setdefault(name, f"${{{name}}}") != f"${{{name}}}" for name in names):
+                raise CannotImport("its arguments and its env use one variable's name for two values")
+            words = self._through_shell(words, names)
+        return {"command": words, "cwd": cwd, "cache": {"lazy": True}, "secrets_env": {"env": env}}
+
+    def _from_env_file(self) -> dict[str, str]:
+        """Refer to the variables of the server's env file. The new entry loads that file, so no value is copied."""
+        written, variables = self._server.env_file, self._variables
+        if not written:
+            return {}
+        if variables.env_file not in ("", written):
+            raise CannotImport("another server has a different envFile, and an entry can have only one")
+        path = (self._file.root or self._file.path.parent) / os.path.expanduser(self._translate.references(written))
+        try:
+            values = dotenv_values(stream=io.StringIO(decode(path.read_bytes())), interpolate=False)
+        except (OSError, ValueError):
+            raise CannotImport("its envFile cannot be read") from None
+        variables.env_file = written
+        env = {}
+        for name, value in values.items():
+            if value and REFERENCE.fullmatch(f"${{{name}}}"):
+                if name in variables.values:
+                    raise CannotImport(f"its envFile sets {name}, which another server needs with another value")
+                env[name] = f"${{{name}}}"
+                variables.reserved.add(name)
+                trial = Variables()
+                Translator(self._file, self._name, trial).value(name, value)
+                if not trial.secrets and "${" not in value:
+                    variables.public.add(name)
+        self._server.notes.append("A variable that you add to its envFile later needs a line in secrets_env.env.")
+        return env
+
+    def _move_container_variables(self, words: list[str], env: dict[str, str]) -> list[str]:
+        """Turn docker's `-e NAME=secret` into `-e NAME`, with which docker reads the value from its own variables."""
+        if program_name(words[0]) not in _CONTAINER_TOOLS:
+            return words
+        moved = list(words)
+        for index, word in enumerate(words[1:], 1):
+            pair = re.fullmatch(r"(--env=)?(\w+)=(.+)", word, re.DOTALL)
+            if pair and (pair[1] or words[index - 1] in ("-e", "--env")) and pair[2] not in env:
+                value = self._translate.value(pair[2], pair[3])
+                if set(REFERENCE.findall(value)) - self._variables.public:
+                    moved[index], env[pair[2]] = (pair[1] or "") + pair[2], value
+        return moved
+
+    def _pass_inherited(self, words: list[str], env: dict[str, str]) -> None:
+        """Pass on the variables that the command is seen to read, since a server inherits few from the bridge."""
+        names = []
+        if program_name(words[0]) in _CONTAINER_TOOLS:
+            names = re.findall(r" (?:-e |--env[ =])([A-Za-z_]\w*)(?= |$)", " ".join(words), re.ASCII)
+        elif program_name(words[0]) in _SHELLS:
+            names = re.findall(r"\$\{?([A-Z_][A-Z_0-9]*)", " ".join(self._server.command))
+        for name in dict.fromkeys(names):
+            if name in env or name in ("HOME", "PATH", "PWD", "USER"):
+                continue
+            if os.environ.get(name):
+                self._translate.pass_on(name)
+                env[name] = f"${{{name}}}"
+            else:
+                self._server.notes.append(f"It may read {name}, which is not set here. Add it to secrets_env.env.")
+
+    def _cwd(self, program: str) -> str:
+        """Return the working folder. The bridge would look for a relative one, or program, beside its settings."""
+
+        def is_relative(path: str) -> bool:
+            return not (path.startswith(("~", "${")) or os.path.isabs(path))
+
+        cwd = self._translate.references(self._server.cwd)
+        if set(REFERENCE.findall(cwd)) - self._variables.public:
+            raise CannotImport("its cwd refers to a variable that may be a secret")
+        has_relative_program = bool(os.path.dirname(program)) and is_relative(program)
+        if not is_relative(cwd) or (Path(cwd) == Path() and not has_relative_program):
+            return "" if is_relative(cwd) else cwd
+        if self._file.root is None:
+            raise CannotImport("its program or its cwd is relative to a folder that only the host knows")
+        return str(self._file.root / cwd)
+
+    def _through_shell(self, words: list[str], names: list[str]) -> list[str]:
+        """Have sh put secrets into the arguments, which the bridge itself never does."""
+        if os.name == "nt":
+            raise CannotImport("its arguments hold a secret, and the bridge fills in none there")
+
+        def quoted(word: str) -> str:
+            parts = re.split(rf"\$\{{({'|'.join(names)})\}}", os.path.expanduser(word))
+            pieces = [f'"${part}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts) if part]
+            return "".join(pieces) or "''"
+
+        self._server.notes.append("It takes a secret as an argument, which sh fills in. Other users can see it in ps.")
+        return ["sh", "-c", "exec " + " ".join(map(quoted, words))]
+
+
+def _plan(file: HostFile, known_secrets: set[str]) -> Plan:
+    referred = re.findall(r"(?:\$\{?|env:)(\w+)", json.dumps(file.entries, default=str))
+    plan = Plan(Variables(secrets=set(known_secrets), reserved=set(referred)))
+    # A name that is valid as it stands is not given away to one that had to be changed.
+    taken = [name for name in file.entries if name == _upstream_name(name)]
+    for written, entry in file.entries.items():
+        name = written if written == _upstream_name(written) else unused_name(_upstream_name(written), taken)
+        variables = copy.deepcopy(plan.variables)  # A server that stays must leave no variable behind.
+        try:
+            server = read_server(written, entry, file.host)
+            apply_host_rules(file, server)
+            table = _TableBuilder(file, server, name, variables).build()
+        except CannotImport as reason:
+            plan.left[written] = str(reason)
+            continue
+        taken.append(name)
+        plan.variables = variables
+        plan.upstreams.append(Upstream(name, server, table))
+    return plan
+
+
+def plan_import(file: HostFile) -> Plan:
+    """Work out the upstreams. The first pass finds the secrets, so that the second knows them under any name."""
+    return _plan(file, _plan(file, set()).variables.secrets)
