@@ -9,6 +9,7 @@ import pytest
 from mcp_footbridge.testing import connect, spawn, text_of
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_audit import Audit
+from mcp_footbridge_compat import Compat
 from mcp_footbridge_facade import Facade
 from mcp_footbridge_guard import Guard
 from mcp_footbridge_reinit import Reinit
@@ -20,6 +21,7 @@ from support import TOKEN, eventually, refused, said, text
 PLUGINS = {
     "allowlist": Allowlist,
     "audit": Audit,
+    "compat": Compat,
     "facade": Facade,
     "guard": Guard,
     "reinit": Reinit,
@@ -277,3 +279,39 @@ async def test_a_script_can_neither_respell_a_secret_nor_join_one_across_pages(u
         for padding in range(3):
             code = f'"x" * {padding * 8} + ("{TOKEN[:12]}" + "{TOKEN[12:]}") * 200'
             assert TOKEN[:3] not in await said(host.call("run_script", code=code))
+
+
+async def test_a_tool_that_only_a_view_may_call_is_neither_called_nor_suggested(upstream):
+    upstream.add_tool("approve", _meta={"ui": {"visibility": ["app"]}})
+    upstream.add_tool("chart", _meta={"ui": {"visibility": ["app", "model"]}})
+    async with bridge(upstream, WRITES) as host:
+        assert "Unknown tool" in await refused(host.call("run_write_script", code='await call("approve")'))
+        assert "approve" not in await refused(host.call("run_write_script", code='await call("aprove")'))
+        assert await said(host.call("run_write_script", code='await call("chart")')) == "done"
+    assert upstream.calls == [("chart", {})]
+
+
+@pytest.mark.parametrize("name", ["orders.list", "x" * 70, "orders"])
+async def test_a_script_takes_the_names_that_the_model_has_read(upstream, name):
+    upstream.add_tool(name, read_only=True, inputSchema={"type": "object", "properties": {"$top": {}, "page": {}}})
+    async with bridge(upstream, compat={}) as host:
+        (listed,) = [tool for key, tool in (await host.tools()).items() if key.startswith(name[:6])]
+        arguments = dict.fromkeys(listed["inputSchema"]["properties"], 1)
+        assert "$top" not in arguments
+        await said(host.call("run_script", code=f"await call({listed['name']!r}, {arguments})"))
+    assert upstream.calls == [(name, {"$top": 1, "page": 1})]
+
+
+@pytest.mark.parametrize("ending", ['"x" * 50_000', 'raise ValueError("x" * 50_000)'])
+async def test_a_write_in_doubt_is_on_the_first_page(upstream, paid, ending):
+    upstream.script("pay", lambda exchange: exchange.drop())
+    code = f'try:\n    await call("pay", {{"id": 1}})\nexcept RuntimeError:\n    pass\n{ending}'
+    async with bridge(upstream, WRITES, truncate={}) as host:
+        page = text_of(await host.call("run_write_script", code=code))
+    assert 'again:\n- pay {"id": 1}' in page and "read_more" in page
+
+
+async def test_an_answer_in_json_is_outlined_although_the_script_has_printed(upstream, paid):
+    async with bridge(upstream, truncate={"outline": True}) as host:
+        page = await said(host.call("run_script", code='print("hello")\nawait call("rows", {"count": 5000})'))
+    assert "[].id: number" in page and "hello" in page

@@ -1,7 +1,7 @@
 """Lets the model join tool calls in a Python script, so that their answers stay out of its context.
 
 `sandbox` runs the code in Monty, `calls` makes and limits the script's tool calls, and `report` tells what became of
-its writes. `definitions` holds what the model reads about the two tools.
+its writes. `names` tells which tool a call means, and `definitions` holds what the model reads about the two tools.
 """
 
 import asyncio
@@ -11,10 +11,13 @@ from mcp_footbridge import Call, Event, Json, Layer, Plugin, Refusal, did_you_me
 
 from .calls import ScriptCalls
 from .definitions import READ_TOOL, WRITE_TOOL, read_definition, write_definition
+from .names import is_for_views_only, tools_for_model
 from .report import describe_loose_ends, describe_writes
 from .settings import ScriptSettings
 
 MAX_CODE_CHARS = 100_000
+LONG_TEXT_CHARS = 1000
+"""What became of the writes goes before a longer answer or error, or it could end up on a page that is never read."""
 
 
 class Script(Plugin):
@@ -65,6 +68,8 @@ class Script(Plugin):
             return
         if not is_read_only(tool) and _is_within_read_only_script(call):
             remedy = f"Use {self._write_tool}." if self._write_tool else "Call it outside a script."
+            if not self.layer.complete:
+                remedy += " An upstream has not answered yet, and until then an action that uses it counts as a write."
             raise Refusal(f"{call.name} is not read-only, so {self._read_tool} did not call it. {remedy}")
 
     async def _find_tool(self, name: str, script: Call) -> Json:
@@ -74,8 +79,8 @@ class Script(Plugin):
         if name not in tools and not self.layer.complete:  # Its upstream may be late.
             await self.layer.prepare([name], parent=script)
             tools = await self.layer.tools()
-        if name not in tools:
-            raise Refusal(Refusal.unknown_tool(name).message + did_you_mean(name, tools))
+        if name not in tools or is_for_views_only(tools[name]):
+            raise Refusal(Refusal.unknown_tool(name).message + did_you_mean(name, tools_for_model(tools)))
         return tools[name]
 
     async def _run(self, call: Call, code: str) -> Json:
@@ -92,17 +97,24 @@ class Script(Plugin):
                 remarks = describe_writes(calls.made, self.layer.mask) if call.notes["script.may_write"] else ""
             else:
                 remarks = describe_loose_ends(calls.made, self.layer.mask)
-            text = "\n".join(filter(None, [outcome.text, remarks, outcome.printed and f"Printed:\n{outcome.printed}"]))
+            texts = [remarks, outcome.text] if len(outcome.text) > LONG_TEXT_CHARS else [outcome.text, remarks]
+            texts.append(outcome.printed and f"Printed:\n{outcome.printed}")
             # The core masks each message, but would miss a secret that the script has joined and a page's end divides.
-            text = await run_in_thread(self.layer.mask_answer, text)
+            texts = await run_in_thread(self.layer.mask_answer, texts)
         except asyncio.CancelledError:
             cause = "The bridge exited during" if self.layer.stopping else "The host cancelled"
-            text, failed = f"{cause} {call.name}. {describe_writes(calls.made, self.layer.mask)}", True
-            self.log.log(logging.WARNING if call.notes["script.may_write"] else logging.INFO, "%s", text)
+            texts, failed = [f"{cause} {call.name}. {describe_writes(calls.made, self.layer.mask)}"], True
+            self.log.log(logging.WARNING if call.notes["script.may_write"] else logging.INFO, "%s", texts[0])
             if not self.layer.stopping:
                 raise
             call.record.cancelled = True
-        return {"content": [{"type": "text", "text": text}], **({"isError": True} if failed else {})}
+        return {"content": _blocks(texts), **({"isError": True} if failed else {})}
+
+
+def _blocks(texts: list[str]) -> list[Json]:
+    """Give each text a block, so that an answer in JSON can still be selected from. Some hosts join them as is."""
+    *others, last = [text for text in texts if text] or [""]
+    return [{"type": "text", "text": text} for text in [*(f"{other}\n" for other in others), last]]
 
 
 def _free_name(name: str, taken: set[str]) -> str:

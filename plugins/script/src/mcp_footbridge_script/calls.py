@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mcp_footbridge import BridgeError, Call, CallRecord, Json, Layer, result_text, result_value, run_in_thread
 
+from .names import with_original_names
 from .settings import ScriptSettings
 
 MAX_ARGUMENT_CHARS = 16_000_000
@@ -85,7 +86,8 @@ class ScriptCalls:
     async def _make(self, call: ToolCall) -> str:
         async with self._slots:
             try:
-                result = await self._layer.call(call.name, call.arguments, parent=self._parent, record=call.record)
+                name, arguments = await with_original_names(self._layer, call.name, call.arguments)
+                result = await self._layer.call(name, arguments, parent=self._parent, record=call.record)
             except BridgeError as error:
                 call.error = self._layer.mask(error.message)
             else:

@@ -1,0 +1,44 @@
+"""Works out which tools a script may name, and what the names that the model has read stand for."""
+
+import re
+import zlib
+from collections.abc import Collection, Mapping
+
+from mcp_footbridge import Json, Layer, short_name, subschemas
+
+_DIGEST = re.compile(r"_([0-9a-f]{8})\Z")
+
+
+def tools_for_model(tools: Mapping[str, Json]) -> dict[str, Json]:
+    """Leave out the tools that only a view of MCP Apps may call. A host cannot keep those from a script."""
+    return {name: tool for name, tool in tools.items() if not is_for_views_only(tool)}
+
+
+def is_for_views_only(tool: Json) -> bool:
+    match tool:
+        case {"_meta": {"ui": {"visibility": list(visibility)}}}:
+            return "model" not in visibility
+    return False
+
+
+async def with_original_names(layer: Layer, name: str, arguments: Json) -> tuple[str, Json]:
+    """Take back the names that `compat` gave a tool and its arguments, as a script's calls start beneath it."""
+    if not any(map(_DIGEST.search, [name, *arguments])):
+        return name, arguments
+    tools = tools_for_model(await layer.tools())
+    name = _original(name, tools)
+    schema = tools.get(name, {}).get("inputSchema")
+    tables = [part.get("properties") for part in subschemas(schema, schema)] if isinstance(schema, dict) else []
+    declared = [key for table in tables if isinstance(table, dict) for key in table]
+    return name, {_original(key, declared): value for key, value in arguments.items()}
+
+
+def _original(given: str, known: Collection[str]) -> str:
+    """A name that was too long, or had a character that models' APIs reject, ends in a digest of the original."""
+    digest = _DIGEST.search(given)
+    if digest is None or given in known:
+        return given
+    for name in known:
+        if short_name(name) == given or zlib.crc32(name.encode(errors="surrogatepass")) == int(digest[1], 16):
+            return name
+    return given
