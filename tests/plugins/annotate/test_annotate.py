@@ -138,3 +138,14 @@ async def test_a_name_that_collides_or_escapes_a_policy_stops_the_start(upstream
     with pytest.raises(SettingsError, match=error):
         async with connect(upstream, POLICIES, settings):
             pass
+
+
+@pytest.mark.parametrize(
+    ("name", "safe", "outcome", "sent"), [("echo", [], said, 2), ("write", ["new"], said, 2), ("write", [], refused, 1)]
+)
+async def test_retries_go_by_the_new_name(upstream, name, safe, outcome, sent):
+    upstream.script(name, lambda x: x.drop(), times=1)
+    settings = {"annotate": {"names": {name: "new"}}, "reinit": {"safe_tools": safe}}
+    async with connect(upstream, {"annotate": Annotate, "reinit": Reinit}, settings) as host:
+        await outcome(host.call("new"))
+    assert len(upstream.calls) == sent

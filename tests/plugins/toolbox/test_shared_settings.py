@@ -87,3 +87,17 @@ async def test_commands_say_why_an_upstream_is_not_served(upstream, tmp_path):
     for name, reason in (("off", "[upstreams.off] enabled in"), ("short", "NOT_SET_ANYWHERE")):
         done = await run("ttl", "--upstream", name, *flags)
         assert done.status == 2 and reason in done.err
+
+
+async def test_a_hosts_entry_has_every_file(upstream, tmp_path):
+    flags = configs(tmp_path, team='allowlist.deny = ["write"]', mine=f'upstream_url = "{upstream.url}"')
+    (entry,) = json.loads((await run("host", "cursor", *flags)).out)["mcpServers"].values()
+    assert entry["args"][-4:] == list(map(str, flags))
+
+
+async def test_a_rules_folder_starts_at_the_file_that_gives_it(upstream, tmp_path):
+    upstream.tools[0]["inputSchema"] = {"type": "object", "properties": {"text": {"type": "string"}}}
+    team = configs(tmp_path / "shared", team='guard.rules.echo.text.within = ["."]')
+    flags = [upstream.url, *team, *configs(tmp_path / "own", mine="guard.rules.echo.text.no_flags = true")]
+    for folder, status in (("shared", 0), ("own", 1)):
+        assert (await run("call", "echo", f"text={tmp_path / folder / 'a'}", *flags)).status == status

@@ -171,10 +171,17 @@ class UpstreamError(BridgeError):
         """The method of the request that failed."""
         return self._attempt.method
 
+    _tool: str | None = None
+
     @property
     def tool(self) -> str | None:
         """The tool's name, if the request was a call."""
-        return str(self._attempt.params["name"]) if self.method == "tools/call" else None
+        return self._tool or (str(self._attempt.params["name"]) if self.method == "tools/call" else None)
+
+    @tool.setter
+    def tool(self, name: str | None) -> None:
+        """A plugin that renames tools sets it, so that the plugins above get the name that they know."""
+        self._tool = name
 
     async def retry(self) -> Json:
         """Send the request again, through the layers beneath. Returns its result, or raises the new error.

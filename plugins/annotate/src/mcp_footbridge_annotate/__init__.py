@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from mcp_footbridge import Call, Json, Layer, Plugin, Refusal, Settings, Source, hook, matches, unmatched
+from mcp_footbridge import Call, Json, Layer, Plugin, Refusal, Settings, Source, UpstreamError, hook, matches, unmatched
 
 from . import arguments
 
@@ -57,7 +57,7 @@ class Annotate(Plugin):
         super().__init__(settings, layer, log)
         self._old_names = {new: old for old, new in settings.names.items()}
         if not (settings.names or settings.hidden_arguments):
-            self.unhook("on_call")
+            self.unhook("on_call", "on_upstream_error")
 
     def schema_use(self, tool: Json) -> Literal["reads", "passes"]:
         return "reads" if matches(tool["name"], self.named_tools()) else "passes"
@@ -89,6 +89,11 @@ class Annotate(Plugin):
         if used:
             raise Refusal(f"{call.name} has no argument {used[0]!r}, so nothing was sent. Call it again without that.")
         return call.replace(name=name)
+
+    @hook
+    def on_upstream_error(self, error: UpstreamError) -> None:
+        if error.tool in self.settings.names:
+            error.tool = self.settings.names[error.tool]
 
     def _is_usable(self, tool: Json, names: list[str]) -> bool:
         """Tell whether the tool can be shown as the settings ask. If it cannot, report why."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache, partial
@@ -74,7 +75,12 @@ def main(arguments: list[str]) -> int:
     """Run the command, and return its exit status."""
     description = "Summarise an audit log: calls, failures and latency by tool, deprecated names, and writes to check."
     parser = Parser("audit", description, example="audit --config bridge.toml")
-    parser.add_argument("file", nargs="?", type=Path, help="the log; by default the one in the settings")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        type=lambda text: Path(os.path.expanduser(text)),
+        help="the log; by default the one in the settings",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse(arguments)
     path = options.file

@@ -166,7 +166,7 @@ class Guard(Plugin):
             from .checker import BoundRule, ToolChecker
 
             bound_rules = [
-                BoundRule(glob, argument, rule, self._folders(glob, rule, local), local)
+                BoundRule(glob, argument, rule, self._folders(glob, argument, rule, local), local)
                 for glob, rules in self.settings.rules.items()
                 if matches(name, [glob])
                 for argument, rule in rules.items()
@@ -174,12 +174,17 @@ class Guard(Plugin):
             self._checkers[name] = ToolChecker(tool, bound_rules)
         return self._checkers[name]
 
-    def _folders(self, glob: str, rule: Rule, local: bool) -> list[str]:
+    def _written_keys(self, glob: str, argument: str) -> list[str]:
+        """Return the keys under which the argument's `within` was written: one quoted key, or one for each level."""
+        quoted = self.settings.source("rules", glob, argument, "within")
+        return argument.split(".") if quoted == self.settings.source("rules", glob) else [argument]
+
+    def _folders(self, glob: str, argument: str, rule: Rule, local: bool) -> list[str]:
         """Return the folders of the rule's `within`.
 
-        A relative folder starts at the settings file. For a remote server it also admits relative paths.
+        A relative folder starts at the file that gives it. For a remote server it also admits relative paths.
         """
-        base = self.settings.source("rules", glob).folder
+        base = self.settings.source("rules", glob, *self._written_keys(glob, argument), "within").folder
         folders = []
         for written in rule.within or ():
             folder = os.path.expanduser(written.strip())

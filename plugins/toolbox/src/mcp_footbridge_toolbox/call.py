@@ -114,6 +114,9 @@ async def _arguments(client: Client, name: str, pairs: list[str]) -> Json:
 
 
 async def _call(setup: Setup, options: argparse.Namespace) -> int:
+    upstream, separator, _ = options.tool.partition("__")
+    if separator and upstream in setup.disabled:
+        raise SettingsError(setup.disabled[upstream])
     async with setup.open({"result_recorder": ResultRecorder}) as client:
         try:
             arguments = await _arguments(client, options.tool, options.pairs)

@@ -19,7 +19,7 @@ from mcp_footbridge.commands import Setup
 from .redact import redact_command, redact_setting
 
 PREFIX = "MCP_BRIDGE_"
-URL, COMMAND, CONFIG = (PREFIX + name for name in ("UPSTREAM_URL", "UPSTREAM_COMMAND", "CONFIG"))
+URL, COMMAND = PREFIX + "UPSTREAM_URL", PREFIX + "UPSTREAM_COMMAND"
 
 
 @dataclass
@@ -195,17 +195,19 @@ class _EntryBuilder:
 def entry_for(options: argparse.Namespace) -> Entry:
     """Build the entry for the settings that the command line, the environment and the file give."""
     setup = Setup(options)
+    if setup.disabled and not setup.upstreams:
+        raise SettingsError(" ".join(setup.disabled.values()))
     if not setup.upstreams:
         raise SettingsError("No upstream is set. Give a URL, --config FILE or -- COMMAND, as the host is to.")
     environ = {name.strip().upper(): value.strip() for name, value in os.environ.items()}
-    named, core = options.config or environ.get(CONFIG), setup.settings[""]
-    config = Path(os.path.abspath(os.path.expanduser(named))) if named else None
+    core = setup.settings[""]
+    config = Path(os.path.abspath(setup.files[-1])) if setup.files else None
     entry_name = options.name or _default_name(config, core.model_dump()["upstream_url"])
     builder = _EntryBuilder(setup, entry_name, portable=options.portable)
 
     plugins = None if options.plugins is None else ",".join(options.plugins)
-    file = builder.path_for(config) if config else None
-    for flag, value in (("--config", file), ("--plugins", plugins), ("--log-level", options.log_level)):
+    files = [("--config", builder.path_for(file)) for file in setup.files]
+    for flag, value in (*files, ("--plugins", plugins), ("--log-level", options.log_level)):
         if value is not None:
             builder.entry.command += [flag, str(value)]
     builder.add_upstream(core)

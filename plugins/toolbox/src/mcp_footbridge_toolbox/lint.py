@@ -1,6 +1,7 @@
 """`mcp-footbridge lint` reports what makes a catalogue hard for a model to use. The rules are in `lint_rules.py`."""
 
 import json
+import os
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -61,7 +62,9 @@ def _show(tools: list[Json], found: list[Json]) -> None:
 def main(arguments: list[str]) -> int:
     description = "\n  ".join(["Judge the catalogue that the model would see. Exits 1 on findings.\n\nrules:", *RULES])
     parser = Parser("lint", description, example="lint --config bridge.toml --ignore too-many-tools")
-    parser.add_argument("file", nargs="?", type=Path, help="a saved tools/list result, instead of the live catalogue")
+    parser.add_argument(
+        "file", nargs="?", type=os.path.expanduser, help="a saved tools/list result, instead of the live catalogue"
+    )
     parser.add_argument(
         "--ignore", action="append", default=[], metavar="RULE[:GLOB]", help="leave a rule out, or only for some tools"
     )
@@ -73,7 +76,7 @@ def main(arguments: list[str]) -> int:
         if rule not in RULES:
             parser.error(f"There is no rule {rule}")
     if options.file:
-        return _report(_read_tools(options.file), ignored, options.json)
+        return _report(_read_tools(Path(options.file)), ignored, options.json)
 
     setup = load_setup(options)
 
