@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mcp_footbridge import MissingVariable
+from mcp_footbridge import MissingVariable, SettingsError
 from mcp_footbridge.testing import RpcError, connect
 from mcp_footbridge_facade import Facade
 from mcp_footbridge_secrets_env import SecretsEnv
@@ -58,6 +58,18 @@ async def test_a_public_variable_is_filled_in_and_not_masked(server, tmp_path, c
         seen = json.loads(await said(host.call("a__about")))
     assert seen == {"argv": [f"{FORGE}/api", "${KEY}", "${a:-b}"], "cwd": str(tmp_path.resolve()), "value": FORGE}
     assert "plain path" not in caplog.text
+
+
+async def test_named_upstreams_inherit_the_public_names_and_no_credential(server):
+    upstreams, env = {"a": server("${FORGE}", "${OWN}", public=["OWN"])}, {"FORGE": FORGE, "OWN": "own"}
+    async with bridge(upstreams, env, secrets_env={"public": ["FORGE"]}) as host:
+        assert json.loads(await said(host.call("a__about")))["argv"] == [FORGE, "own"]
+    top = {"public": ["FORGE"], "env": {"VALUE": "${KEY}"}}
+    async with bridge(upstreams, env, secrets_env=top, upstream_command=server()["command"]) as host:
+        assert json.loads(await said(host.call("a__about")))["value"] is None
+    with pytest.raises(SettingsError, match=r"env would do nothing"):
+        async with bridge(upstreams, env, secrets_env=top):
+            pass
 
 
 async def test_the_password_in_a_public_url_stays_masked(server):

@@ -23,7 +23,7 @@ async def test_check_tells_where_each_setting_came_from(upstream, tmp_path):
     assert rows["allowlist.allow"] == (["echo"], str(config[1]))
     assert rows["truncate.max_chars"] == (900, "MCP_BRIDGE_TRUNCATE_MAX_CHARS")
     assert rows["reinit.budget"] == (20, "the default")
-    assert data["ok"] and data["plugins"]["main"][:2] == ["truncate", "allowlist"]
+    assert data["ok"] and data["plugins"]["main"][:3] == ["compat", "truncate", "allowlist"]
     assert (plain.status, plain.err) == (0, "") and "truncate > allowlist" in plain.out and "All is well" in plain.out
     assert not upstream.calls and not upstream.sessions
 

@@ -70,6 +70,8 @@ class Settings(BaseSettings):
         defer_build=True,
     )
 
+    inherited_keys: ClassVar[Collection[str]] = ()
+    """The only keys of a plugin's top-level table that also apply to each named upstream."""
     short_names: ClassVar[Mapping[str, str]] = {}
     """Further variables, each with the key that it sets."""
     adds_up: ClassVar[Collection[str]] = ()
@@ -112,6 +114,8 @@ class Settings(BaseSettings):
     ) -> Self:
         """Load a table inside another's value, such as an upstream's own. It has no variables, but overrides `base`."""
         values, name = list(base._given if base else []), ".".join(path)
+        if cls.inherited_keys:
+            values = [(source, part) for source, part in values if part.keys() <= set(cls.inherited_keys)]
         for source, part in outer._given:
             for key, value in without(reduce(object_at, path, part), *but).items():
                 inner = replace(source, name=f"[{name}] {key} in {source.file or source}")

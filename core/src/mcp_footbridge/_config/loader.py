@@ -97,7 +97,7 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
             settings = settings_of(cls)._load(RawSettings(name, environ, parts, {}))
             (main if cls.stage in UPSTREAM_STAGES else shared).append(PluginConfig(name, cls, settings))
     allowed = list(registry) if core.plugins is None else core.plugins
-    inherited = {plugin.name: plugin.settings for plugin in main if plugin.cls.inherits_settings}
+    inherited = {one.name: one.settings for one in main if one.cls.inherits_settings or one.settings.inherited_keys}
     upstreams = [named_upstream(*table, core, registry, allowed, inherited) for table in core.upstreams.items()]
     disabled = {one.name: one.disabled_by for one in upstreams if one.disabled_by}
     upstreams = [upstream for upstream in upstreams if not upstream.disabled_by]
@@ -105,9 +105,10 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
     if address:
         upstreams.insert(0, UpstreamConfig("", address, main))
     for plugin in main:
-        if plugin.settings._given and upstreams and not address and plugin.name not in inherited:
+        unused = [source for source, part in plugin.settings._given if part.keys() - plugin.settings.inherited_keys]
+        if unused and upstreams and not address and not plugin.cls.inherits_settings:
             raise SettingsError(
-                f"{plugin.settings._given[0][0]} would do nothing, as there is no main upstream. "
+                f"{unused[0]} would do nothing, as there is no main upstream. "
                 f"Move it to [upstreams.{upstreams[0].name}.{plugin.name}]."
             )
     for upstream in upstreams:

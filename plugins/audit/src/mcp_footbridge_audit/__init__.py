@@ -37,6 +37,8 @@ from .presence import announce
 class AuditSettings(Settings):
     """The keys of `[audit]`."""
 
+    protects = ("path",)
+
     path: Path
     """The file to append to."""
     arguments: bool = False

@@ -70,6 +70,8 @@ class ActionSettings(_Table):
 class FacadeSettings(Settings):
     """The keys of `[facade]`."""
 
+    protects = ("expose",)
+
     actions: dict[str, ActionSettings] = {}
     """The actions, each under the name that the model sees."""
     expose: list[str] = []

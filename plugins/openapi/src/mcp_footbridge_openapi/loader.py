@@ -1,5 +1,6 @@
 """Loads the OpenAPI document from a file or a URL."""
 
+import os
 from pathlib import Path
 
 import httpx
@@ -34,7 +35,7 @@ class DocumentLoader:
         return url.copy_with(fragment=None)
 
     def _file(self, given: str) -> Path:
-        path = (self._source.folder / Path(given).expanduser()).absolute()
+        path = (self._source.folder / os.path.expanduser(given)).absolute()
         if not path.is_file():
             raise SettingsError(f"{self._source}: there is no file {path}. Name the API's document, or give its URL.")
         return path

@@ -49,6 +49,9 @@ class SecretsEnvSettings(Settings):
     """The settings of [secrets_env]. Their values may hold ${NAME} references to environment variables."""
 
     short_names = {"MCP_BRIDGE_UPSTREAM_HEADERS": "headers"}
+    inherited_keys = ("public", "refuse_masked_writes")
+    adds_up = ("public",)
+    protects = ("refuse_masked_writes",)
 
     headers: dict[str, str] = Field({}, repr=False)
     """HTTP headers for the upstream. In a file, a credential must be a ${NAME} reference."""
