@@ -1,12 +1,14 @@
 """Makes the table of related words. Run it with the extra `semantic` installed; it takes about a minute.
 
-Each English word in the model's vocabulary is embedded alone. Words with one stem share the mean of their vectors, and
-the table gives each stem its nearest others.
+Each English word in the model's vocabulary is embedded alone, and so is each in `computing_words.txt`, as that
+vocabulary lacks even "delete". Words with one stem share the mean of their vectors, and the table gives each stem its
+nearest others.
 """
 
 import gzip
 import re
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from mcp_footbridge_search.words import terms
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 HEADING = f"# Made by make_related.py from {MODEL} (sentence-transformers/all-MiniLM-L6-v2, Apache-2.0)."
-NEIGHBOURS, MIN_SIMILARITY = 16, 0.35
+NEIGHBOURS, MIN_SIMILARITY = 16, 0.4
 BATCH = 256
 
 
@@ -43,6 +45,7 @@ def main() -> None:
     encoder = Encoder(MODEL)
     vocabulary = encoder.tokenizer.get_vocab()
     words = [word for word in sorted(vocabulary, key=vocabulary.__getitem__) if re.fullmatch("[a-z]{2,}", word)]
+    words += Path(__file__).with_name("computing_words.txt").read_text(encoding="utf-8").split()
     vectors = np.concatenate([encoder.encode(words[start : start + BATCH]) for start in range(0, len(words), BATCH)])
     print(f"{TABLE.name}: {TABLE.write_bytes(table(words, vectors)):,} bytes")
 

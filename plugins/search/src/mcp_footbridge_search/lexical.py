@@ -3,17 +3,32 @@
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from itertools import pairwise
 from statistics import fmean
 
 from mcp_footbridge import Json, subschemas
 
 from . import related
 from .definitions import member, split_name, text_at
-from .summary import parameters
+from .summary import first_sentence, parameters
 from .words import terms
 
-K1, B = 1.2, 0.75  # These are BM25's usual constants.
-WEIGHTS = {"name": 3.0, "upstream": 2.0, "description": 1.0, "parameters": 0.5, "enums": 0.5, "details": 0.2}
+K1, K3, B = 1.2, 1.2, 0.5
+"""BM25's constants: how slowly a repeated word loses effect in a tool and in the query, and how much length counts."""
+WEIGHTS = {
+    "name": 2.0,
+    "upstream": 2.0,
+    "lead": 0.7,
+    "description": 0.6,
+    "parameters": 0.75,
+    "enums": 0.5,
+    "details": 0.4,
+}
+"""The lead is the title and the first sentence, which counts in the description too. Details describe parameters."""
+PAIR_WEIGHT = 0.3
+"""Two words of the query that are neighbours in a tool too add this share of the commoner one's weight."""
+NAME_BONUS = 0.25
+"""A score grows by up to this share with the part of the tool's name that the query has."""
 MAX_FIELD_CHARS = 4000
 RELATED_WEIGHT = 0.8
 """A related word counts this share of a word of the query, times its similarity."""
@@ -32,13 +47,18 @@ class LexicalIndex:
             usual_length = fmean([*map(len, filled.values())] or [1])
             for number, words in filled.items():
                 share = weight / (1 - B + B * len(words) / usual_length)
-                for term, count in Counter(words).items():
+                for term in words:
                     row = frequencies[term]
-                    row[number] = row.get(number, 0) + count * share
+                    row[number] = row.get(number, 0) + share
         self._postings = {
             term: {number: frequency / (K1 + frequency) for number, frequency in row.items()}
             for term, row in frequencies.items()
         }
+        self._names = [set(fields["name"]) for fields in documents]
+        self._pairs: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for number, fields in enumerate(documents):
+            for pair in _pairs_in(fields["name"]) | _pairs_in(fields["lead"]):
+                self._pairs[pair].append(number)
         self._vocabulary = sorted(self._postings)
         self.positions = {tool["name"]: number for number, tool in enumerate(tools)}
         related.load()  # The first search would otherwise read the table in the event loop.
@@ -46,9 +66,20 @@ class LexicalIndex:
     def scores(self, query: str) -> dict[int, float]:
         """Return the score of each tool that matches at all."""
         total: dict[int, float] = {}
-        for term in dict.fromkeys(terms(query)):
+        words = terms(query)
+        asked = set(words)
+        for term, count in Counter(words).items():
+            emphasis = count * (K3 + 1) / (K3 + count)
             for number, score in self._scores_for(term).items():
-                total[number] = total.get(number, 0) + score
+                total[number] = total.get(number, 0) + emphasis * score
+        for pair in sorted(_pairs_in(words)):
+            bonus = PAIR_WEIGHT * min(map(self._rarity, pair))
+            for number in self._pairs.get(pair, ()):
+                total[number] += bonus
+        for number in total:
+            name = self._names[number]
+            if not name.isdisjoint(asked):
+                total[number] *= 1 + NAME_BONUS * len(name & asked) / len(name)
         return total
 
     def _scores_for(self, term: str) -> dict[int, float]:
@@ -77,17 +108,23 @@ class LexicalIndex:
         return {other: PREFIX_SIMILARITY for other in [*longer, *shorter] if other != term}
 
 
+def _pairs_in(words: list[str]) -> set[tuple[str, str]]:
+    """Return the neighbouring words. Their order is ignored, as in "create issue" and "issue_create"."""
+    return {(one, other) if one < other else (other, one) for one, other in pairwise(words)}
+
+
 def _fields(tool: Json) -> dict[str, list[str]]:
     upstream, name = split_name(tool["name"])
     title = text_at(tool, "title") or text_at(member(tool, "annotations"), "title")
     fields, _ = parameters(tool)
     root = member(tool, "inputSchema")
-    forms = [form for field in fields.values() for form in subschemas(field, root)]
+    forms = list(subschemas({"allOf": list(fields.values())}, root))
     enums = [form.get("enum") or member(form, "items").get("enum") for form in forms]
     texts = {
         "name": name,
         "upstream": upstream,
-        "description": f"{title} {text_at(tool, 'description')}",
+        "description": text_at(tool, "description"),
+        "lead": f"{title} {first_sentence(tool)}",
         "parameters": " ".join(fields),
         "enums": " ".join(str(value) for values in enums if isinstance(values, list) for value in values),
         "details": " ".join(text_at(form, "description") for form in forms),

@@ -15,6 +15,7 @@ SENTENCE_CHARS = 70
 MIN_SENTENCE_CHARS = 30
 WHOLE_SIGNATURE_CHARS = 1500
 MAX_ENUM_CHARS = 40
+_SENTENCE_END = re.compile(r"(?<=[^.]{4}[.!?])\s|(?<=。)|\n[ \t\r]*\n")
 _SHORT_TYPES = {"string": "str", "integer": "int", "boolean": "bool"}
 
 
@@ -43,9 +44,13 @@ def signature(tool: Json, room: int = WHOLE_SIGNATURE_CHARS) -> str:
     return " ".join(f"{tool['name']}({', '.join(shown)})".split())
 
 
-def line(tool: Json) -> str:
+def first_sentence(tool: Json) -> str:
     description = text_at(tool, "description").strip() or text_at(tool, "title")
-    sentence = " ".join(re.split(r"(?<=[^.]{4}[.!?])\s|(?<=。)|\n\s*\n", description, maxsplit=1)[0].split())
+    return " ".join(_SENTENCE_END.split(description, maxsplit=1)[0].split())
+
+
+def line(tool: Json) -> str:
+    sentence = first_sentence(tool)
     mark = "[read]" if is_read_only(tool) else "[write]"
     head = f"{signature(tool, LINE_CHARS - min(len(sentence), SENTENCE_CHARS) - len(', +99 more [write] '))} {mark}"
     room = max(LINE_CHARS - len(head) - 1, MIN_SENTENCE_CHARS)

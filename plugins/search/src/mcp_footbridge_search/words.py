@@ -4,6 +4,7 @@ import re
 import threading
 import unicodedata
 from functools import cache, lru_cache
+from itertools import chain
 
 import Stemmer  # type: ignore[import-not-found]
 
@@ -28,11 +29,13 @@ _stemming = threading.Lock()  # A stemmer has a state, so two threads must not u
 
 def terms(text: str) -> list[str]:
     """Return the stems of the words and of the parts of identifiers. Unspaced scripts give characters and pairs."""
-    return [term for chunk in text.split() for term in _terms_of_chunk(chunk)]
+    return list(chain.from_iterable(map(_terms_of_chunk, text.split())))
 
 
 @lru_cache(maxsize=50_000)
 def _terms_of_chunk(chunk: str) -> tuple[str, ...]:
+    if chunk.isascii() and chunk.isalpha() and chunk.islower():  # Most words are this simple.
+        return () if chunk in _STOP_WORDS else (_stem(chunk),)
     found: list[str] = []
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", chunk)):
         if unspaced:
@@ -45,6 +48,7 @@ def _terms_of_chunk(chunk: str) -> tuple[str, ...]:
     return tuple(found)
 
 
+@lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
     script = unicodedata.name(word[0], "").partition(" ")[0]
     if script == "LATIN":
