@@ -15,6 +15,7 @@ from servers.authority import Authority
 from mcp_footbridge import SettingsError
 from mcp_footbridge.testing import FakeUpstream, RpcError, connect, spawn
 from mcp_footbridge_oauth import OAuth, browser, sign_in
+from mcp_footbridge_oauth.paths import sign_in_name
 from mcp_footbridge_oauth.settings import OAuthSettings
 from mcp_footbridge_oauth.store import TokenStore
 from mcp_footbridge_reinit import Reinit
@@ -213,6 +214,22 @@ async def test_a_registered_client(bridge, authority, tmp_path):
         await said(host.call("write"))
     assert (authority.tabs[0]["redirect_uri"], len(authority.clients)) == (uri, 1)
     assert authority.clients["known"] not in next(tmp_path.glob("*.json")).read_text()
+
+
+async def test_a_sign_in_has_its_own_name_which_outlasts_renewals(bridge, authority, tmp_path):
+    names = []
+    for _ in range(2):
+        async with bridge(**CLIENT) as host:
+            await said(host.call("write"))
+            (file,) = tmp_path.glob("*.json")
+            names.append(sign_in_name(file))
+            for _ in range(2):
+                before = file.read_bytes()
+                authority.access.clear()
+                await said(host.call("write"))
+                assert file.read_bytes() != before and sign_in_name(file) == names[-1]
+        file.unlink()
+    assert all(names) and names[0] != names[1]
 
 
 async def test_other_parameters_make_another_sign_in(bridge, authority):

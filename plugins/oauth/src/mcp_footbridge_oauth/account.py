@@ -160,6 +160,9 @@ class Account:
                 if self.tokens:
                     self._store_tokens(self.tokens.model_copy(update={"refresh_token": None}))
                 return False
+            if self.tokens:
+                first_issued_at = self.tokens.first_issued_at or self.tokens.issued_at
+                tokens = tokens.model_copy(update={"first_issued_at": first_issued_at})
             self._store_tokens(tokens)
         return True
 

@@ -67,6 +67,10 @@ def _to_stored(tokens: sdk.Tokens) -> StoredTokens:
     return StoredTokens.model_validate(tokens.model_dump(mode="json", exclude={"client": {"extra"}}))
 
 
+def _from_stored(stored: StoredTokens) -> sdk.Tokens:
+    return sdk.Tokens.model_validate_json(stored.model_dump_json(exclude={"first_issued_at"}))
+
+
 class _HttpClient(httpx2.AsyncClient):
     """The SDK's HTTP client, with the upstream's CA file. It sends the configured headers to the upstream alone."""
 
@@ -114,7 +118,7 @@ class Flow:
                 client_metadata_url=settings.client_metadata_url,
                 http_client_factory=lambda: _HttpClient(address, headers, challenge),
                 challenge=sdk.Challenge.from_response(challenge, address.url) if challenge else None,
-                tokens=sdk.Tokens.model_validate_json(stored.model_dump_json()) if stored else None,
+                tokens=_from_stored(stored) if stored else None,
                 settings=sdk.ServerSettings(
                     issuer=settings.issuer,
                     resource=settings.resource,

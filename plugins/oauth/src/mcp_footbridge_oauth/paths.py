@@ -21,9 +21,9 @@ def token_path(url: str, settings: OAuthSettings) -> Path:
 
 
 def sign_in_name(path: Path) -> str:
-    """Return a name for the stored sign-in that outlasts its renewals, or "" if there is none."""
+    """Return a name that differs for each sign-in and outlasts its renewals, or "" if there is none."""
     try:
-        client = json.loads(path.read_bytes())["tokens"]["client"] or {}
-        return f"{path} {client.get('client_id')}"  # Each sign-in registers a client, unless the settings name one.
+        tokens = json.loads(path.read_bytes())["tokens"]
+        return f"{path} {float(tokens.get('first_issued_at') or tokens['issued_at'])}"
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return ""

@@ -33,6 +33,8 @@ class StoredTokens(BaseModel):
     access_token: str = Field(repr=False)
     refresh_token: str | None = Field(None, repr=False)
     issued_at: float
+    first_issued_at: float | None = Field(None, exclude_if=lambda value: value is None)
+    """In renewed tokens, the `issued_at` of the sign-in's first ones. It tells one sign-in from another."""
     expires_at: float | None = None
     scopes: list[str] = []
     requested_scopes: list[str] = []
