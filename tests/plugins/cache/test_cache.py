@@ -145,6 +145,18 @@ async def test_a_lazy_server_starts_at_its_first_call(bridge, local, tmp_path):
         assert starts(tmp_path) == 2 and not changes(host)
 
 
+async def test_check_stores_every_list(local, folder, tmp_path):
+    env = {"MCP_BRIDGE_CACHE_FOLDER": str(folder), "MCP_BRIDGE_CACHE_LAZY": "true"}
+    words = [sys.executable, "-m", "mcp_footbridge", "check", "--", *local]
+    check = await asyncio.create_subprocess_exec(*words, env={**os.environ, **env})
+    assert await check.wait() == 0
+    before = starts(tmp_path)
+    async with spawn("--", *local, env=env) as host:
+        await host.handshake()
+        assert (await host.request("prompts/list"))["prompts"] == [{"name": "greet"}]
+    assert starts(tmp_path) == before
+
+
 async def test_a_lazy_server_starts_for_a_list_that_was_never_stored(bridge, local, monkeypatch):
     monkeypatch.setattr("mcp_footbridge._upstream.description.WAKE_SECONDS", 20)
     await meet(bridge, None, upstream_command=local)

@@ -254,3 +254,15 @@ def test_a_flag_that_only_resembles_a_credentials_keeps_its_value(flag):
 )
 def test_an_argument_without_a_flag_is_judged_by_its_form(word, is_secret):
     assert redact_command(["server", word], lambda *_: "*") == ["server", "*" if is_secret else word]
+
+
+async def test_codex_passes_on_the_cache_folder_and_the_public_variables_of_a_command(tmp_path):
+    path = tmp_path / "bridge.toml"
+    path.write_text(
+        'upstream_command = ["server", "${ROOT}", "${OWN}"]\nsecrets_env.public = ["ROOT"]\n'
+        '[upstreams.notes]\ncommand = ["notes", "${NOTES}", "${OWN}"]\nsecrets_env.public = ["NOTES"]\n'
+    )
+    env = {"XDG_CACHE_HOME": str(tmp_path), "ROOT": "a", "NOTES": "b"}
+    done = await run("host", "codex", "--name", "crm", "--config", str(path), env=env)
+    passed = set(tomllib.loads(done.out)["mcp_servers"]["crm"]["env_vars"])
+    assert passed >= set(env) and "OWN" not in passed

@@ -1,5 +1,6 @@
 """Connects to one upstream for `check`, and turns what happens into findings."""
 
+import contextlib
 import ipaddress
 import sys
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,9 @@ from mcp_footbridge.commands import Client, Connection, Setup
 
 from .cost import cost_as_text
 from .json_values import object_at
+
+_OTHER_LISTS = {"prompts/list": "prompts", "resources/list": "resources", "resources/templates/list": "resources"}
+"""The capability that offers each list."""
 
 
 @dataclass(frozen=True)
@@ -115,12 +119,21 @@ def _remedy(error: BridgeError, address: Address) -> str:
     return "Check that the URL is the server's MCP endpoint, and see the server's log."
 
 
+async def _fetch_other_lists(client: Client, handshake: Json) -> None:
+    """Have the cache store every list that a host will ask for. A missing one would start a lazy server."""
+    for method, capability in _OTHER_LISTS.items():
+        if capability in object_at(handshake, "capabilities"):
+            with contextlib.suppress(BridgeError):  # Many servers offer resources, and have no list of templates.
+                await client.request(method)
+
+
 async def _examine(client: Client, recorder: AddressRecorder) -> list[Finding]:
     try:
         handshake = await client.connect()
     except BridgeError as error:
         return list(_error_findings(recorder, error))
     found = list(_connection_findings(recorder, client.connections()[""], handshake))
+    await _fetch_other_lists(client, handshake)
     try:
         tools = await client.tools(raw=True)
     except BridgeError as error:

@@ -182,13 +182,18 @@ class _EntryBuilder:
 
     def add_references(self) -> None:
         """Have the host pass on every variable that the settings refer to, including those in the file."""
-        written = [
-            json.dumps(value)
-            for settings in self._setup.settings.values()
-            for key, value in settings.model_dump(mode="json", exclude_unset=True).items()
-            if key != "upstream_command"  # The bridge fills in no references there.
-        ]
-        found = REFERENCE.findall(" ".join([*written, *self.entry.env.values()]))
+        tables = {name: one.model_dump(mode="json", exclude_unset=True) for name, one in self._setup.settings.items()}
+        found: list[str] = []
+        for upstream in self._setup.upstreams:
+            # In a command, the bridge fills in only the variables that are public for that upstream.
+            name, key = (f"upstreams.{upstream}", "command") if upstream else ("", "upstream_command")
+            public = tables.get(f"{name}.secrets_env" if name else "secrets_env", {}).get("public", [])
+            in_command = REFERENCE.findall(json.dumps(tables[name].pop(key, None)))
+            found += [variable for variable in in_command if variable in public]
+        for copy in tables[""].get("upstreams", {}).values():  # The core's table repeats each further server's.
+            copy.pop("command", None)
+        written = [json.dumps(value) for table in tables.values() for value in table.values()]
+        found += REFERENCE.findall(" ".join([*written, *self.entry.env.values()]))
         self.entry.passed = list(dict.fromkeys([*self.entry.passed, *found]))
 
 

@@ -17,7 +17,7 @@ from .entry import Entry
 
 START_SECONDS = 30
 """How long a host should wait for the start. It exceeds the 20 s that the bridge waits for a server that is down."""
-_SYSTEM_VARIABLE = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_FILE|XDG_(CONFIG|DATA|STATE)_HOME")
+_SYSTEM_VARIABLE = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_FILE|XDG_(CACHE|CONFIG|DATA|STATE)_HOME")
 
 
 @dataclass(frozen=True, kw_only=True)
