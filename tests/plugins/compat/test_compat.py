@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from mcp_footbridge.testing import RpcError, connect
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_audit import Audit
 from mcp_footbridge_compat import Compat
+from mcp_footbridge_guard import Guard
 from mcp_footbridge_reinit import Reinit
 from support import said
 
@@ -91,11 +93,38 @@ async def test_a_renamed_tool_has_its_old_name_beneath(upstream, tmp_path, old):
     assert len(upstream.calls) == 2
 
 
-async def test_the_hosts_argument_is_dropped_unless_it_is_declared(upstream):
+async def test_a_name_that_mcp_allows_is_kept(upstream, caplog):
+    upstream.add_tool("admin.delete-all_2")
+    async with connect(upstream, COMPAT) as host:
+        assert "admin.delete-all_2" in await host.tools()
+    assert "admin.delete" not in caplog.text
+
+
+@pytest.mark.parametrize("old", ["files/delete", "files/" + "x" * 65])
+@pytest.mark.parametrize(("table", "key"), [("allowlist", "deny"), ("guard", "confirm")])
+async def test_the_listed_name_works_in_settings(upstream, caplog, old, table, key):
+    upstream.add_tool(old)
+    async with connect(upstream, COMPAT) as host:
+        (new,) = [name for name in await host.tools() if name.startswith("files")]
+    assert "the host's own rules" in caplog.text
+    async with connect(upstream, {**COMPAT, "allowlist": Allowlist, "guard": Guard}, {table: {key: [new]}}) as host:
+        host.answers["elicitation/create"] = {"action": "decline"}
+        await host.tools()
+        for name in (new, old):
+            with contextlib.suppress(RpcError):
+                await host.call(name)
+        await said(host.call("write"))
+    assert upstream.calls == [("write", {})]
+    assert "matches no tool" not in caplog.text
+
+
+@pytest.mark.parametrize("lists_first", [True, False])
+async def test_the_hosts_argument_is_dropped_unless_it_is_declared(upstream, lists_first):
     upstream.add_tool("plain")
     upstream.add_tool("own", inputSchema={"type": "object", "properties": {"wait_for_previous": {}}})
     async with connect(upstream, COMPAT) as host:
-        await host.tools()
+        if lists_first:
+            await host.tools()
         for name in ("plain", "own"):
             await said(host.call(name, wait_for_previous=True))
     assert upstream.calls == [("plain", {}), ("own", {"wait_for_previous": True})]

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -6,6 +7,7 @@ from mcp_footbridge import MissingVariable, SettingsError, expand_references
 from mcp_footbridge.testing import connect
 from mcp_footbridge_oauth.settings import OAuthSettings
 from mcp_footbridge_secrets_env import SecretsEnv
+from support import SERVERS
 
 SPELLINGS = ["${env:%s}", "${input:%s}", "{env:%s}", "${%s:-}", "$%s", "%%%s%%", "{{%s}}", "${{secrets.%s}}", "$env:%s"]
 MISSPELT = [spelling % "DB_TOKEN" for spelling in SPELLINGS]
@@ -65,3 +67,25 @@ def test_what_is_no_credential_may_look_like_a_reference(monkeypatch):
     monkeypatch.setenv("TITLE", "{{name}}")
     for template, value in (("${TITLE}", "{{name}}"), ("$LOG_DIR", "$LOG_DIR")):
         assert expand_references(template, "The variable", credential=False) == value
+
+
+async def start_local(*arguments, **settings):
+    server = (
+        f"import runpy, sys; del sys.argv[1:]; runpy.run_path({str(SERVERS / 'sdk_server.py')!r}, None, '__main__')"
+    )
+    written = {"secrets_env": settings, "upstream_command": [sys.executable, "-c", server, *arguments]}
+    async with connect(None, {"secrets_env": SecretsEnv}, written, env={"MODE": "read-only"}) as host:
+        return await host.tools()
+
+
+@pytest.mark.parametrize("typed", ["${DB_TOKEN}", *MISSPELT])
+@pytest.mark.parametrize("line", ["--token @", "--api-key=@", "postgres://me:@@db/x", "--url=http://db/?token=@"])
+async def test_a_reference_is_no_credential_for_a_command(line, typed):
+    with pytest.raises(SettingsError, match=r"reference to DB_TOKEN.*with env"):
+        await start_local(*line.replace("@", typed, 1).split())
+
+
+async def test_a_command_keeps_the_references_that_it_fills_in_itself():
+    scripts = ['server --token "${X}"', "psql postgres://me:${X}@db/x", "API_TOKEN=${X} server"]
+    header = ["--header", "Authorization: Bearer ${X}"]
+    assert await start_local(*scripts, *header, "--title", "{{name}}", "--token", "${MODE}", public=["MODE"])

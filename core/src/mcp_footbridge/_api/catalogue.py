@@ -1,6 +1,8 @@
 """A whole list of tools, and how plugins read the names and annotations in it."""
 
 import hashlib
+import re
+import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,6 +14,7 @@ from .settings import Source
 from .suggestions import nearest_name
 
 MAX_NAME_CHARS = 64
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +41,21 @@ def short_name(name: str) -> str:
     return name[: MAX_NAME_CHARS - len(suffix)] + suffix
 
 
+def legal_name(name: str) -> str:
+    """Return the name if it is 1 to 64 of the characters that MCP allows, and otherwise a replacement that is.
+
+    The replacement ends in a digest, so it never depends on which other names there are.
+    """
+    if _LEGAL_NAME.fullmatch(name):
+        return short_name(name)
+    digest = zlib.crc32(name.encode(errors="surrogatepass"))
+    return short_name(f"{'_'.join(_LEGAL_NAME.findall(name))}_{digest:08x}")
+
+
 def matches(name: str, globs: Iterable[str]) -> bool:
-    """Tell whether a tool's name fits any of the globs, or its `short_name` is one. Case counts, on every system."""
-    # No wildcard is held against the short form, as it could match the digest and so allow a tool by chance.
-    spellings = name, short_name(name)
+    """Tell whether a name fits any of the globs, or its `short_name` or `legal_name` is one. Case always counts."""
+    # No wildcard is held against those forms, as it could match the digest and so allow a tool by chance.
+    spellings = name, short_name(name), legal_name(name)
     return any(glob in spellings or fnmatchcase(name, glob) for glob in globs)
 
 

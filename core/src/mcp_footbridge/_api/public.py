@@ -6,7 +6,7 @@ from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamErro
 from .._protocol.messages import Json
 from .._support.threads import run_in_thread
 from .call import Call, CallRecord, Event
-from .catalogue import is_read_only, matches, short_name, unmatched
+from .catalogue import is_read_only, legal_name, matches, short_name, unmatched
 from .credentials import is_credential_name, looks_like_key
 from .hookspecs import hook
 from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
@@ -44,6 +44,7 @@ __all__ = [
     "hook",
     "is_credential_name",
     "is_read_only",
+    "legal_name",
     "looks_like_key",
     "matches",
     "reject_reference",

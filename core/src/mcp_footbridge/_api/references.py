@@ -66,15 +66,16 @@ def expand_references(
     return REFERENCE.sub(fill, template)
 
 
-def reject_reference(value: str, where: str) -> None:
-    """Raise `SettingsError` if a value that is to be used as it stands is a reference, in any common spelling."""
+def reject_reference(value: str, where: str, *, remedy: str = "") -> None:
+    """Raise `SettingsError` if a value that is to be used as it stands is a reference, in any common spelling.
+
+    `remedy` replaces the usual advice, for a place where ${NAME} would not be filled in either.
+    """
     name = _referred_name(value)
     if name:
         name = re.sub(r"\W", "_", name)
-        raise SettingsError(
-            f"{where} has a reference to {name} that is malformed, or that nothing filled in. "
-            f"Write ${{{name}}} in the bridge's settings, and set {name} in its environment."
-        )
+        remedy = remedy or f"Write ${{{name}}} in the bridge's settings, and set {name} in its environment."
+        raise SettingsError(f"{where} has a reference to {name} that is malformed, or that nothing filled in. {remedy}")
 
 
 def _read_variable(name: str, where: str, credential: bool) -> str:

@@ -1,22 +1,23 @@
 """Smooths over what hosts and servers do that the other side cannot take.
 
 A host or a model's API rejects a whole list over one bad tool. `tools` mends a tool's definition, `schemas` the
-keywords of its schemas, and `unions` a union at the top of one. `names` replaces the names that are not allowed.
+keywords of its schemas, and `unions` a union at the top of one.
 """
 
 import asyncio
 import contextlib
 import copy
 import logging
+import re
 
 from mcp_footbridge import BridgeError, Call, Json, Layer, Plugin, Settings, hook, subschemas
 
-from .names import looks_renamed
 from .tools import MendedTool, Unmendable
 
 HOST_ARGUMENT = "wait_for_previous"
 """Gemini CLI adds this to every tool for its own scheduling, and then passes it on."""
 LOOKUP_SECONDS = 3
+_DIGEST = re.compile(r"_[0-9a-f]{8}\Z")
 
 
 class CompatSettings(Settings):
@@ -64,7 +65,7 @@ class Compat(Plugin):
 
     @hook
     async def on_call(self, call: Call) -> Call | None:
-        if self._tools is None and any(map(looks_renamed, [call.name, *call.arguments])):
+        if self._tools is None and _needs_definition(call):
             await self._learn_names()
         tool = (self._tools or {}).get(call.name)
         name, old_keys = (tool.old_name, tool.old_keys) if tool else (call.name, {})
@@ -93,6 +94,11 @@ class Compat(Plugin):
         except BridgeError as error:
             error.may_have_run = False
             raise
+
+
+def _needs_definition(call: Call) -> bool:
+    """Tell whether a call has the host's argument, or a name that may be a replacement."""
+    return HOST_ARGUMENT in call.arguments or any(map(_DIGEST.search, [call.name, *call.arguments]))
 
 
 def _declares(tool: Json, argument: str) -> bool:

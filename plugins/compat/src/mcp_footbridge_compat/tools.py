@@ -4,9 +4,8 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, legal_name
 
-from .names import ARGUMENT_NAME, TOOL_NAME, legal_name
 from .schemas import add_sentence, mend_keywords, references, restore_references
 from .unions import flatten
 
@@ -30,12 +29,15 @@ class MendedTool:
         self._mend_annotations()
         self._mend_input()
         self._mend_output()
-        name = legal_name(self.old_name, TOOL_NAME)
+        name = legal_name(self.old_name)
         if name != self.old_name:
             if name in taken_names:
                 raise Unmendable(f"its name is not allowed, and another tool is named {name}")
             definition["name"] = name
-            self.faults.append(f"its name is not 1 to 64 of A-Za-z0-9_-, and is now {name}")
+            self.faults.append(
+                f"its name is not 1 to 64 of A-Za-z0-9_.-, and is now {name} "
+                "(the host's own rules for this tool, such as its permissions, need the new name)"
+            )
 
     def _mend_members(self) -> None:
         tool = self.definition
@@ -82,7 +84,7 @@ class MendedTool:
 
     def _rename_arguments(self, schema: Json) -> None:
         fields = schema.get("properties", {})
-        new_keys = {key: legal_name(key, ARGUMENT_NAME) for key in fields}
+        new_keys = {key: legal_name(key) for key in fields}
         self.old_keys = {new: old for old, new in new_keys.items() if new != old}
         if not self.old_keys:
             return

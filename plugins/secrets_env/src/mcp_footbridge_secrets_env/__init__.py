@@ -36,6 +36,7 @@ from .extract import (
     path_keys,
     url_credentials,
     url_parts,
+    written_command_credentials,
     written_credentials,
 )
 
@@ -43,6 +44,10 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _RESERVED_HEADERS = ("content-length", "transfer-encoding", "mcp-session-id", "accept-encoding")
 _USE_A_REFERENCE = "Put it in an environment variable, and write ${NAME} in its place."
+_USE_ENV = (
+    "The bridge fills in no secrets in a command. Set that variable where the host starts, if the host's entry holds "
+    "the reference. Otherwise give it to the server with env in the secrets_env table."
+)
 
 
 class SecretsEnvSettings(Settings):
@@ -103,6 +108,8 @@ class SecretsEnv(Plugin):
         public = self.settings.public
         command = tuple(expand_references(word, str(address.source), only=public) for word in address.command)
         cwd = expand_references(address.cwd, f"The cwd that goes with {address.source}", only=public)
+        for credential in written_command_credentials(command):
+            reject_reference(credential, f"A credential among the arguments of {address.source}", remedy=_USE_ENV)
         for secret in command_secrets(command):  # Some servers take a credential in no other way.
             self.layer.add_secret(secret)
         env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}

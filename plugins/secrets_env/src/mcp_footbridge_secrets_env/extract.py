@@ -13,6 +13,7 @@ _USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
 _PATH_OR_URL = re.compile(r"(~|\.{0,2}|[A-Za-z]:)[/\\][^\n=+]*|[A-Za-z][\w+.-]*://[^\s@?#]+")
 _FLAG = re.compile(r"[\w.-]+")
+_URL_ARGUMENT = re.compile(r"(?:[\w.-]+=)?[A-Za-z][\w+.:-]*://\S+")
 # What follows `--max-token`, `--auth` or `--no-auth` is a number, a mode or a path, which must not be masked.
 _HARMLESS_FLAG = re.compile(r"(max.token|auth|authentication)$", re.IGNORECASE)
 
@@ -114,13 +115,26 @@ def _is_secret_flag(flag: str) -> bool:
     return is_credential_name(flag, "likely")
 
 
-def command_secrets(words: Sequence[str]) -> list[str]:
-    """Return the secrets in a local server's arguments: those after a flag such as `--token`, or within a URL."""
+def _flag_secrets(words: Sequence[str]) -> list[str]:
     flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
     for word in words:
         flag, _, value = word.partition("=")
         flags.append((flag, value))
-    secrets = [value for flag, value in flags if _is_secret_flag(flag) and not value.startswith("-")]
+    return [value for flag, value in flags if _is_secret_flag(flag) and not value.startswith("-")]
+
+
+def written_command_credentials(words: Sequence[str]) -> list[str]:
+    """Return the credentials in a local server's arguments as they are written.
+
+    A URL within a longer text is left out. That text may be a script, in which a shell fills in the references.
+    """
+    urls = filter(_URL_ARGUMENT.fullmatch, words)
+    return [*_flag_secrets(words), *(part for url in urls for part in written_credentials(url))]
+
+
+def command_secrets(words: Sequence[str]) -> list[str]:
+    """Return the secrets in a local server's arguments: those after a flag such as `--token`, or within a URL."""
+    secrets = _flag_secrets(words)
     for word in words:
         if "://" in word:
             secrets += url_credentials(word).values()
