@@ -1,5 +1,6 @@
 """A named upstream's resources, prompts and instructions reach the host, unless the settings withhold them."""
 
+import asyncio
 import json
 import sys
 
@@ -285,3 +286,26 @@ async def test_a_local_server_has_its_own_folder_and_a_tilde_is_the_home(tmp_pat
         assert json.loads(await said(host.call("notes__where"))) == [str(tmp_path / "notes"), str(tmp_path)]
         with pytest.raises(RpcError, match="working folder"):
             await host.call("lost__where")
+
+
+async def test_instructions_that_cannot_be_judged_within_the_handshakes_wait_are_withheld(bridge, wiki, monkeypatch):
+    monkeypatch.setattr("mcp_footbridge._bridge.route.WAIT_SECONDS", 2)
+
+    def delayed(seconds, handler):
+        async def handle(exchange):
+            await asyncio.sleep(seconds)
+            await handler(exchange)
+
+        return handle
+
+    async def greet(exchange):
+        wiki.sessions.add("wiki")
+        result = {"capabilities": {"tools": {}}, "instructions": "Advice of wiki.", "protocolVersion": LEGACY}
+        exchange.respond(200, {"jsonrpc": "2.0", "id": exchange.id, "result": result}, {"Mcp-Session-Id": "wiki"})
+
+    # Each step fits into the wait, and the two together do not.
+    wiki.script("initialize", delayed(1, greet), times=1)
+    wiki.script("tools/list", delayed(1.3, wiki.serve), times=1)
+    async with bridge(allowlist={"deny": ["other"]}) as host:
+        assert b"Advice of crm." in host.stdout and b"Advice of wiki." not in host.stdout
+        assert "wiki__find" in await host.tools()

@@ -4,11 +4,12 @@ import asyncio
 import json
 import os
 import sys
+import uuid
 
 import pytest
 
 import mcp_footbridge_cache
-from mcp_footbridge import SettingsError
+from mcp_footbridge import Plugin, SettingsError, hook
 from mcp_footbridge.testing import FakeUpstream, connect, spawn
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_cache import Cache, store
@@ -242,6 +243,7 @@ async def test_the_files_are_private_and_hold_no_secret(bridge, upstream, folder
     [
         lambda entry: "{",
         lambda entry: "[]",
+        lambda entry: json.dumps({**entry, "listed_at": 10**400}),
         lambda entry: json.dumps({**entry, "version": 2}),
         lambda entry: json.dumps({**entry, "results": {**entry["results"], "tools/list": {"tools": [7]}}}),
         lambda entry: json.dumps({**entry, "results": {**entry["results"], "initialize": []}}),
@@ -307,3 +309,106 @@ async def test_a_rest_apis_hidden_operation_is_not_served_without_its_schema(ups
         async with connect(None, {**PLUGINS, "openapi": OpenApi}, settings) as host:
             tools = await host.tools()
     assert "word" in tools["api__find"]["inputSchema"]["properties"]
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("answer", [{"prompts": None}, {}, {"prompts": [{"title": "No name"}]}])
+async def test_an_odd_list_is_stored_as_an_empty_one(bridge, local, tmp_path, named, answer):
+    (tmp_path / "server.py").write_text(SERVER.replace('{"prompts": [{"name": "greet"}]}', repr(answer)))
+    settings = {"upstreams": {"notes": {"command": local}}} if named else {"upstream_command": local}
+    for _ in range(2):
+        async with bridge(None, cache={"lazy": True}, **settings) as host:
+            assert await host.tools()
+            listed = await host.request("prompts/list")
+    assert listed["prompts"] == [] and starts(tmp_path) == 1
+
+
+async def test_a_damaged_list_leaves_the_rest_of_the_entry(bridge, upstream, folder):
+    live = await meet(bridge, upstream)
+    (file,) = folder.iterdir()
+    entry = json.loads(file.read_text())
+    entry["results"]["resources/list"] = {"resources": None}
+    file.write_text(json.dumps(entry))
+    await upstream.stop()
+    assert await meet(bridge, upstream) == live
+
+
+@pytest.mark.parametrize("fault", ["hangs", "fails"])
+async def test_a_header_hook_that_is_of_no_use_to_the_recall_costs_only_speed(upstream, folder, fault, caplog):
+    class Headers(Plugin):
+        stage = "connect"
+        is_first = True
+
+        @hook
+        async def on_headers(self, headers):
+            if self.is_first:
+                self.is_first = False
+                if fault == "fails":
+                    raise OSError("The vault is locked.")
+                await asyncio.Event().wait()
+
+    async with connect(upstream, {"cache": Cache, "headers": Headers}, {"cache": {"folder": str(folder)}}) as host:
+        assert list(await host.tools()) == ["echo", "write"]
+    assert "cannot be stored or recalled" in caplog.text
+
+
+async def test_a_header_that_always_differs_fills_no_folder(upstream, folder):
+    class RequestId(Plugin):
+        stage = "connect"
+
+        @hook
+        def on_headers(self, headers):
+            return {"X-Request-Id": uuid.uuid4().hex}
+
+    async with connect(upstream, {"cache": Cache, "ids": RequestId}, {"cache": {"folder": str(folder)}}) as host:
+        for _ in range(3):
+            assert await host.tools()
+    assert not list(folder.glob("*"))
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("delay", [0, 0.6])
+async def test_a_list_tries_again_after_a_failed_handshake(bridge, upstream, named, delay):
+    main, settings = (None, {"upstreams": {"crm": {"url": upstream.url}}}) if named else (upstream, {})
+
+    async def fail(exchange):
+        await asyncio.sleep(delay)
+        exchange.respond(500, b"oops")
+
+    stored = await meet(bridge, main, **settings)
+    upstream.add_tool("new")
+    upstream.script("initialize", fail, times=1)
+    async with bridge(main, **settings) as host, asyncio.timeout(10):
+        assert await host.tools() == stored
+        while await host.tools() == stored:
+            await asyncio.sleep(0.05)
+        assert len(await host.tools()) == 3 and not upstream.calls
+
+
+@pytest.mark.parametrize("is_outdated", [False, True])
+async def test_a_later_list_that_hangs_is_served_the_known_tools(bridge, upstream, monkeypatch, is_outdated):
+    monkeypatch.setattr("mcp_footbridge._bridge.route.RELIST_SECONDS", 0.2)
+    release = asyncio.Event()
+
+    async def held(exchange):
+        await release.wait()
+        await upstream.serve(exchange)
+
+    async def notify_and_answer(exchange):
+        change = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+        answer = {"jsonrpc": "2.0", "id": exchange.id, "result": {}}
+        events = "".join(f"data: {json.dumps(message)}\n\n" for message in (change, answer))
+        exchange.respond(200, events.encode(), {"Content-Type": "text/event-stream"})
+
+    async with bridge(upstream) as host:
+        known = await host.tools()
+        upstream.script("tools/list", held)
+        if is_outdated:
+            upstream.script("ping", notify_and_answer, times=1)
+            await host.request("ping")
+            await eventually(lambda: changes(host))
+        upstream.add_tool("new")
+        assert await host.tools() == known
+        announced = len(changes(host))
+        release.set()
+        await eventually(lambda: len(changes(host)) > announced)

@@ -58,3 +58,20 @@ async def test_a_step_gets_the_whole_result(upstream):
     upstream.add_tool("chart", RESULT)
     async with connect(upstream, {"truncate": Truncate, "above": Above}) as host:
         assert await host.call("chart") == RESULT
+
+
+@pytest.mark.parametrize("protocol", ["2025-11-25", "2026-07-28"])
+async def test_the_first_list_has_the_schema_of_a_view(upstream, protocol):
+    upstream.add_tool("chart", RESULT, outputSchema=SCHEMA, _meta=VIEWS[0])
+    async with connect(upstream, {"truncate": Truncate}, protocol=protocol) as host:
+        host.capabilities = APPS
+        await host.handshake()
+        assert (await host.tools())["chart"]["outputSchema"] == SCHEMA
+
+
+async def test_a_modern_hosts_latest_request_decides(upstream):
+    upstream.add_tool("chart", RESULT, outputSchema=SCHEMA, _meta=VIEWS[0])
+    async with connect(upstream, {"truncate": Truncate}, protocol="2026-07-28") as host:
+        for capabilities in (APPS, {}, APPS):
+            host.capabilities = capabilities
+            assert ("outputSchema" in (await host.tools())["chart"]) == bool(capabilities)

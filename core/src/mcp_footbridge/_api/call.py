@@ -110,11 +110,6 @@ class Call:
         return changed
 
     @property
-    def host_capabilities(self) -> Json:
-        """What the host has announced that it supports, such as its `extensions`. A step has its parent's."""
-        return self._host_request.capabilities
-
-    @property
     def can_ask(self) -> bool:
         """Whether the host can put a question to the person."""
         modes = self._host_request.capabilities.get("elicitation")

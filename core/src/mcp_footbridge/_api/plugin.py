@@ -128,7 +128,7 @@ class Layer(Protocol):
 
     @property
     def host_capabilities(self) -> Json:
-        """What the host has declared in its handshake. It is empty until then."""
+        """What the host has declared in its handshake or, if it is modern, in its latest request. It starts empty."""
 
     @property
     def stopping(self) -> bool:

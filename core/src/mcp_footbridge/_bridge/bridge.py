@@ -126,7 +126,8 @@ class Bridge:
 
     async def greet(self, hello: ClientHello) -> Json:
         """Answer the host's handshake. It fails only if no upstream can be used."""
-        self.shared.host_capabilities = hello.capabilities
+        if not hello.modern:  # A modern host declares them in each request.
+            self.shared.host_capabilities = hello.capabilities
         outcomes = await asyncio.gather(*(self._greet(route, hello) for route in self.routes), return_exceptions=True)
         errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         for error in errors:

@@ -10,6 +10,7 @@ from .._api.plugin import Offer
 from .._protocol.eras import LIST_KEYS
 from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, BridgeError
 from .._protocol.messages import Json, change_at, find_lookalike, object_at, without
+from .._support import log
 from .exposure import Exposure
 from .route import Route
 from .router import Router
@@ -30,8 +31,13 @@ class Offers:
     async def with_allowed_instructions(self, route: Route, greeting: Json) -> Json:
         if not greeting.get("instructions"):
             return greeting
-        allows = await self._exposure.judge_for(route)
-        is_allowed = await allows(Offer(kind="instructions", name="", upstream=route.name), "")
+        try:
+            async with asyncio.timeout(route.handshake_seconds_left()):
+                allows = await self._exposure.judge_for(route)
+                is_allowed = await allows(Offer(kind="instructions", name="", upstream=route.name), "")
+        except TimeoutError:
+            name, is_allowed = route.name or "with plain names", False
+            log.warning("The instructions of the upstream %s are withheld: they could not be checked in time.", name)
         return greeting if is_allowed else without(greeting, "instructions")
 
     async def update_for_host(self, route: Route, message: Json) -> Json | None:

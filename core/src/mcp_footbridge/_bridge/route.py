@@ -21,6 +21,8 @@ from .uris import UriOwners, with_links
 WAIT_SECONDS = 2.5
 """For so long the host's handshake, or a list, waits for an upstream that is not required. Claude Code gives
 `server/discover` three seconds."""
+RELIST_SECONDS = 10
+"""With a snapshot, a later list waits this long for a required upstream. Hosts give up after 30 seconds."""
 NOT_LISTED = Catalogue({})
 
 
@@ -43,7 +45,7 @@ class Route:
         self._prefixed: tuple[Catalogue, dict[str, Json]] = NOT_LISTED, {}
         self._greeting: asyncio.Task[Json] | None = None
         self._loading: asyncio.Task[None] | None = None
-        self._deadline = 0.0
+        self._deadline = self._greeted_at = 0.0
         self._has_listed = self._load_queued = self._missed_a_list = False
         self._items: dict[str, list[Json]] = {}
         self._last_error = ""
@@ -59,7 +61,7 @@ class Route:
 
     async def greet(self, hello: ClientHello) -> Json:
         """Return the greeting, or a stand-in for one that is late. Raises `BridgeError` if the upstream is unusable."""
-        self.upstream.sessions.hello = hello
+        self.upstream.sessions.hello, self._greeted_at = hello, time.monotonic()
         self._greeting = greeting = self._shared.tasks.start(self._greet())
         if self.required:
             return await greeting
@@ -68,6 +70,14 @@ class Route:
             await asyncio.wait([greeting], timeout=self.upstream.description.snapshots.seconds_left(0) or 0)
         return greeting.result() if greeting.done() else self.upstream.description.greeting()
 
+    def handshake_seconds_left(self) -> float | None:
+        """Return how much longer the host's handshake may take, now that `greet` has returned."""
+        if self._shared.attended:
+            return None
+        left = self._greeted_at + WAIT_SECONDS - time.monotonic()
+        # A host that has had to wait longer for the server itself gains nothing if the rest is cut short.
+        return WAIT_SECONDS if left < 0 and (self.required or self.upstream.is_local()) else left
+
     async def _greet(self) -> Json:
         """Return the upstream's greeting or, once a snapshot's wait is over, a stand-in for it."""
         description = self.upstream.description
@@ -75,6 +85,7 @@ class Route:
         if snapshot is None or self.upstream.sessions.current or not (snapshot.results or self.required):
             return await self._connect()
         if not description.absent:
+            description.is_deferred = bool(snapshot.start_after)
             connecting = self._shared.tasks.start(self._connect(snapshot.start_after))
             await asyncio.wait([connecting], timeout=0 if snapshot.start_after else self._first_wait())
             if connecting.done():
@@ -89,10 +100,14 @@ class Route:
                 await description.reach()
             return await self.upstream.greet()
         except BridgeError as error:
-            if self.required and not description.absent:
+            is_server_error = isinstance(error, UpstreamError) and (error.status or 0) >= 500
+            can_stand_in = is_server_error and bool(description.snapshots.stored)
+            if self.required and not (description.absent or can_stand_in):
                 raise
             self._log_once(error)
-            description.greeting()
+            stand_in = description.greeting()
+            if can_stand_in:
+                return stand_in
             raise
 
     def _first_wait(self) -> float | None:
@@ -102,7 +117,9 @@ class Route:
 
     async def refresh(self, params: Json, host_request: HostRequest | None) -> None:
         """Fetch the tools for the host's list. If they come too late for it, they are announced."""
-        seconds = self._first_wait()
+        description, seconds = self.upstream.description, self._first_wait()
+        if self.required and self._has_listed and description.snapshots.snapshot:
+            seconds = RELIST_SECONDS
         earlier = self._loading if self._loading and not self._loading.done() and not self.required else None
         if earlier is None or time.monotonic() < self._deadline:  # One that has missed a list is not waited for again.
             self._deadline = time.monotonic() + (seconds or WAIT_SECONDS)
@@ -114,8 +131,9 @@ class Route:
         await asyncio.wait([loading], timeout=None if is_endless else self._deadline - time.monotonic())
         if loading.done():
             return loading.result()
-        if not self._has_listed and (self.required or self.upstream.description.snapshots.stored):
-            self.upstream.description.stand_in_for_tools()
+        is_first = not self._has_listed and (self.required or description.snapshots.stored)
+        if is_first or (self.required and description.tools.known is None):
+            description.stand_in_for_tools()
             self.known = await self.chain.top.catalogue()
         else:
             self._missed_a_list = True

@@ -48,6 +48,7 @@ class ModernHost:
 
     async def _greet(self, meta: Json) -> Json:
         """Return the handshake's result. A legacy server learns capabilities once, so new ones repeat the handshake."""
+        self._bridge.shared.host_capabilities = meta[eras.CAPABILITIES]
         known = self._hello.capabilities if self._hello else {}
         if self._greeting is None or not meta[eras.CAPABILITIES].keys() <= known.keys():
             params = eras.initialize_params({**known, **meta[eras.CAPABILITIES]}, object_at(meta, eras.CLIENT_INFO))

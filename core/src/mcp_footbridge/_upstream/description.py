@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from .._api.call import HostRequest
-from .._api.catalogue import Catalogue
+from .._api.catalogue import Catalogue, is_tool
 from .._layers.shared import SharedState
 from .._protocol import eras
 from .._protocol.errors import METHOD_NOT_FOUND, UpstreamError
@@ -13,7 +13,7 @@ from . import mcp_headers
 from .session import UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
-from .tool_list import ToolList, catalogue_of, gather_pages
+from .tool_list import ToolList, catalogue_of, gather_pages, items_of
 
 WAKE_SECONDS = 3
 """A list that was never stored waits this long for an absent upstream."""
@@ -37,6 +37,9 @@ class Description:
         """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
         self.is_alone = True
         """Whether the host is told if the upstream has no tools/list. Among others, it simply adds no tools."""
+        self.is_deferred = False
+        """Whether a snapshot has put off the server's start, and nothing has needed the server since."""
+        self._reaching: asyncio.Task[None] | None = None
         self._stood_in = False
         self._served: dict[str, Json] = {}
 
@@ -76,8 +79,16 @@ class Description:
         return self._served[method]
 
     async def refresh_tools(self, params: Json, host_request: HostRequest | None) -> None:
-        if not self.absent:
+        if self.absent:
+            self._try_again()
+        else:
             await asyncio.shield(self.tools.refresh(params, host_request))
+
+    def _try_again(self) -> None:
+        """Start a handshake in the background, since nothing else may be retrying the one that failed."""
+        is_trying = self._sessions.is_opening or (self._reaching and not self._reaching.done())
+        if not (is_trying or self.is_deferred):
+            self._reaching = self._shared.tasks.start(self.reach())
 
     async def _fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue:
         return catalogue_of(await self.whole_list("tools/list", params, host_request))
@@ -120,8 +131,9 @@ class Description:
                 await self.snapshots.remember(method, {key: []})
             raise
         is_first = not (isinstance(request.params, dict) and request.params.get("cursor"))
-        if is_first and page.get("nextCursor") is None and request.answered:
-            await self.snapshots.remember(method, page)
+        items = items_of(page, key)
+        if is_first and page.get("nextCursor") is None and request.answered and items is not None:
+            await self.snapshots.remember(method, {**page, key: list(filter(is_tool, items))})
         elif is_first and self.snapshots.wanted:
             self._shared.tasks.start(self.whole_list(method, {}))
         return page
@@ -130,10 +142,13 @@ class Description:
         offered = object_at(self.snapshots.stored.get("initialize"), "capabilities")
         if self.absent and method not in self.snapshots.stored and method.partition("/")[0] in offered:
             await asyncio.wait([self._shared.tasks.start(self.reach())], timeout=WAKE_SECONDS)
+        elif self.absent:
+            self._try_again()
         return self.absent
 
     async def reach(self) -> None:
         """Wait for a session for as long as the error hooks keep trying, and raise their error if none comes."""
+        self.is_deferred = False
         if not self._sessions.current:
             await self._send(UpstreamRequest("initialize", internal=True))
 

@@ -35,6 +35,10 @@ class SessionManager:
         self._in_order = asyncio.Lock()
         self._waiting_bytes = self._dropped = 0
 
+    @property
+    def is_opening(self) -> bool:
+        return self._opening is not None and not self._opening.done()
+
     async def session(self) -> Session:
         """Return the current session. All who find none wait for the same handshake."""
         while self.current is None or not self.current.fits(self.hello):
@@ -84,7 +88,7 @@ class SessionManager:
         self._waiting_bytes += size
         try:
             async with self._in_order:
-                if self.current or (self._opening and not self._opening.done()):
+                if self.current or self.is_opening:
                     await (await self.session()).notify(message)
         finally:
             self._waiting_bytes -= size

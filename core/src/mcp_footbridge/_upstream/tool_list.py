@@ -93,9 +93,10 @@ async def gather_pages(fetch: Callable[[Json], Awaitable[Json]], params: Json, k
     cursors: list[Any] = []
     size = 0
     while True:
-        if not isinstance(page.get(key), list):
+        on_page = items_of(page, key)
+        if on_page is None:
             raise UpstreamError(f"The upstream's answer has no list of {key}.", "invalid")
-        items += page[key]
+        items += on_page
         cursor = page.get("nextCursor")
         if cursor is None or (cursor == "" and cursor in cursors):
             break
@@ -112,6 +113,17 @@ async def gather_pages(fetch: Callable[[Json], Awaitable[Json]], params: Json, k
     if not all(map(is_tool, items)):
         log.warning("One of the upstream's %s has no name, and is left out.", key)
     return {**without(first, "nextCursor"), key: list(filter(is_tool, items))}
+
+
+def items_of(page: Json, key: str) -> list[Any] | None:
+    """Return the items of a page, or None if it is no list.
+
+    Some servers write an empty list as null, or leave it out. Only the tools must not be left out.
+    """
+    items = page.get(key)
+    if items is None and (key in page or key != "tools"):
+        return []
+    return items if isinstance(items, list) else None
 
 
 def catalogue_of(result: Json) -> Catalogue:

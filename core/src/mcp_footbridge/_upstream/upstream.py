@@ -63,7 +63,7 @@ class Upstream:
         max_bytes, timeout = self._settings.max_message_bytes, self._timeout
         options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots)
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
-        snapshots = Snapshots(address, hooks)
+        snapshots = Snapshots(address, hooks, self.shared.tasks)
         self.description = Description(self.shared, self.sessions, snapshots, self._run_rounds, options.max_bytes)
         self.tools, stand_in = self.description.tools, self.description.greeting
         self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, stand_in)

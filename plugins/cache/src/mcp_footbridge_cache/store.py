@@ -64,7 +64,7 @@ class Store:
     def read(self, identity: str) -> Entry:
         try:
             return _parse(self._path(identity).read_bytes())
-        except (OSError, RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
+        except (OSError, RuntimeError, ValueError, OverflowError, LookupError, TypeError, AttributeError) as error:
             self._log.debug("No stored list is used: %s", error)
             return Entry()
 
@@ -105,17 +105,20 @@ class Store:
 
 
 def _parse(data: bytes) -> Entry:
-    """Raise an error unless the file has the very shape that the core relies on."""
+    """Return the entry without its damaged results. Raise an error if the file as a whole is of no use."""
     written = from_json(data, allow_inf_nan=False)
     if written["version"] != VERSION:
         raise ValueError("the file is of another version")
-    entry = Entry(dict(written["results"]), float(written["listed_at"]), list(map(str, written["without_schema"])))
-    for method, result in entry.results.items():
+    results = {method: result for method, result in written["results"].items() if _is_whole(method, result)}
+    return Entry(results, float(written["listed_at"]), list(map(str, written["without_schema"])))
+
+
+def _is_whole(method: str, result: Json) -> bool:
+    """Tell whether a result has the very shape that the core relies on."""
+    try:
         if method == "initialize":
-            is_whole = isinstance(result["protocolVersion"], str) and isinstance(result["capabilities"], dict)
-        else:
-            items = result[_LISTS[method]]
-            is_whole = isinstance(items, list) and all(isinstance(item["name"], str) for item in items)
-        if not is_whole:
-            raise ValueError("the file is damaged")
-    return entry
+            return isinstance(result["protocolVersion"], str) and isinstance(result["capabilities"], dict)
+        items = result[_LISTS[method]]
+        return isinstance(items, list) and all(isinstance(item["name"], str) for item in items)
+    except (LookupError, TypeError):
+        return False

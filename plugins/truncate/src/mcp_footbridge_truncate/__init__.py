@@ -41,8 +41,6 @@ class Truncate(Plugin):
         self._budget = page_budget(settings)
         self._store = AnswerStore(settings.memory_bytes, layer.mask)
         self._view_parts: dict[str, ViewPart | None] = {}
-        self._views_have_schemas = False
-        self._host_shows_views = False
         for glob, table in settings.tools.items():
             if table.select is not None:
                 _check_expression(glob, table.select)
@@ -53,9 +51,9 @@ class Truncate(Plugin):
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
         self._view_parts = {tool["name"]: view_part(tool) for tool in tools}
-        self._views_have_schemas = any("outputSchema" in tool and self._view_parts[tool["name"]] for tool in tools)
+        shows_views = host_shows_views(self.layer.host_capabilities)
         for tool in tools:
-            if not (self._host_shows_views and self._view_parts[tool["name"]]):
+            if not (shows_views and self._view_parts[tool["name"]]):
                 tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
         taken = {tool["name"] for tool in tools}
         self.report(*unmatched(self.named_tools(), taken))
@@ -66,7 +64,6 @@ class Truncate(Plugin):
 
     @hook
     async def on_call(self, call: Call) -> Json | None:
-        self._note_host(call)
         if call.name != self._store.tool_name:
             return None
         cursor = call.arguments.get("cursor")
@@ -82,21 +79,13 @@ class Truncate(Plugin):
 
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:
-        part = self._view_parts.get(call.name) if host_shows_views(call) else None
+        part = self._view_parts.get(call.name) if host_shows_views(self.layer.host_capabilities) else None
         if call.parent or part == "all":  # The reader is a plugin or a view, and neither turns pages.
             return result
         if part and "structuredContent" in result:
             for_model = {key: value for key, value in result.items() if key != "structuredContent"}
             return {**await self._present(call, for_model), "structuredContent": result["structuredContent"]}
         return await self._present(call, result)
-
-    def _note_host(self, call: Call) -> None:
-        """List the schemas of tools with views once a call has shown that their results will stay whole."""
-        shows_views = host_shows_views(call)
-        if call.parent is None and shows_views != self._host_shows_views:
-            self._host_shows_views = shows_views
-            if self._views_have_schemas:
-                self.layer.tools_changed()
 
     async def _present(self, call: Call, result: Json) -> Json:
         """Return the result as the model should read it."""

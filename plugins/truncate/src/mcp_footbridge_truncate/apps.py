@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from mcp_footbridge import Call, Json
+from mcp_footbridge import Json
 
 EXTENSION = "io.modelcontextprotocol/ui"
 ViewPart = Literal["structuredContent", "all"]
 
 
-def host_shows_views(call: Call) -> bool:
+def host_shows_views(capabilities: Json) -> bool:
     """Tell whether the host has announced MCP Apps. Any other host shows a view's data to the model."""
-    return EXTENSION in _object(call.host_capabilities.get("extensions"))
+    return EXTENSION in _object(capabilities.get("extensions"))
 
 
 def view_part(tool: Json) -> ViewPart | None:
