@@ -402,7 +402,7 @@ async def test_a_later_list_that_hangs_is_served_the_known_tools(bridge, upstrea
 
     async with bridge(upstream) as host:
         known = await host.tools()
-        upstream.script("tools/list", held)
+        upstream.script("tools/list", held, times=1)
         if is_outdated:
             upstream.script("ping", notify_and_answer, times=1)
             await host.request("ping")

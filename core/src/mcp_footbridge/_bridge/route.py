@@ -163,7 +163,8 @@ class Route:
             self._has_listed |= self.upstream.is_live
         except UpstreamError as error:
             has_tools = self._has_listed or description.snapshots.stored
-            if not (error.unavailable and description.snapshots.snapshot and has_tools):
+            is_down = error.unavailable or error.kind == "broken"  # A server that stops breaks its open connections.
+            if not (is_down and description.snapshots.snapshot and has_tools):
                 raise
             self._log_once(error)  # With a snapshot, an upstream that is down keeps its tools.
             description.stand_in_for_tools()
