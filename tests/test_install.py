@@ -65,10 +65,12 @@ async def test_the_core_with_the_allowlist_and_an_outside_plugin(upstream, tmp_p
 
 
 def test_the_demo_passes():
-    assert run(sys.executable, "-m", "mcp_footbridge", "demo").count("  ok ") == 5
+    assert run(sys.executable, "-m", "mcp_footbridge", "demo").count("  ok ") == 7
 
 
 def test_the_demo_fails_if_a_plugin_does_not_do_its_job():
-    sabotage = "from mcp_footbridge_toolbox import demo; demo.ALLOWED.append('delete_user'); exit(demo.main([]))"
+    changes = "demo.ALLOWED.append('delete_user'); demo.QUERY = 'handbook'; demo.SELECTION = 'invoices[0].id'"
+    sabotage = f"from mcp_footbridge_toolbox import demo; {changes}; exit(demo.main([]))"
     done = subprocess.run([sys.executable, "-c", sabotage], capture_output=True, text=True, check=False)
-    assert done.returncode == 1 and "FAILED allowlist" in done.stdout
+    assert done.returncode == 1
+    assert all(f"FAILED {name}" in done.stdout for name in ("allowlist", "search", "select"))

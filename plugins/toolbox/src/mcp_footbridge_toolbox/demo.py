@@ -20,11 +20,13 @@ from mcp.types import CallToolResult, TextContent, Tool
 
 from mcp_footbridge import SettingsError
 
-from .demo_server import HANDBOOK, TOOLS, DemoServer
+from .demo_server import HANDBOOK, INVOICES, TOOLS, DemoServer
 
 STANDARD = ["allowlist", "reinit", "secrets_env", "truncate"]
 ALLOWED = ["save_note", "read_handbook", "whoami"]
 PAGE = 20_000
+QUERY = "which bills are not paid"
+SELECTION = "invoices[?!paid].id"
 _USER_ARGUMENTS = {"id": "{{ input.name }}"}
 ACTION = {
     "description": "Set a new colleague up.",
@@ -65,6 +67,12 @@ def _size(tools: list[Tool]) -> int:
     return sum(len(tool.model_dump_json(by_alias=True, exclude_none=True).encode()) for tool in tools)
 
 
+def _cursor(texts: list[str]) -> str | None:
+    """The demo plays the model, so it takes the cursor from the hint, as a model does."""
+    found = re.search(r'cursor="([^"]+)"', texts[-1])
+    return found[1] if found else None
+
+
 async def _check_allowlist(context: DemoContext) -> Outcome:
     before, after = context.all_tools, (await context.host.list_tools()).tools
     try:
@@ -97,12 +105,11 @@ async def _check_truncate(context: DemoContext) -> Outcome:
     texts = _texts(await context.host.call_tool("read_handbook", {}))
     read, sizes = "", [len("".join(texts))]
     while True:
-        # The demo plays the model, so it takes the cursor from the hint, as a model does.
-        cursor = re.search(r'read_more with cursor="([^"]+)"', texts[-1])
+        cursor = _cursor(texts)
         if not cursor:
             break
         read += "".join(texts[:-1])
-        texts = _texts(await context.host.call_tool("read_more", {"cursor": cursor[1]}))
+        texts = _texts(await context.host.call_tool("read_more", {"cursor": cursor}))
         sizes.append(len("".join(texts)))
     whole = read + "".join(texts) == HANDBOOK
     return (
@@ -132,12 +139,38 @@ async def _check_facade(context: DemoContext) -> Outcome:
     )
 
 
+async def _check_search(context: DemoContext) -> Outcome:
+    async with _host(context.server, context.log, PLUGINS="search") as host:
+        tools = (await host.list_tools()).tools
+        found = _texts(await host.call_tool("find_tools", {"query": QUERY}))[0]
+        best = found.partition("(")[0]
+        result = await host.call_tool("call_read_tool", {"name": best})
+    return (
+        len(tools) == 4 and result.structured_content == {"invoices": INVOICES},
+        f'{len(tools)} tools ({_size(tools):,} bytes) stood for them all; "{QUERY}" found {best}',
+    )
+
+
+async def _check_select(context: DemoContext) -> Outcome:
+    async with _host(context.server, context.log, PLUGINS="truncate", TRUNCATE_OUTLINE="true") as host:
+        outline = _texts(await host.call_tool("list_invoices", {}))
+        selected = _texts(await host.call_tool("read_more", {"cursor": _cursor(outline), "select": SELECTION}))[0]
+    unpaid = [invoice["id"] for invoice in INVOICES if not invoice["paid"]]
+    whole, shown = len(json.dumps(INVOICES)), len("".join(outline))
+    return (
+        selected == json.dumps(unpaid, separators=(",", ":")) and shown < whole / 10,
+        f"{len(INVOICES)} invoices came as an outline of {shown:,} characters; {SELECTION} gave {selected}",
+    )
+
+
 CHECKS: dict[str, Callable[[DemoContext], Awaitable[Outcome]]] = {
     "allowlist": _check_allowlist,
     "reinit": _check_reinit,
     "truncate": _check_truncate,
     "secrets_env": _check_secrets_env,
     "facade": _check_facade,
+    "search": _check_search,
+    "select": _check_select,
 }
 
 
@@ -181,7 +214,7 @@ def main(arguments: list[str]) -> int:
         "mcp-footbridge demo", description=description, epilog="example: mcp-footbridge demo"
     ).parse_args(arguments)
     installed = entry_points(group="mcp_footbridge").names
-    missing = [name for name in CHECKS if name not in installed]
+    missing = [name for name in [*STANDARD, "facade", "search"] if name not in installed]
     if missing:
         raise SettingsError(f"The demo shows plugins that are not installed: {', '.join(missing)}.")
     with tempfile.TemporaryFile("a+", encoding="utf-8") as log:

@@ -18,6 +18,10 @@ HANDBOOK = "".join(
     + f"Paragraph of chapter {chapter}, long enough to fill a line or so of a page.\n\n" * 12
     for chapter in range(1, 101)
 )
+INVOICES = [
+    {"id": number, "customer": f"Customer {number % 40}", "total": 20 + number % 90, "paid": number % 150 != 0}
+    for number in range(1, 501)
+]
 
 
 class _EmbeddedServer(uvicorn.Server):
@@ -73,11 +77,16 @@ class DemoServer:
             """Say whether every user has a seat. There is one."""
             return {"free": len(self.users) <= 1}
 
+        @self._server.tool(annotations=read_only)
+        def list_invoices() -> dict[str, Any]:
+            """List the invoices, and whether each is paid."""
+            return {"invoices": INVOICES}
+
         def administer(id: str, fields: list[str] | None = None, dry_run: bool = False) -> str:
             return f"Done for {id}."
 
-        fillers = [(verb, noun) for noun in _NOUNS for verb in _VERBS]
-        for verb, noun in fillers[: TOOLS - 6]:  # Six tools are defined above.
+        fillers = [(verb, noun) for noun in _NOUNS for verb in _VERBS if (verb, noun) != ("list", "invoice")]
+        for verb, noun in fillers[: TOOLS - 7]:  # Seven tools are defined above.
             self._server.add_tool(administer, f"{verb}_{noun}", description=f"{verb.title()} a {noun} of the gateway.")
         self._app = self._server.streamable_http_app()
 
