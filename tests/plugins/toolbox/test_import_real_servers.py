@@ -86,6 +86,19 @@ def comparable(result):
     return re.sub(r"\d+:\d\d:\d\d(\s|\\u202f)?([AP]M)?|\b[0-9a-f]{40}\b|[0-9a-f-]{36}", "…", text)
 
 
+async def call(host, prefix, tool, arguments):
+    """Call a tool directly or, if it has a prefix, as a model does behind the search."""
+    if not prefix:
+        return await host.call_tool(tool.name, arguments)
+    caller = "call_read_tool" if tool.annotations and tool.annotations.read_only_hint else "call_write_tool"
+    return await host.call_tool(caller, {"name": prefix + tool.name, "arguments": arguments})
+
+
+async def browse(host, upstream):
+    found = await host.call_tool("find_tools", {"upstream": upstream, "limit": 25})
+    return set(re.findall(rf"^{upstream}__([\w-]+)\(", found.content[0].text, re.MULTILINE))
+
+
 async def use_everything(host, prefix, folder, offered):
     """Call every tool, read every resource and get every prompt of one server."""
     values, results = arguments_by_name(folder), {}
@@ -102,7 +115,7 @@ async def use_everything(host, prefix, folder, offered):
         arguments = LINKED if tool.name == "gzip-file-as-resource" else {name: values[name] for name in wanted}
         if re.search("director|search_files", tool.name) and "path" in arguments:
             arguments["path"] = str(folder / "made")
-        results[tool.name] = await host.call_tool(prefix + tool.name, arguments)
+        results[tool.name] = await call(host, prefix, tool, arguments)
     # Each process has an environment of its own, so only the configured variable is compared.
     environment = results.pop("get-env", None)
     compared = {name: comparable(result) for name, result in results.items()}
@@ -146,11 +159,13 @@ async def test_all_that_was_reached_directly_is_reached_through_the_new_entry(tm
     fresh_folder(folder)
     async with client(entry) as host:
         listed = await offers(host)
-        for kind, more in (("tools", {"read_more"}), ("prompts", set())):
-            expected = {f"{name}__{one.name}" for name in servers for one in offered[name][kind]}
-            assert {one.name for one in listed[kind]} == expected | more
+        own_tools = {"find_tools", "describe_tool", "call_read_tool", "call_write_tool", "read_more"}
+        assert {one.name for one in listed["tools"]} == own_tools
+        prompts = {f"{name}__{one.name}" for name in servers for one in offered[name]["prompts"]}
+        assert {one.name for one in listed["prompts"]} == prompts
         assert {one.uri for one in listed["resources"]} == {
             one.uri for all_ in offered.values() for one in all_["resources"]
         }
         for name in servers:
+            assert await browse(host, name) >= {one.name for one in offered[name]["tools"]}
             assert await use_everything(host, f"{name}__", folder, offered[name]) == direct[name]

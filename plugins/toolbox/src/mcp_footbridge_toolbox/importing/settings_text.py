@@ -11,8 +11,14 @@ from .host_file import HostFile
 from .upstreams import Plan, Upstream
 
 FIXED_TABLES = """\
+# With more than 25 tools, the model searches for them instead of reading every definition.
+[search]
+above = 25
+
 # A long answer is served in pages.
 [truncate]
+# A long JSON answer begins with its shape, from which the model selects what it needs.
+outline = true
 """
 """The tables that every import writes."""
 
