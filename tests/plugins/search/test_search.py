@@ -11,6 +11,7 @@ from mcp_footbridge.testing import FakeUpstream, connect, spawn
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_audit import Audit
 from mcp_footbridge_cache import Cache
+from mcp_footbridge_facade import Facade
 from mcp_footbridge_guard import Guard
 from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_script import Script
@@ -21,7 +22,7 @@ from support import LEGACY, MODERN, TOKEN, eventually, refused, said
 
 FOUR = ["find_tools", "describe_tool", "call_read_tool", "call_write_tool"]
 PLUGINS = {"search": Search, "allowlist": Allowlist, "audit": Audit, "cache": Cache, "guard": Guard, "reinit": Reinit}
-PLUGINS |= {"script": Script, "secrets_env": SecretsEnv, "truncate": Truncate}
+PLUGINS |= {"facade": Facade, "script": Script, "secrets_env": SecretsEnv, "truncate": Truncate}
 CITY = {"type": "object", "properties": {"days": {"type": "integer"}, "city": {"type": "string"}}, "required": ["city"]}
 SERVER = """
 import json, pathlib, sys
@@ -255,3 +256,29 @@ async def test_the_start_imports_no_ranking():
             assert list(await host.tools()) == FOUR
     assert b"search.finder" in host.stderr
     assert not [name for name in (b"Stemmer", b"search.lexical", b"numpy") if name in host.stderr]
+
+
+async def test_the_read_tool_refuses_a_step_that_becomes_a_write_while_its_action_is_confirmed(upstream):
+    upstream.add_tool("peek", read_only=True)
+    actions = {"look": {"description": "Look.", "confirm": "Look?", "steps": [{"id": "a", "tool": "peek"}]}}
+    async with searching(upstream, facade={"actions": actions}) as host:
+        del host.answers["elicitation/create"]
+        running = asyncio.create_task(refused(host.call("call_read_tool", name="look")))
+        await eventually(lambda: host.requests)
+        upstream.tools[-1]["annotations"] = {"readOnlyHint": False}
+        await host.tools()
+        yes = {"action": "accept", "content": {"confirmed": True}}
+        host.write(json.dumps({"jsonrpc": "2.0", "id": host.requests[0]["id"], "result": yes}).encode())
+        told = await running
+    assert "not marked read-only" in told and "peek" not in told and not upstream.calls
+
+
+async def test_an_upstream_that_was_down_is_not_called_unknown(upstream):
+    async with FakeUpstream() as late:
+        late.add_tool("look")
+        await late.stop()
+        async with searching(None, upstreams={"early": {"url": upstream.url}, "late": {"url": late.url}}) as host:
+            await host.tools()
+            assert "late or down" in await refused(host.call("find_tools", upstream="late"))
+            await late.start()
+            assert json.loads(await said(host.call("describe_tool", name="late__look")))["name"] == "late__look"

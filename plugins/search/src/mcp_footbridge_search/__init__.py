@@ -106,7 +106,7 @@ class Search(Plugin):
     @hook
     def on_event(self, event: Event) -> None:
         """Check the definition that the call is sent by, which the core holds against the server's at each attempt."""
-        if event.kind == "send" and event.call.notes.get(_MUST_READ) and not is_read_only(event.tool):
+        if event.kind == "send" and _must_read(event.call) and not is_read_only(event.tool):
             raise not_read_only(event.call.name)
 
     @hook
@@ -138,6 +138,11 @@ class Search(Plugin):
         """Tell whether an upstream's own tool is listed under one of the four names, as the search stands aside."""
         tools = await self.layer.tools()
         return name in tools and len(tools) - len(await self._bridges_own_tools()) <= self.settings.above
+
+
+def _must_read(call: Call) -> bool:
+    """Tell whether a call came through `call_read_tool`, or is a step of one that did."""
+    return bool(call.notes.get(_MUST_READ)) or (call.parent is not None and _must_read(call.parent))
 
 
 def _text(text: str) -> Json:

@@ -25,7 +25,10 @@ class Calls:
         self._schemas: dict[str, tuple[Json, Schema | None]] = {}
 
     async def describe(self, call: Call) -> Json:
-        return await _tool_meant(_name_in(call), await self._layer.tools())
+        name = _name_in(call)
+        if not self._layer.complete and name not in await self._layer.tools():  # Its upstream may be late.
+            await self._layer.prepare([name], parent=call)
+        return await _tool_meant(name, await self._layer.tools())
 
     async def real_call(self, call: Call) -> Call:
         """Return the call of the real tool. Raises `Refusal` if it must not be sent."""

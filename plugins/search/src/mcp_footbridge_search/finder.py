@@ -35,7 +35,8 @@ class Finder:
             raise Refusal(f"{FIND} has no parameter {strays[0][:100]!r}. Give the words to search for as query.")
         scores = await self._scores(tools, query) if query else dict.fromkeys(range(len(tools)), 0.0)
         if upstream:
-            scores = {number: scores[number] for number in _tools_of(upstream, tools) if number in scores}
+            numbers = _tools_of(upstream, tools, complete=self._layer.complete)
+            scores = {number: scores[number] for number in numbers if number in scores}
         best = heapq.nlargest(offset + limit, scores, key=scores.__getitem__)[offset:]
         # A secret that is cut in two would no longer be recognised, so it is masked first.
         lines = [line(self._layer.mask_answer(tools[number])) for number in best]
@@ -66,11 +67,13 @@ def _build_index(tools: list[Json]) -> "LexicalIndex":
     return LexicalIndex(tools)
 
 
-def _tools_of(upstream: str, tools: list[Json]) -> list[int]:
+def _tools_of(upstream: str, tools: list[Json], *, complete: bool) -> list[int]:
     owners = [split_name(tool["name"])[0] for tool in tools]
     numbers = [number for number, owner in enumerate(owners) if owner.casefold() == upstream.casefold()]
     if not numbers:
         hint = did_you_mean(upstream, set(owners) - {""}, or_list=True)
+        if not complete:
+            raise Refusal(f"No tools of {upstream[:100]!r} are known. It may be late or down, so try again.{hint}")
         raise Refusal(f"No upstream is named {upstream[:100]!r}.{hint} Leave out upstream to search all tools.")
     return numbers
 
