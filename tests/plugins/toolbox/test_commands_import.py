@@ -27,6 +27,7 @@ def save(tmp_path, monkeypatch):
     """Writes a file in a project, which is the working folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
 
     def save(name, content):
         path = tmp_path / name
@@ -75,6 +76,34 @@ def test_no_secret_is_printed_wherever_it_stands(save):
     printed = tomllib.loads(done.stdout)
     assert (printed["search"], printed["truncate"]) == ({"above": 25}, {"outline": True})
     assert path.read_bytes() == before
+
+
+@posix
+@pytest.mark.parametrize(
+    ("arguments", "secret"),
+    [
+        (["--config", json.dumps(json.dumps({"braveApiKey": "hunter2", "n": 1}))], "hunter2"),
+        (["--config", "{'token': 'hunter2'}"], "hunter2"),
+        (["-c", "export API_TOKEN=hunter2 && serve"], "hunter2"),
+        (["-c", "cd /srv; PGPASSWORD='hunter2 and more' serve"], "hunter2 and more"),
+        (["-c", "serve --header 'Authorization: Basic hunter2'"], "hunter2"),
+        (["-H", "X-Key", "hunter2"], "hunter2"),
+        (["-u", "root", "-p", "hunter2"], "hunter2"),
+        (["DB_PW=hunter"], "hunter"),
+        (["--dsn", "root:hunter2@tcp(localhost:3306)/db"], "hunter2"),
+        (["jdbc:oracle:thin:scott/hunter2@db:1521/x"], "hunter2"),
+        ([f"AC{'01' * 16}/SK{'23' * 16}:{'hunter2' * 4}"], "hunter2" * 4),
+    ],
+)
+def test_a_secret_within_an_argument_moves_whole_and_the_server_gets_the_same_arguments(save, arguments, secret):
+    echo = save("echo.py", "import json, sys; print(json.dumps(sys.argv[1:]))")
+    server = {"command": sys.executable, "args": [str(echo), *arguments]}
+    settings, after = replaced(save(".cursor/mcp.json", {"mcpServers": {"a": server}}))
+    env = after["mcpServers"]["project"]["env"]
+    assert list(env.values()) == [secret]
+    assert "hunter" not in json.dumps(settings)
+    done = subprocess.run(settings["upstreams"]["a"]["command"], env=os.environ | env, capture_output=True, check=True)
+    assert json.loads(done.stdout) == arguments
 
 
 def test_docker_and_mcp_remote_need_no_secret_in_their_arguments(save):

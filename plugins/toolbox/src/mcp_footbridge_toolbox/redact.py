@@ -6,7 +6,6 @@ A value that may be a secret is treated as one.
 import argparse
 import re
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 from mcp_footbridge import is_credential_name, looks_like_key
@@ -22,16 +21,26 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"([\w.${}-]*|\[.*\])(:(\d+|\$\{\w+\}))?")
 _SECRET_BESIDE_REFERENCE = re.compile(r"""(?<==)[^\s;,&"]{4,}|(?<=:)[^\s/:@]+(?=@)|(?=[\w+-]*\d)[\w+-]{8,}""")
+_NAME_BEFORE_VALUE = re.compile(r"""(?<![\w-])-*([\w-]+)(?:\\*["']?[=:] ?|(?<=[a-z]) (?!-))(\\*["'])?(?=\S)""")
+_UNQUOTED_VALUE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?[^\s"';,]*""", re.IGNORECASE)
+_LOGINS = (
+    re.compile(r"[\w.-]+:(.+)@(?:tcp|unix)\(.*"),  # Go's MySQL driver
+    re.compile(r"jdbc:oracle:\w+:[\w.-]+/(.+)@.+"),
+    re.compile(r"(?:\w+/)?[A-Za-z0-9]{20,}:([\w+/=-]{16,})"),  # A key's id, then its secret
+)
+"""Logins that are not URLs. The group is the password."""
 _CREDENTIAL_TABLES = ("headers", "env", "arguments")
 
 
-def _is_secret_name(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
+    if re.search(r"(^|[_-])pw$", name, re.IGNORECASE):
+        return True
     return is_credential_name(name, "plausible") or is_credential_name(name, "certain")
 
 
 def _redact_secret(name: str, text: str, replace: Replacer) -> str:
     """Replace a value that is known to be secret. A scheme such as Bearer and any `${NAME}` references stay."""
-    if not text or (_HARMLESS.fullmatch(text) and not _is_secret_name(name)):
+    if not text or (_HARMLESS.fullmatch(text) and not is_secret_name(name)):
         return text
     found = _SCHEME.match(text)
     scheme = found[0] if found else ""
@@ -75,39 +84,61 @@ def _redact_text(name: str, text: str, replace: Replacer) -> str:
     if url:
         return _redact_url(url, replace)
     is_key = looks_like_key(text, "likely") and re.fullmatch(r"[\w.+=-]+", text)
-    if is_key or _is_secret_name(name) or _SCHEME.match(text):
+    if is_key or is_secret_name(name) or _SCHEME.match(text):
         return _redact_secret(name or "key", text, replace)
     return text
 
 
+def _redact_named_values(text: str, replace: Replacer) -> str:
+    """Replace each value that follows a secret's name. A quoted value reaches to its closing quotation mark."""
+    shown, position = "", 0
+    for found in _NAME_BEFORE_VALUE.finditer(text):
+        name, quote = found.groups()
+        if found.start() < position or not is_secret_name(name):
+            continue
+        pattern = re.compile(rf".*?(?=(?<!\\){re.escape(quote)}|$)", re.DOTALL) if quote else _UNQUOTED_VALUE
+        value = pattern.match(text, found.end())
+        if value:
+            shown += text[position : found.end()] + _redact_secret(name, value[0], replace)
+            position = value.end()
+    return shown + text[position:]
+
+
 def _redact_argument(name: str, word: str, replace: Replacer) -> str:
     """Replace the secrets in one argument of a command. `name` is the flag before it, if there is one."""
-    if _is_secret_name(name):
+    if is_secret_name(name):
         return _redact_secret(name, word, replace)
+    for login in filter(None, (pattern.fullmatch(word) for pattern in _LOGINS)):
+        return word[: login.start(1)] + _redact_secret("password", login[1], replace) + word[login.end(1) :]
     # This matches `--key=x`, `KEY=x` and `Header: x`.
     pair = re.fullmatch(r"(-*([\w.-]+)(?:=|: ?)(?!//))(.+)", word, re.DOTALL)
     if pair:
         return pair[1] + _redact_argument(pair[2], pair[3], replace)
-
-    def named_value(found: re.Match[str]) -> str:
-        return found[1] + _redact_secret(found[2], found[3], replace) if _is_secret_name(found[2]) else found[0]
-
     if re.search(r"[\s{;]", word) and not _SCHEME.match(word):
         # The argument is a shell command, JSON or a connection string, so it may hold several named values.
         word = re.sub(r"""\w+://[^\s"']+""", lambda url: _redact_text("", url[0], replace), word)
-        return re.sub(
-            r"""(-*([\w-]+)(?:"?[=:] ?|(?<=[a-z]) (?!-))["']?)(?=\S)((?:Bearer )?[^\s"';,]+)""", named_value, word
-        )
+        return _redact_named_values(word, replace)
     return _redact_text(name, word, replace)
+
+
+def _name_of_argument(earlier: Sequence[str], word: str) -> str:
+    """Return the name that the words before an argument give to it, or an empty text."""
+    third, second, last = ["", "", *earlier][-3:]
+    if word.startswith("--"):
+        return ""
+    if (third, last) == ("-u", "-p") and not re.fullmatch(r"[\d.]+:[\d.:]+(/\w+)?", word):  # Docker's -p maps ports.
+        return "password"
+    if second in ("-H", "--headers") and re.fullmatch(r"[\w-]+", last):  # mcp-proxy takes a header as two words.
+        return last
+    return last.lstrip("-") if re.fullmatch(r"--?[\w-]+", last) else ""
 
 
 def redact_command(words: Sequence[str], replace: Replacer) -> list[str]:
     """Return a command with the secrets among its arguments replaced."""
     shown = list(words[:1])
-    for before, word in pairwise(words):
-        is_flags_value = re.fullmatch(r"--?[\w-]+", before) and not word.startswith("--")
-        flag = before.lstrip("-") if is_flags_value else ""
-        shown.append(_redact_argument(flag, word, replace))
+    for index, word in enumerate(words[1:], 1):
+        name = _name_of_argument(words[max(index - 3, 0) : index], word)
+        shown.append(_redact_argument(name, word, replace))
     return shown
 
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from mcp_footbridge import REFERENCE, is_credential_name, looks_like_key
 
-from ..redact import Replacer, redact_command, redact_setting
+from ..redact import Replacer, is_secret_name, redact_command, redact_setting
 from .host_file import HostFile
 from .servers import CannotImport
 
@@ -23,7 +23,7 @@ _PUBLIC_NAME = re.compile(
     r"(^|_)(DIR|DIRECTORY|FOLDER|PATH|ROOT|HOME|FILE|HOST|PORT|REGION|PROFILE|USER|USERNAME|LEVEL|BASENAME|SOCK|DISPLAY"
     r"|(BASE|API)_URL)$"
 )
-_SECRET_WORD = re.compile(r"pass|pwd|secret|token|(^|[_-])(pat|key)$|apikey|cookie", re.IGNORECASE)
+_SECRET_WORD = re.compile(r"pass|pwd|secret|token|(^|[_-])(pat|key|pw)$|apikey|cookie", re.IGNORECASE)
 _SHORTEST_TRACED = 12
 """A secret of this length is also replaced wherever else it stands. A shorter one may be a common word."""
 
@@ -145,7 +145,8 @@ class Translator:
         return f"${{{self._variables.add(self._name_for(label), value)}}}"
 
     def _if_secret(self, label: str, value: str) -> str:
-        is_suspect = label == "url" or is_credential_name(label, "possible") or looks_like_key(value, "possible")
+        has_secret_name = is_secret_name(label) or is_credential_name(label, "possible")
+        is_suspect = label == "url" or has_secret_name or looks_like_key(value, "possible")
         is_plain = _is_plain(label, value) or (label.startswith("no-") and not looks_like_key(value, "likely"))
         return self.secret(label, value) if is_suspect and not is_plain else value
 
