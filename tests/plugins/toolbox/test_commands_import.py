@@ -106,6 +106,18 @@ def test_a_secret_within_an_argument_moves_whole_and_the_server_gets_the_same_ar
     assert json.loads(done.stdout) == arguments
 
 
+@posix
+def test_claude_codes_other_files_keep_servers_and_tools_hidden(save, tmp_path):
+    save("home/.claude/settings.json", {"permissions": {"deny": ["mcp__my_db__drop_table", "mcp__denied"]}})
+    save("home/.claude.json", {"projects": {str(tmp_path.resolve()): {"disabledMcpServers": ["off"]}}})
+    save(".claude/settings.local.json", {"disabledMcpjsonServers": ["rejected"]})
+    servers = {name: {"command": "a"} for name in ("my.db", "denied", "denied2", "off", "rejected")}
+    settings, _ = replaced(save(".mcp.json", {"mcpServers": servers}))
+    assert [name for name, table in settings["upstreams"].items() if table.get("enabled", True)] == ["my-db", "denied2"]
+    assert matches("my-db__drop_table", settings["allowlist"]["deny"])
+    assert not matches("my-db__query", settings["allowlist"]["deny"])
+
+
 def test_docker_and_mcp_remote_need_no_secret_in_their_arguments(save):
     remote = ["-y", "mcp-remote@latest", "https://mcp.example/sse", "--header", "Authorization:${AUTH}"]
     servers = {

@@ -3,10 +3,12 @@
 Such rules go by the server's name, which the host no longer sees. If one cannot be translated, the server stays.
 """
 
+import os
 import re
+from pathlib import Path
 from typing import Any
 
-from .host_file import HostFile, table_at
+from .host_file import HostFile, other_settings, table_at
 from .servers import CannotImport, Server
 
 
@@ -14,7 +16,35 @@ def _names(value: Any) -> list[str]:
     return [name for name in value if isinstance(name, str)] if isinstance(value, list) else []
 
 
+def _tool_glob(written: str) -> str:
+    """Return the glob for a tool's name in which the host wrote _ for any other character, such as a dot."""
+    return written.replace("_", "[!A-Za-z0-9-]")
+
+
+def _claude_code_settings(file: HostFile, server: Server) -> None:
+    """Apply the switches and the deny rules that Claude Code keeps in its other files."""
+    moved = os.environ.get("CLAUDE_CONFIG_DIR")
+    paths = [Path(moved or Path.home() / ".claude") / "settings.json"]
+    if file.root:
+        paths += [file.root / ".claude" / name for name in ("settings.json", "settings.local.json")]
+    tables = [table_at(other_settings(path)) for path in paths]
+    if file.path.name == ".mcp.json":
+        state = other_settings(Path(moved or Path.home()) / ".claude.json")
+        switches = [*tables, table_at(state, "projects", str(file.path.parent.resolve()))]
+        keys = ("disabledMcpjsonServers", "disabledMcpServers")
+        if any(server.name in _names(table.get(key)) for table in switches for key in keys):
+            server.enabled = False
+    prefix = "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", server.name)
+    for table in tables:
+        for rule in _names(table_at(table, "permissions").get("deny")):
+            if rule in (prefix, f"{prefix}*", f"{prefix}__*"):
+                server.enabled = False
+            elif rule.startswith(f"{prefix}__"):
+                server.deny.append(_tool_glob(rule.removeprefix(f"{prefix}__")))
+
+
 def _claude_code(file: HostFile, server: Server) -> None:
+    _claude_code_settings(file, server)
     for folder in table_at(file.data, "projects"):
         if server.name in _names(table_at(file.data, "projects", folder).get("disabledMcpServers")):
             if file.servers_path[0] != "projects":
@@ -50,8 +80,7 @@ def _opencode(file: HostFile, server: Server) -> None:
             translatable = head.startswith(prefix) or pattern == head + "*"
             if owner is not file.data or verdict not in (False, "deny") or not translatable:
                 raise CannotImport(f"the rule for {pattern} would no longer apply to its tools")
-            # opencode writes _ for any other character of a tool's name, such as a dot.
-            server.deny.append(pattern[len(prefix) :].replace("_", "[!A-Za-z0-9-]") if head.startswith(prefix) else "*")
+            server.deny.append(_tool_glob(pattern[len(prefix) :]) if head.startswith(prefix) else "*")
 
 
 def apply_host_rules(file: HostFile, server: Server) -> None:

@@ -77,6 +77,11 @@ def _load(path: Path, host: str | None) -> tuple[bytes, Any]:
         raise SettingsError(f"{path} is not valid {'TOML' if is_toml else 'JSON'}. {error}.") from None
 
 
+def other_settings(path: Path) -> Any:
+    """Return what another of the host's files holds, or None if it is missing or empty."""
+    return _load(path, None)[1] if os.path.isfile(path) and path.stat().st_size else None
+
+
 def _host_of(path: Path, servers_path: tuple[str, ...], entries: Json) -> str:
     host = _HOST_BY_KEY.get(servers_path[-1]) or _HOST_BY_NAME.get(path.name) or _HOST_BY_NAME.get(path.parent.name)
     if host:
