@@ -36,21 +36,23 @@ async def run_in_thread(function: Callable[_P, _T], /, *args: _P.args, **kwargs:
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
+    loop = asyncio.get_running_loop()
     try:
         return await asyncio.wrap_future(outcome)
     finally:
-        _stop(thread, outcome)
+        _stop(thread, outcome, loop)
 
 
-def _stop(thread: threading.Thread, outcome: Future[_T]) -> None:
+def _stop(thread: threading.Thread, outcome: Future[_T], loop: asyncio.AbstractEventLoop) -> None:
     """Stop a thread that still computes. An import is left to finish, or other threads would get half a module."""
-    frame = None if outcome.done() else sys._current_frames().get(thread.ident or 0)
+    frame = None if outcome.done() or not thread.is_alive() else sys._current_frames().get(thread.ident or 0)
     if frame is None:
         return
-    if any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame)):
-        asyncio.get_running_loop().call_later(_STOP_AGAIN_SECONDS, _stop, thread, outcome)
-    else:  # Python has no other way to stop a thread, which SystemExit ends quietly.
+    if not any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame)):
+        # Python has no other way to stop a thread, which SystemExit ends quietly.
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+    # The exception is lost if it strikes in a finalizer, so the thread is looked at until it has ended.
+    loop.call_later(_STOP_AGAIN_SECONDS, _stop, thread, outcome, loop)
 
 
 def share_one_heap() -> None:
