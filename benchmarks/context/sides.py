@@ -68,7 +68,7 @@ class Direct(Side):
 
 
 class Bridged(Side):
-    """Uses no tool, argument or path that an earlier answer of this conversation has not shown."""
+    """Uses no tool, argument or path that no earlier answer of this conversation has shown, or shown the pattern of."""
 
     def __init__(self, client: Client) -> None:
         super().__init__()
@@ -87,6 +87,7 @@ class Bridged(Side):
             return await self._read_to_the_end(texts)
         cursor = _cursor(texts)
         unseen = set(_fields(jmespath.compile(select).parsed)) - _words(texts[0])
+        unseen = {key for key in unseen if not _follows_pattern(key, words, texts[0])}
         if unseen and words:
             passages = await self._call(self._client, "read_more", {"cursor": cursor, "search": words})
             unseen -= _words(passages[0])
@@ -124,6 +125,13 @@ def _cursor(texts: list[str]) -> str | None:
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[\w/@-]+", text))
+
+
+def _follows_pattern(key: str, words: str, outline: str) -> bool:
+    """Tell whether the key is the task's word after a prefix that two sample keys in the outline have."""
+    prefix = key.removesuffix(words)
+    samples = " ".join(re.findall(r"keys such as (.*)", outline))
+    return prefix not in ("", key) and samples.count(f'"{prefix}') >= 2
 
 
 def _has_object(value: Any) -> bool:

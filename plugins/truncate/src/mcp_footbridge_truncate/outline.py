@@ -44,7 +44,9 @@ def _lines(root: Any) -> Iterator[str]:
         members = _members(objects)
         prefix = path + "." if path else ""
         if _is_table(members):
-            line += f", with {len(members):,} keys such as {_sample(next(iter(members)))}"
+            keys = list(members)
+            spread = keys[0], keys[len(keys) // 2], keys[-1]  # Several keys show their pattern, which one cannot.
+            line += f", with {len(keys):,} keys such as {', '.join(map(_sample, spread))}"
             waiting.append((prefix + "*", [item for found in members.values() for item in found], 0))
         else:
             if len(members) > MOST_KEYS:
