@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mcp_footbridge import SettingsError
+from mcp_footbridge import SettingsError, legal_name
 from mcp_footbridge.commands import arguments_from
 from support import eventually, free_port, node_server, posix_only, text
 
@@ -69,7 +69,7 @@ async def test_raw_names_work_as_an_allowlist_whatever_they_hold(upstream, tmp_p
     assert len(tomllib.loads(pasted)["allowlist"]["allow"]) == 6
     kept = "".join(line for line in pasted.splitlines(keepends=True) if '"write"' not in line)
     listed = json.loads((await run("tools", "--json", upstream.url, *written(tmp_path, kept))).out)["tools"]
-    assert [row["name"] for row in listed] == ["echo", "w*", 'sa"y\\', "é😀", "[x]"]
+    assert [row["name"] for row in listed] == list(map(legal_name, ["echo", "w*", 'sa"y\\', "é😀", "[x]"]))
 
 
 async def test_a_glob_shows_parameters(upstream):

@@ -34,6 +34,7 @@ class Router:
         self._merged = NOT_LISTED
         self.has_layers = self.tracks_links = False
         self.offers_tasks = True
+        self._has_refreshed = False
         self.note_links: Callable[[Route, str | None, list[str]], Awaitable[None]]
 
     def use(self, routes: list[Route]) -> None:
@@ -94,6 +95,7 @@ class Router:
     async def refresh(self, params: Json, host_request: HostRequest | None) -> None:
         routes = self._routes.values()
         await asyncio.gather(*(route.refresh(params if route is self._main else {}, host_request) for route in routes))
+        self._has_refreshed = True
 
     async def catalogue(self) -> Catalogue:
         parts = [await route.catalogue() for route in self._routes.values()]
@@ -113,6 +115,9 @@ class Router:
 
     async def before_call(self, call: Call, top: Handler) -> None:
         route = self.route_of(call.name)
+        if route is None and not self._has_refreshed:
+            # The host has kept its list from an earlier run, and a plugin's own tool may need every upstream's tools.
+            await self.refresh({}, None)
         if route is None:
             return
         # A tool that only the layers above list is a plugin's own, and needs no upstream yet.

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Collection, Mapping
 
-from mcp_footbridge import Json, Layer, short_name, subschemas
+from mcp_footbridge import Json, Layer, legal_name, subschemas
 
 _DIGEST = re.compile(r"_([0-9a-f]{8})\Z")
 
@@ -39,6 +39,6 @@ def _original(given: str, known: Collection[str]) -> str:
     if digest is None or given in known:
         return given
     for name in known:
-        if short_name(name) == given or zlib.crc32(name.encode(errors="surrogatepass")) == int(digest[1], 16):
+        if legal_name(name) == given or zlib.crc32(name.encode(errors="surrogatepass")) == int(digest[1], 16):
             return name
     return given
