@@ -278,3 +278,13 @@ async def test_a_secret_argument_reaches_the_server_and_not_the_model(save):
     async with client(now["mcpServers"]["project"]) as host:
         seen = (await host.call_tool("s__seen", {})).content[0].text
     assert seen == repr([len(arguments[2]), "--token", "[masked]", "it's $HOME", "", "corporate-login"])
+
+
+@posix
+def test_what_claude_code_always_asked_about_is_confirmed(save):
+    save("home/.claude/settings.json", {"permissions": {"ask": ["mcp__db__drop_table", "mcp__mail"]}})
+    settings, _ = replaced(save(".mcp.json", {"mcpServers": {name: {"command": "a"} for name in ("db", "mail")}}))
+    asked = [
+        name for name in ("db__drop_table", "db__query", "mail__send") if matches(name, settings["guard"]["confirm"])
+    ]
+    assert asked == ["db__drop_table", "mail__send"]

@@ -22,7 +22,7 @@ def _tool_glob(written: str) -> str:
 
 
 def _claude_code_settings(file: HostFile, server: Server) -> None:
-    """Apply the switches and the deny rules that Claude Code keeps in its other files."""
+    """Apply the switches, and the rules that deny or ask, that Claude Code keeps in its other files."""
     moved = os.environ.get("CLAUDE_CONFIG_DIR")
     paths = [Path(moved or Path.home() / ".claude") / "settings.json"]
     if file.root:
@@ -41,6 +41,11 @@ def _claude_code_settings(file: HostFile, server: Server) -> None:
                 server.enabled = False
             elif rule.startswith(f"{prefix}__"):
                 server.deny.append(_tool_glob(rule.removeprefix(f"{prefix}__")))
+        for rule in _names(table_at(table, "permissions").get("ask")):
+            if rule in (prefix, f"{prefix}*"):
+                server.confirm.append("*")
+            elif rule.startswith(f"{prefix}__"):
+                server.confirm.append(_tool_glob(rule.removeprefix(f"{prefix}__")))
 
 
 def _claude_code(file: HostFile, server: Server) -> None:

@@ -36,6 +36,7 @@ class Server:
     allow: list[str] | None = None
     """Globs of the only tools that the host shows."""
     deny: list[str] = field(default_factory=list)
+    confirm: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the user should know, such as the keys that are not carried over."""
 

@@ -59,12 +59,20 @@ def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
     return ["# The tools that the host's file hid.", "[allowlist]", *lines, "# It hid nothing but tools.", *rest]
 
 
+def _guard_block(upstreams: list[Upstream]) -> list[str]:
+    confirm = [f"{one.name}__{glob}" for one in upstreams for glob in one.server.confirm]
+    if not confirm:
+        return []
+    return ["# The tools that the host always asked about.", "[guard]", *_assignments({"confirm": confirm})]
+
+
 def settings_text(file: HostFile, plan: Plan) -> str:
     blocks = [
         _HEAD.format(path=one_line(file.path)).splitlines(),
         [f"# {one_line(name)} was not imported: {one_line(reason)}." for name, reason in plan.left.items()],
         *map(_upstream_block, plan.upstreams),
         _allowlist_block(plan.upstreams),
+        _guard_block(plan.upstreams),
         FIXED_TABLES.splitlines(),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
