@@ -6,6 +6,7 @@ import pytest
 
 from mcp_footbridge.testing import FakeUpstream, connect
 from mcp_footbridge_allowlist import Allowlist
+from mcp_footbridge_search import Search
 from support import LEGACY, MODERN, refused, said
 
 VIEW = "ui://monitor/view.html"
@@ -96,3 +97,14 @@ async def test_the_main_upstream_keeps_its_names_even_if_they_are_hidden(bridge,
         assert "poll" not in await host.tools() and "Unknown tool" in await refused(host.call("poll"))
         assert await said(host.call("show")) == "main shown"
     assert not monitor.calls
+
+
+async def test_a_view_reaches_an_ordinary_tool_behind_the_search(monitor):
+    settings = {"upstreams": {"monitor": {"url": monitor.url}}, "search": {}}
+    monitor.add_tool("history", "the history", read_only=True)
+    async with connect(None, {"search": Search}, settings, protocol=MODERN) as host:
+        await declare_apps(host)
+        tools = await host.tools()
+        assert "monitor__history" not in tools
+        assert tools["history"]["_meta"] == {"ui": {"visibility": ["app"]}}
+        assert await said(host.call("history")) == "the history"

@@ -57,11 +57,12 @@ class ViewTools:
         """Return the aliases' definitions. A host without MCP Apps gets none, as it would show them to the model."""
         if not shows_views(capabilities):
             return []
-        tools = {plain: listed.get(short_name(name)) for plain, name in self._full_names.items()}
+        unlisted = {"inputSchema": {"type": "object"}}  # A plugin such as the search may stand in front of the tool.
+        tools = {plain: listed.get(short_name(name), unlisted) for plain, name in self._full_names.items()}
         return [
             {**tool, "name": plain, "_meta": {"ui": {"visibility": ["app"]}}}
             for plain, tool in tools.items()
-            if tool and plain not in listed and short_name(plain) == plain
+            if plain not in listed and short_name(plain) == plain
         ]
 
     def _callable_by_views(
