@@ -5,6 +5,7 @@ from pydantic import Field
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
 from .._protocol.messages import Json
 from .._support.threads import run_in_thread
+from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, legal_name, matches, short_name, unmatched
 from .credentials import is_credential_name, looks_like_key
@@ -43,6 +44,7 @@ __all__ = [
     "expand_references",
     "hook",
     "is_credential_name",
+    "is_for_model",
     "is_read_only",
     "legal_name",
     "looks_like_key",
@@ -54,6 +56,7 @@ __all__ = [
     "result_value",
     "run_in_thread",
     "short_name",
+    "shows_views",
     "subschemas",
     "unmatched",
 ]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from .._api.apps import shows_views
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue
 from .._api.plugin import Plugin
@@ -27,7 +28,7 @@ from .offers import Offers
 from .route import Route
 from .router import Router
 from .uris import UriOwners
-from .views import ViewTools, shows_views
+from .views import ViewTools
 
 STOP_SECONDS = 0.2
 _NO_UPSTREAM = "No upstream is set. Give a URL or -- COMMAND as arguments, or set MCP_BRIDGE_UPSTREAM_URL."

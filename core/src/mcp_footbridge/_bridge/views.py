@@ -7,14 +7,13 @@ has that name. So each visible tool that a view may call gets its plain name as 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from .._api.apps import is_for_model, shows_views, visibility
 from .._api.catalogue import short_name
-from .._protocol.messages import Json, object_at
+from .._protocol.messages import Json
 from .._support import log
 from .route import Route
 from .router import Router
 from .uris import links_in
-
-EXTENSION = "io.modelcontextprotocol/ui"
 
 
 class ViewTools:
@@ -36,7 +35,7 @@ class ViewTools:
         for route, name in self._callable_by_views(offered, visible):
             if route.name:  # A hidden tool counts too, or its view would reach another upstream's.
                 owners[name.removeprefix(route.prefix)].append(name)
-            if name not in visible and "model" not in _visibility(offered[name]):
+            if name not in visible and not is_for_model(offered[name]):
                 problems.append(f"The settings hide {name}, which a view may need. If it does, allow that tool too.")
         self._full_names, self.has_listed = {}, True
         for plain, names in owners.items():
@@ -72,14 +71,5 @@ class ViewTools:
         with_views = {self._router.route_of(name) for name in offered if name in visible and links_in(visible[name])}
         for name, tool in offered.items() if with_views else ():
             route = self._router.route_of(name)
-            if route and route in with_views and "app" in _visibility(tool):
+            if route and route in with_views and "app" in visibility(tool):
                 yield route, name
-
-
-def shows_views(capabilities: Json) -> bool:
-    return EXTENSION in object_at(capabilities, "extensions")
-
-
-def _visibility(tool: Json) -> list[str]:
-    visibility = object_at(object_at(tool, "_meta"), "ui").get("visibility")
-    return visibility if isinstance(visibility, list) else ["model", "app"]

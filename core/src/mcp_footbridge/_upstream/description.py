@@ -95,9 +95,9 @@ class Description:
 
     async def whole_list(self, method: str, params: Json, host_request: HostRequest | None = None) -> Json:
         """Fetch every page of a list, and pass it to `on_remember`."""
-        session, key = self._sessions.current, eras.LIST_KEYS[method]
-        if self._stood_in and session and not session.offers(method.partition("/")[0]):
-            return {key: []}  # The stand-in announced a list that the server turns out to lack.
+        key = eras.LIST_KEYS[method]
+        if self._only_stand_in_offered(method):
+            return {key: []}
         requests: list[UpstreamRequest] = []
 
         async def fetch(params: Json) -> Json:
@@ -121,8 +121,7 @@ class Description:
         method, key = request.method, eras.LIST_KEYS[request.method]
         if await self._stays_absent(method):
             return self._stand_in_for(method)
-        session = self._sessions.current
-        if self._stood_in and session and not session.offers(method.partition("/")[0]):
+        if self._only_stand_in_offered(method):
             return {key: []}
         try:
             page = await self._send(request)
@@ -137,6 +136,11 @@ class Description:
         elif is_first and self.snapshots.wanted:
             self._shared.tasks.start(self.whole_list(method, {}))
         return page
+
+    def _only_stand_in_offered(self, method: str) -> bool:
+        """Tell whether a stand-in announced a list that the server turns out to lack."""
+        session = self._sessions.current
+        return self._stood_in and session is not None and not session.offers(method.partition("/")[0])
 
     async def _stays_absent(self, method: str) -> bool:
         offered = object_at(self.snapshots.stored.get("initialize"), "capabilities")

@@ -7,11 +7,23 @@ its writes. `names` tells which tool a call means, and `definitions` holds what 
 import asyncio
 import logging
 
-from mcp_footbridge import Call, Event, Json, Layer, Plugin, Refusal, did_you_mean, hook, is_read_only, run_in_thread
+from mcp_footbridge import (
+    Call,
+    Event,
+    Json,
+    Layer,
+    Plugin,
+    Refusal,
+    did_you_mean,
+    hook,
+    is_for_model,
+    is_read_only,
+    run_in_thread,
+)
 
 from .calls import ScriptCalls
 from .definitions import READ_TOOL, WRITE_TOOL, read_definition, write_definition
-from .names import is_for_views_only, tools_for_model
+from .names import tools_for_model
 from .report import describe_loose_ends, describe_writes
 from .settings import ScriptSettings
 
@@ -79,7 +91,7 @@ class Script(Plugin):
         if name not in tools and not self.layer.complete:  # Its upstream may be late.
             await self.layer.prepare([name], parent=script)
             tools = await self.layer.tools()
-        if name not in tools or is_for_views_only(tools[name]):
+        if name not in tools or not is_for_model(tools[name]):
             raise Refusal(Refusal.unknown_tool(name).message + did_you_mean(name, tools_for_model(tools)))
         return tools[name]
 

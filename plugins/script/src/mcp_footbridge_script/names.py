@@ -1,24 +1,16 @@
 """Works out which tools a script may name, and what the names that the model has read stand for."""
 
 import re
-import zlib
 from collections.abc import Collection, Mapping
 
-from mcp_footbridge import Json, Layer, legal_name, subschemas
+from mcp_footbridge import Json, Layer, is_for_model, legal_name, subschemas
 
-_DIGEST = re.compile(r"_([0-9a-f]{8})\Z")
+_DIGEST = re.compile(r"_[0-9a-f]{8}\Z")
 
 
 def tools_for_model(tools: Mapping[str, Json]) -> dict[str, Json]:
     """Leave out the tools that only a view of MCP Apps may call. A host cannot keep those from a script."""
-    return {name: tool for name, tool in tools.items() if not is_for_views_only(tool)}
-
-
-def is_for_views_only(tool: Json) -> bool:
-    match tool:
-        case {"_meta": {"ui": {"visibility": list(visibility)}}}:
-            return "model" not in visibility
-    return False
+    return {name: tool for name, tool in tools.items() if is_for_model(tool)}
 
 
 async def with_original_names(layer: Layer, name: str, arguments: Json) -> tuple[str, Json]:
@@ -35,10 +27,6 @@ async def with_original_names(layer: Layer, name: str, arguments: Json) -> tuple
 
 def _original(given: str, known: Collection[str]) -> str:
     """A name that was too long, or had a character that models' APIs reject, ends in a digest of the original."""
-    digest = _DIGEST.search(given)
-    if digest is None or given in known:
+    if given in known or not _DIGEST.search(given):
         return given
-    for name in known:
-        if legal_name(name) == given or zlib.crc32(name.encode(errors="surrogatepass")) == int(digest[1], 16):
-            return name
-    return given
+    return next((name for name in known if legal_name(name) == given), given)

@@ -20,6 +20,7 @@ from mcp_footbridge import (
     Settings,
     Source,
     hook,
+    is_for_model,
     is_read_only,
     matches,
     unmatched,
@@ -125,7 +126,7 @@ class Search(Plugin):
         tools = await self.layer.tools()
         if tools is not self._searched[0]:
             own = await self._bridges_own_tools()
-            found = [tool for name, tool in tools.items() if name not in own and definitions.is_for_model(tool)]
+            found = [tool for name, tool in tools.items() if name not in own and is_for_model(tool)]
             self._searched = tools, self._searched[1] if found == self._searched[1] else found
         return self._searched[1]
 

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Mapping
 
-from mcp_footbridge import Call, Json, Layer, Refusal, Schema, did_you_mean, is_read_only, run_in_thread
+from mcp_footbridge import Call, Json, Layer, Refusal, Schema, did_you_mean, is_for_model, is_read_only, run_in_thread
 
-from .definitions import DESCRIBE, FIND, NAMES, READ, WRITE, is_for_model, member, split_name
+from .definitions import DESCRIBE, FIND, NAMES, READ, WRITE, member, split_name
 from .summary import signature
 
 MAX_NAME_CHARS = 1000

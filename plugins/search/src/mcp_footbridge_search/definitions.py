@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, shows_views
 
 NAMES = FIND, DESCRIBE, READ, WRITE = "find_tools", "describe_tool", "call_read_tool", "call_write_tool"
 ALWAYS_LOAD = "anthropic/alwaysLoad"
 """Without this mark, Claude Code would have to search for the tool first."""
-APPS = "io.modelcontextprotocol/ui"
 DEFAULT_LIMIT, MAX_LIMIT = 5, 25
 MAX_OVERVIEW_CHARS = 300
 MAX_TOPICS = 12
@@ -37,14 +36,7 @@ def split_name(name: str) -> tuple[str, str]:
 def needs_the_host(tool: Json, host_capabilities: Json) -> bool:
     """Tell whether the host needs a tool's definition: to show its view, or to run it as the task that it must be."""
     has_view = bool(member(tool, "_meta").keys() & {"ui", "ui/resourceUri"})
-    shows_views = APPS in member(host_capabilities, "extensions")
-    return (has_view and shows_views) or member(tool, "execution").get("taskSupport") == "required"
-
-
-def is_for_model(tool: Json) -> bool:
-    """It is false for a tool that only an MCP App may call, which hosts keep from the model."""
-    visibility = member(member(tool, "_meta"), "ui").get("visibility")
-    return not isinstance(visibility, list) or "model" in visibility
+    return (has_view and shows_views(host_capabilities)) or member(tool, "execution").get("taskSupport") == "required"
 
 
 def search_tools(names: list[str]) -> list[Json]:

@@ -19,11 +19,12 @@ from mcp_footbridge import (
     hook,
     matches,
     run_in_thread,
+    shows_views,
     unmatched,
 )
 
 from .answer import exceeds, fits, text_block
-from .apps import ViewPart, host_shows_views, view_part
+from .apps import ViewPart, view_part
 from .document import find_document
 from .media import lift_media
 from .settings import TruncateSettings, page_budget, tool_settings
@@ -51,9 +52,9 @@ class Truncate(Plugin):
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
         self._view_parts = {tool["name"]: view_part(tool) for tool in tools}
-        shows_views = host_shows_views(self.layer.host_capabilities)
+        has_views = shows_views(self.layer.host_capabilities)
         for tool in tools:
-            if not (shows_views and self._view_parts[tool["name"]]):
+            if not (has_views and self._view_parts[tool["name"]]):
                 tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
         taken = {tool["name"] for tool in tools}
         self.report(*unmatched(self.named_tools(), taken))
@@ -79,7 +80,7 @@ class Truncate(Plugin):
 
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:
-        part = self._view_parts.get(call.name) if host_shows_views(self.layer.host_capabilities) else None
+        part = self._view_parts.get(call.name) if shows_views(self.layer.host_capabilities) else None
         if call.parent or part == "all":  # The reader is a plugin or a view, and neither turns pages.
             return result
         if part and "structuredContent" in result:

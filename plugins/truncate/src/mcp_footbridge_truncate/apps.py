@@ -2,23 +2,16 @@
 
 from typing import Any, Literal
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, is_for_model
 
-EXTENSION = "io.modelcontextprotocol/ui"
 ViewPart = Literal["structuredContent", "all"]
-
-
-def host_shows_views(capabilities: Json) -> bool:
-    """Tell whether the host has announced MCP Apps. Any other host shows a view's data to the model."""
-    return EXTENSION in _object(capabilities.get("extensions"))
 
 
 def view_part(tool: Json) -> ViewPart | None:
     """Return the part of the tool's results that only a view gets, or None for an ordinary tool."""
     meta = _object(tool.get("_meta"))
     ui = _object(meta.get("ui"))
-    visibility = ui.get("visibility")
-    if isinstance(visibility, list) and "model" not in visibility:
+    if not is_for_model(tool):
         return "all"
     return "structuredContent" if ui.get("resourceUri") or meta.get("ui/resourceUri") else None
 
