@@ -4,11 +4,11 @@ from pydantic import Field
 
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
 from .._protocol.messages import Json
+from .._support.credentials import is_credential_name, looks_like_key
 from .._support.threads import run_in_thread
 from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, legal_name, matches, short_name, unmatched
-from .credentials import is_credential_name, looks_like_key
 from .hookspecs import hook
 from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference

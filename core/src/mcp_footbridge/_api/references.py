@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 
 from .._protocol.errors import SettingsError
-from .credentials import is_credential_name, looks_like_key
+from .._support.credentials import is_credential_name, looks_like_key
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 """Matches a reference. Its one group is the variable's name."""

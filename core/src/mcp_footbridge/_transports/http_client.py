@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, unquote_plus
 
-from .._api.credentials import looks_like_key
 from .._api.plugin import Address
 from .._protocol.errors import SettingsError, UpstreamError
 from .._protocol.messages import UnreadableMessage, decode, too_large
+from .._support.credentials import looks_like_key
 from .._support.masking import MIN_LENGTH, Secrets
 from .._version import VERSION
 from .base import rpc_error, unreadable_answer
