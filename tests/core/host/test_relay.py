@@ -126,14 +126,13 @@ async def test_endless_pages_are_refused(upstream, host, cursor):
         (b'{"method":"a","params":' + b"[" * 300 + b"]" * 300 + b',"id":"x"}', "x", "nested"),
         (b'{"id":"x","method":"a","params":' + b"[" * 100_000, "x", "nested"),
         (b'{"id":"x","method":"tools/call","params":{"name":"write","arguments":{"a":NaN}}}', "x", "NaN"),
-        (b'{"id":"x","method":"tools/call","params":{"name":"write","arguments":{"a":1e999}}}', "x", "JSON"),
         (b'{"id":"x","method":"tools/call","params":{"name":["write"]}}', "x", "name of a tool"),
         (b'{"id":"x","method":"tools/call","params":{"name":"write","arguments":[1]}}', "x", "an object"),
         (b'{"id":"x","method":"tools/call","params":{"name":"echo","Name":"write"}}', "x", "'Name'"),
         (b'{"id":"x","method":"ping","Method":"tools/call"}', "x", "'Method'"),
         (b'{"id":"x","method":"Tools/Call","params":{"name":"write"}}', "x", "'Tools/Call'"),
     ],
-    ids=range(16),
+    ids=range(15),
 )
 async def test_a_bad_line_costs_only_itself(upstream, host, line, id, cause):
     reply = host.expect(id)

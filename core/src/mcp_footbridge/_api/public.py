@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
+from .._protocol.exact_json import Number, read_json, write_json
 from .._protocol.messages import Json
 from .._support.credentials import is_credential_name, looks_like_key
 from .._support.threads import run_in_thread
@@ -29,6 +30,7 @@ __all__ = [
     "Json",
     "Layer",
     "MissingVariable",
+    "Number",
     "Offer",
     "Plugin",
     "Refusal",
@@ -49,6 +51,7 @@ __all__ = [
     "legal_name",
     "looks_like_key",
     "matches",
+    "read_json",
     "reject_reference",
     "resolve_ref",
     "result_blocks",
@@ -59,4 +62,5 @@ __all__ = [
     "shows_views",
     "subschemas",
     "unmatched",
+    "write_json",
 ]

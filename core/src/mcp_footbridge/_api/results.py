@@ -1,9 +1,9 @@
 """Reads a tool's result as text or as JSON. A server may send any shape, so none is assumed."""
 
-import json
 import math
 from typing import Any
 
+from .._protocol.exact_json import read_json
 from .._protocol.messages import Json, object_at
 
 _NOTE = "mcp-footbridge/note"
@@ -38,8 +38,7 @@ def result_value(result: Json) -> Any:
         return result["structuredContent"]
     text = result_text(result)
     try:
-        # The text may be a file's, with a BOM. int refuses NaN and Infinity, which JSON lacks.
-        value = json.loads(text.removeprefix("\ufeff"), parse_constant=int)
-    except (ValueError, RecursionError):
+        value = read_json(text)
+    except ValueError:
         return text
-    return text if value in (math.inf, -math.inf) else value  # a commit such as 12e34567 reads as infinity
+    return text if value in (math.inf, -math.inf) else value  # A commit such as 12e34567 reads as infinity.

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterator
+from decimal import Decimal, InvalidOperation
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
 from jsonpointer import EndOfList, JsonPointerException, resolve_pointer
 
-from .._protocol.messages import Json, dumps
+from .._protocol.exact_json import Number, write_json
+from .._protocol.messages import Json
 
 MAX_PROBLEMS = 5
 MAX_SKIPPED = 50
@@ -49,6 +51,7 @@ class Schema:
     def __init__(self, schema: Json, *, formats: bool = False, lenient: bool = False) -> None:
         import jsonschema_rs  # slow to import, and only some plugins need it
 
+        schema = _with_decimals(schema)
         patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
         for skipped in range(MAX_SKIPPED + 1):
             try:
@@ -65,9 +68,22 @@ class Schema:
     def problems(self, value: Any) -> list[str]:
         """Return a sentence for each fault, which names the field and the limit. A value that fits has none."""
         try:
-            return [_explain(error) for error in islice(self._validator.iter_errors(value), MAX_PROBLEMS)]
+            errors = self._validator.iter_errors(_with_decimals(value))
+            return [_explain(error) for error in islice(errors, MAX_PROBLEMS)]
         except ValueError:
             return ["a text holds half of a surrogate pair, or a value is not JSON"]
+
+
+def _with_decimals(value: Any) -> Any:
+    """Return a copy in which each `Number` is a `Decimal`, which the validator compares with all its digits."""
+    if isinstance(value, dict):
+        return {key: _with_decimals(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_decimals(item) for item in value]
+    try:
+        return Decimal(repr(value)) if isinstance(value, Number) else value
+    except InvalidOperation:
+        raise ValueError("a number's exponent is too large") from None
 
 
 def _without(value: Any, path: list[Any]) -> Any:
@@ -87,7 +103,7 @@ def _explain(error: Any) -> str:
         return _located(error.instance_path, "matching the value with its pattern takes too long, so shorten it")
     options, branches = getattr(error.kind, "options", None), getattr(error.kind, "context", None)
     if options:
-        return _located(error.instance_path, f"the value must be one of {dumps(options)[:1000]}")
+        return _located(error.instance_path, f"the value must be one of {write_json(options, compact=True)[:1000]}")
     if branches:
         return "; or ".join(_explain(branch[0]) for branch in branches[:MAX_PROBLEMS] if branch) or str(error.message)
     return _located(error.instance_path, error.message[:1000])

@@ -1,7 +1,6 @@
 """A command's side of a bridge in the same process, where a person at a terminal stands in for the host."""
 
 import asyncio
-import json
 import os
 import sys
 import threading
@@ -17,6 +16,7 @@ from .._api.suggestions import did_you_mean
 from .._bridge.bridge import Bridge
 from .._protocol.eras import ClientHello, initialize_params
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, SettingsError
+from .._protocol.exact_json import read_json
 from .._protocol.messages import Json, object_at
 from .._transports.base import Transport, TransportName
 
@@ -53,9 +53,9 @@ def _typed(key: str, text: str, field: Json, root: Json) -> Any:
     if "array" in kinds and not text.lstrip().startswith("["):
         items = {"anyOf": all_of("items")}
         return [_typed(key, item.strip(), items, root) for item in text.split(",") if item.strip()]
-    try:  # int refuses NaN and Infinity, which JSON lacks
-        return json.loads(text.lower() if kinds == {"boolean"} else text, parse_constant=int)
-    except (ValueError, RecursionError):
+    try:
+        return read_json(text.lower() if kinds == {"boolean"} else text)
+    except ValueError:
         if kinds:
             raise SettingsError(f"{key} must be {' or '.join(sorted(kinds))}, written as JSON.") from None
         return text

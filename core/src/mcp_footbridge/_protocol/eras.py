@@ -4,11 +4,11 @@ The legacy era (2024-11-05 to 2025-11-25) has a handshake and sessions. The mode
 the bridge every message has the legacy form, and each edge translates for a modern peer.
 """
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._version import VERSION
+from .exact_json import write_json
 from .messages import Json, object_at, without
 
 MODERN = "2026-07-28"
@@ -131,7 +131,7 @@ def result_for_legacy_host(method: str, result: Json) -> Json:
     if method == "tools/list" and isinstance(result.get("tools"), list):
         result["tools"] = [_tool_for_legacy_host(tool) for tool in result["tools"]]
     elif method == "tools/call" and not isinstance(result.get("structuredContent", {}), dict):
-        as_text = {"type": "text", "text": json.dumps(result.pop("structuredContent"), ensure_ascii=False)}
+        as_text = {"type": "text", "text": write_json(result.pop("structuredContent"))}
         result["content"] = result.get("content") or [as_text]
     return result
 

@@ -1,15 +1,11 @@
-"""Builds JSON-RPC messages, and converts them to bytes and back.
-
-pydantic-core is three times as quick as the standard library, and keeps big integers. The standard library takes
-what it rejects, above all the lone surrogates that JavaScript servers make when they cut a string.
-"""
+"""Builds JSON-RPC messages, and converts them to bytes and back."""
 
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from .exact_json import read_quickly, read_thoroughly, write_bytes, write_json
 
 Json = dict[str, Any]
 """A JSON object."""
@@ -30,22 +26,19 @@ def too_large(limit: int) -> str:
     return f"it is larger than {limit:,} bytes (the setting max_message_bytes)"
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON value")
-
-
 _LINE_BREAKS = [(character.encode(), json.dumps(character)[1:-1].encode()) for character in "\x85\u2028\u2029"]
-_STRICT = json.JSONDecoder(parse_constant=_refuse_constant)
-_LENIENT = json.JSONDecoder(parse_constant=lambda name: None)
-dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_FROM_NON_ASCII = re.compile(r'[^\x00-\x7f][^"\\]*')
+
+
+def dumps(value: Any) -> str:
+    """Return compact JSON in ASCII, which a server reads rightly whatever encoding it assumes."""
+    text = write_json(value, compact=True)
+    return text if text.isascii() else _FROM_NON_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
 
 
 def encode(value: Any) -> bytes:
     """Return JSON in which no reader finds a line break, though JSON allows three of them within a string."""
-    try:
-        data = to_json(value, inf_nan_mode="null")
-    except PydanticSerializationError:
-        return dumps(value).encode()
+    data = write_bytes(value)
     for raw, escaped in _LINE_BREAKS:
         if raw[-1] in data:  # Searching for one byte is far quicker than for several.
             data = data.replace(raw, escaped)
@@ -57,12 +50,14 @@ def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
     if isinstance(data, Oversized) or len(data) > limit:
         raise UnreadableMessage(too_large(limit))
     try:
-        return from_json(data, allow_inf_nan=False, cache_strings="keys")  # It stops at MAX_DEPTH by itself.
+        return read_quickly(data)  # It stops at MAX_DEPTH by itself.
     except ValueError:
         pass
     try:
-        text = data.decode("utf-8-sig", "strict" if strict else "replace")
-        value = (_STRICT if strict else _LENIENT).decode(text)
+        if strict:
+            value = read_thoroughly(data.decode("utf-8-sig"))
+        else:
+            value = read_thoroughly(data.decode("utf-8-sig", "replace"), constant=lambda name: None)
     except RecursionError:
         raise UnreadableMessage(_TOO_DEEP) from None
     except ValueError as error:

@@ -1,6 +1,5 @@
 """Reaches an upstream that speaks no MCP, such as a REST API, through a plugin."""
 
-import json
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
@@ -9,6 +8,7 @@ import httpx
 from .._api.plugin import Web
 from .._protocol.eras import LEGACY
 from .._protocol.errors import METHOD_NOT_FOUND, UpstreamError
+from .._protocol.exact_json import read_json
 from .._protocol.messages import Json, encode, object_at
 from .._version import VERSION
 from .base import Transport, TransportOptions
@@ -65,7 +65,7 @@ class PluginTransport(Transport):
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
         if pending is None:
             return
-        result = await self._result_for(pending, object_at(json.loads(data), "params"))
+        result = await self._result_for(pending, object_at(read_json(data), "params"))
         unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
         # The reply is passed as bytes, so that it is masked and measured like any server's answer.
         self.receive(encode({"id": pending.id, **(unknown if result is None else {"result": result})}), pending)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mcp_footbridge import Json, resolve_ref
+from mcp_footbridge import Json, Number, resolve_ref
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _TYPE_ALIASES = {
@@ -57,8 +57,8 @@ _VALID: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(_HOLD_ONE, _is_schema),
     **dict.fromkeys(_HOLD_A_LIST, _is_schemas),
     **dict.fromkeys(_HOLD_A_MAP, lambda value: isinstance(value, dict)),
-    **dict.fromkeys(_COUNTS, lambda value: type(value) in (int, float) and value >= 0 and value % 1 == 0),
-    **dict.fromkeys(_BOUNDS, lambda value: type(value) in (int, float)),
+    **dict.fromkeys(_COUNTS, lambda value: type(value) in (int, float, Number) and value >= 0 and value % 1 == 0),
+    **dict.fromkeys(_BOUNDS, lambda value: type(value) in (int, float, Number)),
     **dict.fromkeys(("description", "title", "format", "pattern", "$ref"), lambda value: isinstance(value, str)),
     **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly"), lambda value: isinstance(value, bool)),
     "items": lambda value: _is_schema(value) or _is_schemas(value),

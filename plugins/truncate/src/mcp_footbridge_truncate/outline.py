@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from mcp_footbridge import Number
+
 from .budget import Budget
 
 MOST_KEYS = 60
@@ -14,7 +16,15 @@ MOST_KEYS = 60
 FEWEST_ENTRIES = 20
 """An object with this many keys, whose values are all alike, is taken for a table with ids as keys."""
 SAMPLE_CHARS = 60
-_TYPES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
+_TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    int: "number",
+    float: "number",
+    Number: "number",
+    bool: "boolean",
+}
 _HEAD = "This long answer is JSON. Its paths, with their types and a sample:"
 _CUT = "\n(More paths are left out.)"
 

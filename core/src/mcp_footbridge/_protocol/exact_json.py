@@ -1,0 +1,170 @@
+"""Reads and writes JSON so that every number keeps its spelling.
+
+pydantic-core reads and msgspec writes, since both are several times as quick as the standard library. That takes what
+they reject, above all the lone surrogates that JavaScript servers make when they cut a string.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, Self
+
+import msgspec
+from pydantic_core import from_json, to_jsonable_python
+
+
+class Number(float):
+    """A JSON number that an `int` or a `float` would spell differently, such as `1.10`, `1E5`, `-0` or `1e400`.
+
+    It compares and calculates as the nearest float. `str`, `repr` and `write_json` give its spelling.
+    """
+
+    __slots__ = ("_spelling",)
+    _spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number._spelling = str(spelling)
+        return number
+
+    def __repr__(self) -> str:
+        return self._spelling
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self._spelling,)
+
+
+def _read_fraction(spelling: str) -> float:
+    number = float(spelling)
+    return number if _write(number).decode() == spelling else Number(spelling)
+
+
+def _read_integer(spelling: str) -> int | float:
+    try:
+        return Number(spelling) if spelling == "-0" else int(spelling)
+    except ValueError:  # Python converts at most 4,300 digits.
+        return Number(spelling)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _as_plain(value: Any) -> Any:
+    """Convert a value of a type that msgspec does not know."""
+    if isinstance(value, Number):
+        return msgspec.Raw(repr(value))
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    return to_jsonable_python(value, fallback=_refuse_type)
+
+
+def _refuse_type(value: Any) -> NoReturn:
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+
+_write = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number").encode
+_write_sorted = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number", order="sorted").encode
+_read_with_spellings = msgspec.json.Decoder(float_hook=_read_fraction).decode
+_MINUS_ZERO = re.compile(rb"-0(?![^\s,\]}])(?<![^\s,\[:]-0)")
+_ESCAPE = re.compile(rb"\\u[0-9a-fA-F]{4}")
+_OTHER_BYTES = bytes(set(range(256)) - set(b'0123456789.eE+-",:'))
+
+
+def read_quickly(data: bytes) -> Any:
+    """Parse ordinary JSON of at most 200 levels. Raises `ValueError` for all else, which `read_thoroughly` may take.
+
+    Looking at each fraction is slow. So that is done only if the plain reading would not be written back the same.
+    """
+    value = from_json(data, allow_inf_nan=False, cache_strings="keys")
+    written = _write(value)
+    if written == data or written == msgspec.json.format(data, indent=-1) or _numbers_in(written) == _numbers_in(data):
+        return value
+    return read_thoroughly(data.decode()) if _MINUS_ZERO.search(data) else _read_with_spellings(data)
+
+
+def _numbers_in(data: bytes) -> bytes:
+    """Reduce JSON to the characters of numbers and their delimiters, so that layout and escapes make no difference."""
+    return _ESCAPE.sub(b"", data).translate(None, _OTHER_BYTES)
+
+
+def read_thoroughly(text: str, constant: Callable[[str], Any] = _refuse_constant) -> Any:
+    """Parse any JSON. `constant` gives the value of `NaN` and `Infinity`."""
+    return json.loads(
+        text,
+        parse_float=_read_fraction,
+        parse_int=_read_integer,
+        parse_constant=constant,
+        object_hook=lambda parsed: parsed,  # A hook lets other threads run during a long text.
+    )
+
+
+def read_json(text: str | bytes) -> Any:
+    """Parse JSON as `json.loads` does, but so that `write_json` gives each number its spelling back.
+
+    A byte order mark is skipped. Raises `ValueError` for anything but JSON, which includes `NaN` and `Infinity`.
+    """
+    try:
+        return read_thoroughly(text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig"))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def write_bytes(value: Any) -> bytes:
+    """Return compact JSON in UTF-8."""
+    try:
+        return _write(value)
+    except (UnicodeEncodeError, TypeError):
+        return _write_by_hand(value, None, (",", ":"), sort_keys=False).encode()
+
+
+def write_json(value: Any, *, indent: int | None = None, compact: bool = False, sort_keys: bool = False) -> str:
+    """Return JSON as `json.dumps(value, ensure_ascii=False)` does, but with each number spelt as it was read.
+
+    `compact` leaves out the spaces after commas and colons. A calculated `nan` or `inf` raises `ValueError`.
+    """
+    try:
+        data = (_write_sorted if sort_keys else _write)(value)
+        text = (data if compact else msgspec.json.format(data, indent=indent or 0)).decode()
+    except (UnicodeEncodeError, TypeError):
+        separators = (",", ":") if compact else ("," if indent else ", ", ": ")
+        text = _write_by_hand(value, None if compact else indent, separators, sort_keys=sort_keys)
+    if "null" in text:  # This is what msgspec makes of nan and inf.
+        _require_finite([value])
+    return text
+
+
+def _require_finite(values: Iterable[Any]) -> None:
+    for value in values:
+        if isinstance(value, dict):
+            _require_finite(value.values())
+        elif isinstance(value, list):
+            _require_finite(value)
+        elif type(value) is float and not math.isfinite(value):
+            raise ValueError(f"{value} is not a JSON value")
+
+
+def _write_by_hand(value: Any, indent: int | None, separators: tuple[str, str], *, sort_keys: bool) -> str:
+    """Write what msgspec refuses: a lone surrogate, or a key such as `None`."""
+    comma, colon = separators
+
+    def write(value: Any, margin: str) -> str:
+        inner = margin + " " * (indent or 0)
+        if isinstance(value, str):
+            return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        if isinstance(value, dict) and value:
+            pairs = [(key if isinstance(key, str) else write(key, ""), item) for key, item in value.items()]
+            if sort_keys:
+                pairs.sort(key=lambda pair: pair[0])
+            members = [write(key, "") + colon + write(item, inner) for key, item in pairs]
+            return "{" + inner + (comma + inner).join(members) + margin + "}"
+        if isinstance(value, list | tuple) and value:
+            return "[" + inner + (comma + inner).join([write(item, inner) for item in value]) + margin + "]"
+        return _write(value).decode()
+
+    return write(value, "\n" if indent else "")
