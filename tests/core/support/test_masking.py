@@ -11,7 +11,8 @@ import psutil
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mcp_footbridge._support.masking import _WINDOW, MASK, Secrets
+from mcp_footbridge._support.masking import MASK, Secrets
+from mcp_footbridge._support.masking.windows import WINDOW
 
 secrets = st.text("abcXYZ019-_+/=&<\"'\\ %.é密🙂", min_size=8, max_size=40).filter(lambda one: one == one.strip())
 padding = st.text("qrs ,{}\n", max_size=20)
@@ -53,7 +54,7 @@ def test_a_secret_is_masked_in_every_spelling_and_place(secret, spell, before, a
 def test_base64_stays_valid_and_loses_the_secret(secret, before, after, encode):
     masked = masker_of(secret).text(encode(before + secret.encode() + after).decode())
     decoded = base64.b64decode(masked.replace("-", "+").replace("_", "/"))
-    assert secret.encode() not in decoded and b"******" in decoded
+    assert secret.encode() not in decoded and MASK.encode() in decoded
     assert decoded.startswith(before) and decoded.endswith(after)
 
 
@@ -74,10 +75,10 @@ def test_a_secret_within_another_and_one_that_comes_as_a_number():
 def test_long_data_is_ruled_out_wherever_a_character_crosses_a_window_unless_it_is_not_utf8():
     masker = masker_of("key-0123456789")
     for shift in range(4):
-        data = (" " * shift + "😀" * (_WINDOW // 2)).encode()
+        data = (" " * shift + "😀" * (WINDOW // 2)).encode()
         assert not masker.suspects(data)
         assert masker.suspects(data + b"key-0123456789")
-        assert masker.suspects(data[:_WINDOW] + b"\x80" + data[_WINDOW:])
+        assert masker.suspects(data[:WINDOW] + b"\x80" + data[WINDOW:])
 
 
 def test_a_secret_is_masked_wherever_it_crosses_a_window():
@@ -85,7 +86,7 @@ def test_a_secret_is_masked_wherever_it_crosses_a_window():
     masker = masker_of(secret, *(f"another{n}secret" for n in range(50)))
     for spelt in (secret, quote(secret, safe=""), secret.encode().hex(), f"&#{'0' * 2000}47;{secret[1:]}"):
         for shift in range(0, 40, 3):
-            before, after = " " * (_WINDOW - shift), "\ud800" + " " * 3000
+            before, after = " " * (WINDOW - shift), "\ud800" + " " * 3000
             assert masker.suspects((before + spelt).encode())
             assert masker.text(before + spelt + after + spelt) == before + MASK + after + MASK
 
@@ -96,7 +97,7 @@ def many_tokens(count):
 
 def test_each_of_many_secrets_is_found_in_short_and_in_long_data():
     tokens = many_tokens(40)
-    masker, long = masker_of(*tokens), " " * (_WINDOW + 1)
+    masker, long = masker_of(*tokens), " " * (WINDOW + 1)
     assert not masker.suspects(long.encode()) and masker.suspects(long.encode() + rb"\u0041")
     for token in tokens:
         assert masker.text(f"<{token}> {token.encode().hex()}") == f"<{MASK}> {MASK}"

@@ -108,13 +108,44 @@ async def test_a_masked_location_draws_a_warning_without_its_value(server, caplo
 async def test_a_mask_from_one_upstream_is_written_to_no_other(server):
     upstreams = {"a": server(env={"VALUE": "${KEY}"}), "b": server(), "c": server(refuse_masked_writes=False)}
     async with bridge(upstreams) as host:
-        assert "[masked]" in await said(host.call("b__write", text="[masked]"))  # Nothing has been masked yet.
-        assert "[masked]" in await said(host.call("a__about"))
+        # This bridge has masked nothing yet, but the model may have the mask from before a restart.
         for value in ("k=[masked]", [{"k": ["[masked]"]}], {"[masked]": 1}, encoded("k=[masked];"), "%5Bmasked%5D"):
             assert "stands for a secret" in await refused(host.call("b__write", text=value))
         assert "masked" in await said(host.call("b__write", text="masked"))
         assert "[masked]" in await said(host.call("b__echo", text="[masked]"))
         assert "[masked]" in await said(host.call("c__write", text="[masked]"))
+
+
+async def test_a_bridge_without_secrets_writes_text_that_reads_like_a_mask(server):
+    async with bridge({"a": server()}) as host:
+        assert "[masked]" in await said(host.call("a__write", text="[masked]"))
+
+
+@pytest.mark.parametrize(
+    ("words", "env"),
+    [
+        (["postgresql://shopkeeper:${PW}@localhost/x"], {"PW": "${PW}"}),
+        ([], {"DB_USER": "shopkeeper", "DB_PASSWORD": "${PW}"}),
+        (["--database", "shopkeeper"], {"DB_PASSWORD": "${PW}"}),
+        ([], {"DB_URL": "mysql://app:${PW}@db/shopkeeper"}),
+    ],
+)
+async def test_a_password_that_is_its_own_users_or_databases_name_stays_as_text(server, words, env):
+    table = server(*(word.replace("${PW}", "shopkeeper") for word in words), env=env)
+    async with bridge({"a": table}, {"PW": "shopkeeper"}) as host:
+        answer = await said(host.call("a__echo", role="shopkeeper", password="shopkeeper"))
+    assert json.loads(answer) == {"role": "shopkeeper", "password": "[masked]"}
+
+
+async def test_a_password_that_is_its_servers_name_leaves_the_tools_usable(server):
+    async with bridge({"warehouse": server(env={"DB_PASSWORD": "${PW}"})}, {"PW": "warehouse"}) as host:
+        assert "warehouse__echo" in await host.tools()
+
+
+async def test_a_password_that_is_another_servers_name_stays_masked(server):
+    upstreams = {"a": server(env={"DB_PASSWORD": "${PW}"}), "b": server(env={"DB_USER": "warehouse"})}
+    async with bridge(upstreams, {"PW": "warehouse"}) as host:
+        assert "warehouse" not in await said(host.call("a__echo", text="warehouse"))
 
 
 async def test_a_mask_in_a_resource_counts(server):
@@ -125,13 +156,14 @@ async def test_a_mask_in_a_resource_counts(server):
         assert "stands for a secret" in await refused(host.call("write", text="[masked]"))
 
 
-async def test_the_asterisks_in_base64_are_not_written_back(server):
+async def test_a_mask_within_base64_is_not_written_back(server):
     async with bridge({"a": server(env={"VALUE": "${KEY}"})}) as host:
         blob = json.loads(await said(host.call("a__echo", blob=encoded(f"key={TOKEN};"))))["blob"]
         for edit in ("", "a", "ab"):
             edited = encoded(edit + base64.b64decode(blob).decode())
             assert "stands for a secret" in await refused(host.call("a__write", blob=edited))
-        assert await said(host.call("a__write", blob=encoded("**bold**")))
+        assert await said(host.call("a__write", blob=encoded("/" + "*" * 70 + "/")))
+        assert "stands for a secret" in await refused(host.call("a__write", text=base64.b64decode(blob).decode()))
 
 
 async def test_a_step_does_not_write_a_mask_back(server):

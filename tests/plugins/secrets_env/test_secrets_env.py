@@ -116,7 +116,7 @@ async def test_no_flag_takes_a_secret(upstream):
 
 
 async def test_a_short_secret_draws_a_warning_and_damages_no_answer(bridge, caplog):
-    async with bridge(headers(X_Api_Key="the")) as host:
+    async with bridge(headers(X_Api_Key="th")) as host:
         assert await said(host.call("echo", text="the end")) == "the end"
     assert "X-Api-Key" in caplog.text and "too short" in caplog.text
 

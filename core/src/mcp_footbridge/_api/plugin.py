@@ -176,8 +176,12 @@ class Layer(Protocol):
     def tools_changed(self) -> None:
         """Have `on_list` asked again, and tell the host to list the tools again."""
 
-    def add_secret(self, value: str) -> bool:
-        """Mask `value` from now on. Returns False if it is too short to mask in answers without damaging them."""
+    def add_secret(self, value: str, *, is_name: bool = False) -> bool:
+        """Mask `value` from now on. Returns False if it cannot be masked, as a value of two characters cannot.
+
+        A stock password or a short plain word is masked only where it stands as a credential. Pass `is_name` to have
+        the same for a password that is also the name of its user, database or server.
+        """
 
     def drop_secret(self, value: str) -> None:
         """Stop masking a secret that is no longer valid, as each costs a little time in every message."""
@@ -189,7 +193,7 @@ class Layer(Protocol):
         """Stop the core from refusing writes that hold a mask, for this plugin's upstream, or for all that it sees."""
 
     def mask_answer(self, value: _T) -> _T:
-        """Mask as the core does in a tool's answer. Unlike `mask`, it leaves the short secrets that occur by chance."""
+        """Mask as the core does in a tool's answer. Unlike `mask`, it leaves a plain word where it is ordinary text."""
 
 
 class Web(Protocol):

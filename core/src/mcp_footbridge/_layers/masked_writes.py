@@ -1,15 +1,13 @@
 """Refuses a write that would put a mask where a secret was, as when a model reads a file, edits it and saves it."""
 
-import json
 from functools import cached_property
 
 from .._api.call import Call
 from .._api.catalogue import Catalogue, is_read_only
 from .._config.upstreams import SEPARATOR
 from .._protocol.errors import Refusal
+from .._protocol.messages import encode
 from .._support.masking import MASK, Masker, Secrets
-
-_THREE_ASTERISKS = "Kioq"  # in base64
 
 
 class MaskedWrites:
@@ -27,26 +25,21 @@ class MaskedWrites:
         self._allowed.update(dict.fromkeys(self._allowed if upstream is None else [upstream], True))
 
     @cached_property
-    def _escaped_masks(self) -> Masker:
-        """A masker that takes the mask itself for a secret, and so finds it in base64, in a URL or in HTML."""
+    def _masks(self) -> Masker:
+        """A masker that takes the mask itself for a secret, and so finds it also in base64, in a URL or in HTML."""
         masker = Masker()
         masker.add(MASK)
         return masker
 
     def holds_mask(self, call: Call) -> bool:
-        """Tell whether the arguments hold a mask that the bridge has made. Until it has made one, none is read."""
-        if not (self._secrets.answers.masks_made or self._secrets.reports.masks_made) or all(self._allowed.values()):
+        """Tell whether the arguments hold a mask that may stand for a secret.
+
+        An earlier run of the bridge may have made it, so it counts whether or not this run has masked anything.
+        """
+        if not self._secrets.has_any or all(self._allowed.values()):
             return False
-        made = self._secrets.answers.masks_made | self._secrets.reports.masks_made
-        text = json.dumps(call.arguments, default=str)
-        if MASK in made and (MASK in text or self._escaped_masks.text(text) != text):
-            return True
-        asterisks = made - {MASK}
-        if not asterisks:
-            return False
-        # An edit may shift the encoded asterisks, which changes a group at either end, and may wrap them anew.
-        groups = max(2, min(map(len, asterisks)) // 4 - 1)
-        return _THREE_ASTERISKS * groups in text.replace("\\r", "").replace("\\n", "")
+        data = encode(call.arguments)
+        return self._masks.suspects(data) and self._masks.holds_secret(data.decode())
 
     def check(self, call: Call, catalogue: Catalogue, upstream: str | None) -> None:
         """Raise `Refusal` if a call that holds a mask is a write. Without an `upstream`, the tool's name tells it."""
@@ -57,8 +50,8 @@ class MaskedWrites:
         is_allowed = any(self._allowed.values()) if call.name in catalogue.composed else self._allowed.get(upstream)
         if not (is_allowed or is_read_only(catalogue.tools.get(call.name))):
             raise Refusal(
-                f"{call.name} was not called: its arguments hold a mask that stands for a secret, which is {MASK} or, "
-                "in base64, a run of asterisks. Writing it would destroy the real value. Change only the parts without "
+                f"{call.name} was not called: its arguments hold a mask that stands for a secret, which is {MASK}, "
+                "perhaps within base64. Writing it would destroy the real value. Change only the parts without "
                 "the mask, or ask the user to make the change. The user can allow such writes with "
                 "refuse_masked_writes = false in the upstream's secrets_env table."
             )

@@ -11,7 +11,7 @@ from .._api.plugin import Address
 from .._protocol.errors import SettingsError, UpstreamError
 from .._protocol.messages import UnreadableMessage, decode, too_large
 from .._support.credentials import looks_like_key
-from .._support.masking import MIN_LENGTH, Secrets
+from .._support.masking import LONG, Secrets
 from .._version import VERSION
 from .base import rpc_error, unreadable_answer
 from .pending import PendingRequest
@@ -68,7 +68,7 @@ class HttpClient:
         for pair in url.query.split("&"):
             self._secrets.keep_from_reports(unquote_plus(pair))
             value = unquote_plus(pair.partition("=")[2])
-            if len(value) >= MIN_LENGTH:
+            if len(value) >= LONG:
                 self._secrets.keep_from_reports(value)
 
     def for_other_origin(self, url: str) -> "HttpClient":

@@ -39,6 +39,7 @@ from .extract import (
     written_command_credentials,
     written_credentials,
 )
+from .own_names import own_names
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -67,7 +68,7 @@ class SecretsEnvSettings(Settings):
     public: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
     """Names of variables that are not secrets. They are not masked, and also work in a command, cwd and facade vars."""
     refuse_masked_writes: bool = True
-    """Once a secret has been masked, refuse a write whose arguments hold the mask."""
+    """Refuse a write whose arguments hold the mask, if the bridge has any secret."""
 
 
 class SecretsEnv(Plugin):
@@ -80,10 +81,11 @@ class SecretsEnv(Plugin):
     def __init__(self, settings: SecretsEnvSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
         self._warned_of: set[str] = set()
+        self._secrets: set[str] = set()
         layer.public_variables.update(settings.public)
         for name in settings.public:
             for secret in command_secrets([os.environ.get(name, "").strip()]):  # A public URL may yet hold a password.
-                layer.add_secret(secret)
+                self._mask(secret)
         if not settings.refuse_masked_writes:
             layer.allow_masked_writes()
         # Names differ in case between sources, and the environment's must win.
@@ -111,9 +113,16 @@ class SecretsEnv(Plugin):
         for credential in written_command_credentials(command):
             reject_reference(credential, f"A credential among the arguments of {address.source}", remedy=_USE_ENV)
         for secret in command_secrets(command):  # Some servers take a credential in no other way.
-            self.layer.add_secret(secret)
+            self._mask(secret)
         env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}
-        return replace(address, url=self._resolve_url(address), command=command, cwd=cwd, env={**address.env, **env})
+        resolved = replace(
+            address, url=self._resolve_url(address), command=command, cwd=cwd, env={**address.env, **env}
+        )
+        names = own_names(self.layer.upstream or "", resolved, self._headers)
+        for secret in self._secrets:
+            if secret.casefold() in names:
+                self.layer.add_secret(secret, is_name=True)
+        return resolved
 
     def _resolve_url(self, address: Address) -> str:
         """Return the URL with its references expanded, and mask the credentials in it."""
@@ -128,7 +137,7 @@ class SecretsEnv(Plugin):
         for part in url_parts(url):  # A variable may hold a whole URL, with a reference in it.
             reject_reference(part, str(address.source))
         for value in [*url_credentials(url).values(), *path_keys(url), *basic_tokens(url)]:
-            self.layer.add_secret(value)
+            self._mask(value)
         return url
 
     @hook
@@ -168,7 +177,7 @@ class SecretsEnv(Plugin):
         if is_credential(name, value):
             secret, parts = header_secrets(name, value)
             if REFERENCE.search(template):
-                self.layer.add_secret(secret)
+                self._mask(secret)
             else:
                 self._accept_literal(secret, where, source)
             cookies = cookie_secrets(template) if "cookie" in name.lower() else []
@@ -176,7 +185,7 @@ class SecretsEnv(Plugin):
                 if not REFERENCE.search(cookie):
                     self._accept_literal(cookie, where, source)
             for part in parts:
-                self.layer.add_secret(part)
+                self._mask(part)
         return value
 
     def _resolve_variable(self, name: str, template: str) -> str:
@@ -193,7 +202,7 @@ class SecretsEnv(Plugin):
         for part in written_credentials(value):
             reject_reference(part, where)
         for secret in url_credentials(value).values():  # A database's URL often holds a password.
-            self.layer.add_secret(secret)
+            self._mask(secret)
         return value
 
     def _resolve_argument(self, tool: str, name: str, template: str) -> str:
@@ -233,8 +242,12 @@ class SecretsEnv(Plugin):
                 name,
             )
 
+    def _mask(self, secret: str) -> bool:
+        self._secrets.add(secret)
+        return self.layer.add_secret(secret)
+
     def _add_secret(self, secret: str, where: str) -> None:
-        if not self.layer.add_secret(secret):
+        if not self._mask(secret):
             self.log.warning(
                 "%s is too short to mask without damaging answers: an upstream that echoes it shows it.", where
             )

@@ -1,20 +1,23 @@
 """Keeps the known secrets, and masks them in text and in JSON values."""
 
 import contextlib
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeVar, cast
 
 from ..._protocol.messages import encode
+from ..credentials import looks_like_key
 from .anchors import Finder, as_ascii, may_hold_anchor
-from .spellings import MIN_LENGTH, Spelling, spellings_of
+from .kinds import LONG, Reach, can_be_name, can_mask, reach_in_answers, reach_in_reports
+from .spellings import Spelling, spellings_of
 from .windows import WINDOW, text_windows
-
-MIN_LENGTH_IN_REPORTS = 4
 
 _T = TypeVar("_T")
 _ESCAPED_ASCII = r"\\u00[3-7]"
 _BATCH = 256
 """A long list is ruled out this many items at a time."""
+_VALUE_KEYS = ("value", "Value", "default")
+_LONGEST_LABEL = 80
 
 
 class Masker:
@@ -25,17 +28,17 @@ class Masker:
 
     def __init__(self) -> None:
         self._known: dict[str, list[Spelling]] = {}
-        self.masks_made: set[str] = set()
-        """What has taken the place of a secret in a message so far. The log's lines do not count."""
+        self._reaches: dict[str, Reach] = {}
         self._index()
 
-    def add(self, secret: str) -> None:
-        if secret not in self._known:
-            self._known[secret] = list(spellings_of(secret))
+    def add(self, secret: str, reach: Reach = "everywhere") -> None:
+        if self._reaches.get(secret) != reach:
+            self._known[secret], self._reaches[secret] = list(spellings_of(secret, reach)), reach
             self._index()
 
     def forget(self, secret: str) -> None:
         if self._known.pop(secret, None):
+            del self._reaches[secret]
             self._index()
 
     def _index(self) -> None:
@@ -49,21 +52,24 @@ class Masker:
         finder = self._json_finder
         return bool(finder.spellings) and may_hold_anchor(data, finder)
 
-    def text(self, text: str, *, note_masks: bool = False) -> str:
+    def text(self, text: str, label: str = "") -> str:
+        """Mask a text. `label` is the key or flag whose value it is, if any."""
+        for spelling in self._candidates(text):
+            text = spelling.mask(text, label)
+        return text
+
+    def holds_secret(self, text: str) -> bool:
+        """Tell whether the text holds a spelling of any secret, in whatever place."""
+        return any(any(spelling.matches(text)) for spelling in self._candidates(text))
+
+    def _candidates(self, text: str) -> list[Spelling]:
         finder = self._finder
         if not finder.spellings:
-            return text
+            return []
         if len(text) <= WINDOW:
-            candidates = finder.candidates(as_ascii(text))
-        else:
-            found = {spelling for window in text_windows(text) for spelling in finder.candidates(as_ascii(window))}
-            candidates = [spelling for spelling in finder.spellings if spelling in found]
-        for spelling in candidates:
-            masked = spelling.mask(text)
-            if note_masks and masked != text:
-                self.masks_made.add(spelling.replacement)
-            text = masked
-        return text
+            return finder.candidates(as_ascii(text))
+        found = {spelling for window in text_windows(text) for spelling in finder.candidates(as_ascii(window))}
+        return [spelling for spelling in finder.spellings if spelling in found]
 
     def value(self, value: _T) -> _T:
         """Return a JSON value with its strings, keys and numbers masked."""
@@ -75,23 +81,44 @@ class Masker:
             return not finder.spellings or not may_hold_anchor(encode(value), finder)
         return False
 
-    def mask_all(self, value: Any) -> Any:
+    def mask_all(self, value: Any, label: str = "") -> Any:
         """Mask a value as `value` does, but without first checking whether it may hold a secret."""
         if isinstance(value, str):
-            return self.text(value, note_masks=True)
+            return self.text(value, label)
         if isinstance(value, dict):
-            if len(value) > _BATCH:
-                return dict(self.mask_all(list(value.items())))
-            return {self.mask_all(key): self.mask_all(item) for key, item in value.items()}
+            return self._mask_object(value, label)
         if isinstance(value, list | tuple):
-            if len(value) <= _BATCH:
-                return [self.mask_all(item) for item in value]
-            batches = (value[start : start + _BATCH] for start in range(0, len(value), _BATCH))
-            return [item for batch in batches for item in self.value(batch)]
-        if isinstance(value, int | float):
-            masked = self.text(repr(value), note_masks=True)
+            return self._mask_list(value, label)
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            masked = self.text(repr(value), label)
             return value if masked == repr(value) else masked
         return value
+
+    def _mask_object(self, value: dict[Any, Any], label: str) -> dict[Any, Any]:
+        if len(value) > _BATCH:
+            members = list(value.items())
+            batches = (dict(members[start : start + _BATCH]) for start in range(0, len(members), _BATCH))
+            return {key: item for batch in batches for key, item in self.value(batch).items()}
+        # Variables and headers are often listed as {"name": "PASSWORD", "value": "…"}.
+        name = value.get("name") or value.get("Name") or value.get("key") or value.get("Key")
+        label = name if isinstance(name, str) else label
+        return {
+            self.mask_all(key): self.mask_all(item, label if key in _VALUE_KEYS else str(key)[-_LONGEST_LABEL:])
+            for key, item in value.items()
+        }
+
+    def _mask_list(self, items: Sequence[Any], label: str) -> list[Any]:
+        masked: list[Any] = []
+        for start in range(0, len(items), _BATCH):
+            batch = items[start : start + _BATCH]
+            if len(items) > _BATCH and self._is_clean(batch):
+                masked += batch
+                continue
+            for index, item in enumerate(batch, start):
+                previous = items[index - 1] if index else None
+                is_flag = isinstance(previous, str) and previous.startswith("-")
+                masked.append(self.mask_all(item, str(previous)[:_LONGEST_LABEL] if is_flag else label))
+        return masked
 
 
 class Secrets:
@@ -100,17 +127,24 @@ class Secrets:
     def __init__(self) -> None:
         self.answers = Masker()
         self.reports = Masker()
+        self.has_any = False
+        """Whether there has been a secret, so that a mask in a model's text may stand for one."""
+        self._names: set[str] = set()
         self._rotating: list[str] = []
 
-    def add(self, value: str) -> bool:
+    def add(self, value: str, *, is_name: bool = False) -> bool:
         value = value.strip()
+        if is_name and can_be_name(value) and not looks_like_key(value, "likely"):
+            self._names.add(value)
         self.keep_from_reports(value)
         for line in value.splitlines():  # A local server's log comes a line at a time.
-            if len(line) >= 2 * MIN_LENGTH:
+            if len(line) >= 2 * LONG:
                 self.keep_from_reports(line.strip())
-        if len(value) >= MIN_LENGTH:
-            self.answers.add(value)
-        return len(value) >= MIN_LENGTH
+        if not can_mask(value):
+            return False
+        self.answers.add(value, reach_in_answers(value, is_name=value in self._names))
+        self.has_any = True
+        return True
 
     def add_rotating(self, value: str) -> None:
         """Add a secret that the server keeps replacing. Only the latest few are kept, so that masking stays quick."""
@@ -124,11 +158,11 @@ class Secrets:
         self.reports.forget(value.strip())
 
     def keep_from_reports(self, value: str) -> None:
-        if len(value) >= MIN_LENGTH_IN_REPORTS:
-            self.reports.add(value)
+        if can_mask(value):
+            self.reports.add(value, reach_in_reports(value, is_name=value in self._names))
 
     def excerpt(self, text: str, length: int = 300) -> str:
         """Shorten a peer's text for a message. It is masked first, since cutting could leave half a secret."""
-        line = " ".join(self.reports.text(text, note_masks=True)[: 20 * length].split())
+        line = " ".join(self.reports.text(text)[: 20 * length].split())
         line = "".join(character if character.isprintable() else "?" for character in line)
         return line if len(line) <= length else line[:length] + "…"
