@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 def own_cache(tmp_path_factory, monkeypatch):
     """No test reads the lists that another has stored, or leaves any in the developer's home."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture

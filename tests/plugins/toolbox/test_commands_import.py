@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import json5
 import pytest
@@ -233,9 +234,9 @@ def test_replacing_keeps_the_link_and_the_mode_and_does_no_harm_twice(save, tmp_
         main([str(link), "--replace", "--output", "taken.toml"])
     assert (target.read_bytes(), (tmp_path / "taken.toml").read_text()) == (original, "mine")
     main([str(link), "--replace"])
-    backup = tmp_path / "mcp.json.bak"
+    (backup,) = Path(os.environ["XDG_STATE_HOME"]).rglob("backups/*-mcp.json")
     assert link.is_symlink() and backup.read_bytes() == original != target.read_bytes()
-    assert {stat.S_IMODE(path.stat().st_mode) for path in (target, backup)} == {0o640}
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (target, backup)] == [0o640, 0o600]
     files = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     assert main([str(link), "--replace"]) == 0
     assert files == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
@@ -254,7 +255,7 @@ def test_a_broken_file_is_refused_by_line_and_not_quoted(save):
 )
 def test_any_members_can_be_replaced(chosen, gap, trailing):
     members = f",{gap}".join(f'"{index}": ["//",{gap}1]{gap}' for index in range(len(chosen)))
-    text = f"{{s: {{{gap}{members}{',' * trailing}{gap}}}}}"
+    text = f'{{"s": {{{gap}{members}{"," * trailing}{gap}}}}}'
     edited = jsonc.replace_members(
         text, ["s"], [str(index) for index, one in enumerate(chosen) if one], "new", {"a": 1}
     )

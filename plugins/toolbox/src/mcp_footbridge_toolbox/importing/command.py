@@ -16,7 +16,9 @@ from ..host_formats import HOSTS
 from ..terminal import STDERR, PlainParser, counted, note
 from . import host_file
 from .host_file import HostFile
-from .replace import bridge_entry, entry_name, replaced_content, write_host_file
+from .private_files import write_host_file, write_settings
+from .replace import bridge_entry, entry_name, replaced_content
+from .rules import RULES
 from .servers import bridge_entries
 from .settings_text import settings_text
 from .upstreams import Plan, plan_import
@@ -102,21 +104,24 @@ def _advice(file: HostFile, plan: Plan, *, replaced: bool) -> Iterator[str]:
     signing_in = [one.name for one in remote if "authorization" not in map(str.lower, one.server.headers)]
     if signing_in:
         yield f"Sign-ins are not carried over. If {' or '.join(signing_in)} needs one, use mcp-footbridge login."
-    yield f"Tools get new names, so repeat any approval, rule or switch that {title} keeps outside of this file."
+    if file.host_is_guessed:
+        yield (
+            "The file's name does not show its host, so no other file's rules were read. "
+            f"If it is {title}'s, add --host {file.host}."
+        )
+    else:
+        yield f"Of {title}'s restrictions, these cannot be read: {RULES[file.host].unread}. Repeat any in [allowlist]."
+    yield "Tools get new names, so the host asks again about those that you had approved."
 
 
 def _write_settings(file: HostFile, path: Path, text: str) -> bool:
     """Create the settings file. Return False if it is there already with the same text, as after an earlier run."""
-    content = text.encode()
-    if path.is_file() and path.read_bytes() == content:
-        return False
-    if os.path.lexists(path):
-        advice = _ADDING_ADVICE if bridge_entries(file.entries) else "Name a new file with --output."
-        raise SettingsError(f"{path} exists, and is not overwritten. {advice}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as stream:
-        stream.write(content)
-    return True
+    try:
+        return write_settings(file, path, text.encode())
+    except FileExistsError:
+        advice = _ADDING_ADVICE if bridge_entries(file.entries) else "Name a new file with --output."
+        raise SettingsError(f"{path} exists, and is not overwritten. {advice}") from None
 
 
 def _replace(file: HostFile, plan: Plan, output: Path, text: str) -> None:
@@ -130,7 +135,8 @@ def _replace(file: HostFile, plan: Plan, output: Path, text: str) -> None:
             output.unlink()
         raise
     note(f'The entry "{name}" of {file.path} now starts the bridge with {output}. Restart {HOSTS[file.host].title}.')
-    note(f"The old file is {backup}. Keep it out of version control if it holds secrets.")
+    note("To undo the import, move this backup back:")
+    print(f"  {printable(str(backup))}", file=STDERR)  # A wrapped path could not be copied.
     if in_uv_cache(bridge_command()[0]):
         note(
             "The entry's command lies in uv's cache, which may be cleared. "

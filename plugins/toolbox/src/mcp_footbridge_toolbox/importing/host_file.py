@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import sys
 import tomllib
 from dataclasses import dataclass
@@ -16,15 +17,20 @@ from . import jsonc
 
 READABLE_HOSTS = [name for name, host in HOSTS.items() if host.servers_key]
 MAX_BYTES = 64 * 1024 * 1024
+MAX_DEPTH = 100
+_DEEP_TOML_KEY = re.compile(
+    rf"""(?m)(?:^|[{{,])[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}"""
+)
+"""A dotted key with too many parts, for which the parser would need quadratic time and memory."""
 _SERVER_TABLES = (("mcpServers",), ("mcp_servers",), ("servers",), ("mcp", "servers"), ("mcp.servers",), ("mcp",))
 _HOST_BY_KEY = {"mcp_servers": "codex", "servers": "vscode", "mcp.servers": "vscode", "mcp": "opencode"}
 _HOST_BY_NAME = {
     ".claude.json": "claude-code",
     ".mcp.json": "claude-code",
+    ".claude": "claude-code",
     "claude_desktop_config.json": "claude-desktop",
     ".cursor": "cursor",
     ".gemini": "gemini",
-    "settings.json": "gemini",
 }
 
 
@@ -48,6 +54,8 @@ class HostFile:
     """The keys that lead to the table of servers."""
     root: Path | None
     """The project's root folder, if the servers belong to one project."""
+    host_is_guessed: bool = False
+    """Whether only the content hints at the host. The file may then be any other host's."""
 
     @property
     def entries(self) -> Json:
@@ -58,40 +66,58 @@ def decode(content: bytes) -> str:
     return content.decode(json.detect_encoding(content))
 
 
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        containers = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)]
+        level = [member for container in containers for member in container]
+    return bool(level)
+
+
 def parse(text: str, *, is_toml: bool) -> Any:
-    return tomllib.loads(text) if is_toml else jsonc.loads(text)
+    """Parse a file's text. Raises `ValueError`, or `RecursionError` if it is nested too deeply."""
+    if is_toml and _DEEP_TOML_KEY.search(text):
+        raise RecursionError
+    value = tomllib.loads(text) if is_toml else jsonc.loads(text)
+    if _is_too_deep(value):
+        raise RecursionError
+    return value
 
 
-def _load(path: Path, host: str | None) -> tuple[bytes, Any]:
+def load(path: Path, host: str | None, *, may_be_blank: bool = False) -> tuple[bytes, Any]:
+    """Return a JSON or TOML file's content, and what it holds. Raises `SettingsError`."""
     is_toml = host == "codex" or ".toml" in path.name.lower()
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise SettingsError(f"{path} is larger than 64 MiB, so it is not taken for a host's file.")
-        return content, parse(decode(content), is_toml=is_toml)
+        text = decode(content)
+        return content, None if may_be_blank and jsonc.is_blank(text) else parse(text, is_toml=is_toml)
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not in UTF-8. Save it in that encoding.") from None
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid {'TOML' if is_toml else 'JSON'}. {error}.") from None
+    except RecursionError:
+        raise SettingsError(f"{path} is nested more than {MAX_DEPTH} levels deep, so it is not read.") from None
+    except ValueError as error:
+        kind = "TOML" if is_toml else "JSON"
+        raise SettingsError(
+            f"{path} is not valid {kind}. {error}. Correct it, or restore it if it is cut off."
+        ) from None
 
 
-def other_settings(path: Path) -> Any:
-    """Return what another of the host's files holds, or None if it is missing or empty."""
-    return _load(path, None)[1] if os.path.isfile(path) and path.stat().st_size else None
+def _host_by_place(path: Path, servers_path: tuple[str, ...]) -> str | None:
+    return _HOST_BY_KEY.get(servers_path[-1]) or _HOST_BY_NAME.get(path.name) or _HOST_BY_NAME.get(path.parent.name)
 
 
-def _host_of(path: Path, servers_path: tuple[str, ...], entries: Json) -> str:
-    host = _HOST_BY_KEY.get(servers_path[-1]) or _HOST_BY_NAME.get(path.name) or _HOST_BY_NAME.get(path.parent.name)
-    if host:
-        return host
-    # Four hosts share the key mcpServers, so a copy of a file is told by what only one of them writes.
-    text = json.dumps(entries)
+def _guess_host(path: Path, entries: Json) -> str:
+    """Many hosts share the key mcpServers, so a copy of a file is told by what only one of them writes."""
+    text = json.dumps(entries, default=str)
     if any(sign in text for sign in ("${env:", "${workspaceFolder", "${userHome}", '"envFile"')):
         return "cursor"
-    return "gemini" if any(sign in text for sign in ('"httpUrl"', 'cludeTools"', '"trust"')) else "claude-code"
+    is_gemini = path.name == "settings.json" or any(sign in text for sign in ('"httpUrl"', 'cludeTools"', '"trust"'))
+    return "gemini" if is_gemini else "claude-code"
 
 
 def _project_root(path: Path) -> Path | None:
@@ -113,7 +139,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def read(name: str | Path, host: str | None = None, project: str | None = None) -> HostFile:
     """Read a host's file. `project` picks the servers that Claude Code keeps there for one folder."""
     path = Path(os.path.abspath(os.path.expanduser(name)))
-    content, data = _load(path, host)
+    content, data = load(path, host)
     if project is not None:
         root = Path(os.path.abspath(os.path.expanduser(project)))
         for folder in table_at(data, "projects"):
@@ -124,21 +150,27 @@ def read(name: str | Path, host: str | None = None, project: str | None = None) 
     if not tables and not projects_with_servers(data):
         raise SettingsError(f"{path} lists no servers under mcpServers, servers, mcp or mcp_servers.")
     servers_path = tables[0] if tables else ("mcpServers",)
-    host = host or _host_of(path, servers_path, table_at(data, *servers_path))
-    return HostFile(path, content, data, host, servers_path, _project_root(path))
+    known = host or _host_by_place(path, servers_path)
+    host = known or _guess_host(path, table_at(data, *servers_path))
+    return HostFile(path, content, data, host, servers_path, _project_root(path), host_is_guessed=not known)
 
 
 def projects_with_servers(data: Any) -> list[str]:
     return [folder for folder in table_at(data, "projects") if table_at(data, "projects", folder, "mcpServers")]
 
 
+def applications_folder() -> Path:
+    """Return the folder in which desktop applications keep the user's settings."""
+    places = {"darwin": "~/Library/Application Support", "win32": "%APPDATA%"}
+    folder = places.get(sys.platform, os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+    return Path(os.path.expandvars(folder)).expanduser()
+
+
 def usual_files() -> list[Path]:
     """Return the hosts' files that exist, in the working folder and for this user."""
-    places = {"darwin": "~/Library/Application Support", "win32": "%APPDATA%"}
-    applications = places.get(sys.platform, os.environ.get("XDG_CONFIG_HOME") or "~/.config")
     names = [name for host in READABLE_HOSTS for name in (HOSTS[host].project_file, HOSTS[host].file) if name]
     names += [name + "c" for name in names if name.endswith("opencode.json")]
     names += ["~/.claude.json", "$CLAUDE_CONFIG_DIR/.claude.json", "$CODEX_HOME/config.toml"]
-    names += [f"{applications}/Code/User/{name}" for name in ("mcp.json", "settings.json")]
+    names += [f"{applications_folder()}/Code/User/{name}" for name in ("mcp.json", "settings.json")]
     paths = [Path(os.path.expandvars(name)).expanduser().absolute() for name in names]
     return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]

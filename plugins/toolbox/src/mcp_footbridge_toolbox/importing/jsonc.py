@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import json5
-
-_COMMENT = r"//[^\r\n]*|/\*.*?\*/"
-_GAP = re.compile(rf"(?:\s|{_COMMENT})*", re.DOTALL)
-_STRING_OR_COMMENT = re.compile(rf""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|({_COMMENT})""", re.DOTALL)
-_BARE_KEY = re.compile(r"[\w$]+")
+_COMMENT = r"//[^\r\n]*|/\*.*?(?:\*/|\Z)"
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'  # Like a comment, it may lack its end, so that a cut-off file is scanned only once.
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|({_COMMENT})", re.DOTALL)
+_STRING_OR_EXTRA = re.compile(rf"{_STRING}|({_COMMENT}|,(?=(?:\s|{_COMMENT})*+[]}}])|[^\S \t\r\n]|\ufeff)", re.DOTALL)
+"""A string, or in group 1 what JSON does not allow: a comment, a trailing comma, or an unusual space."""
+_GAP = re.compile(rf"(?:[\s\ufeff]|{_COMMENT})*+", re.DOTALL)
+_DECODER = json.JSONDecoder(strict=False)
 
 
 @dataclass(frozen=True)
@@ -30,34 +31,29 @@ def _skip_gap(text: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _value_at(text: str, start: int) -> tuple[Any, int]:
-    """Return the value that begins at `start`, and where it ends."""
-    try:
-        return json.JSONDecoder().raw_decode(text, start)  # json5 would take minutes for a large ~/.claude.json.
-    except json.JSONDecodeError:
-        value, error, end = json5.parse(text, start=start, consume_trailing=False)
-    if error:
-        raise json.JSONDecodeError("This is not JSON", text, end)
-    return value, end
+def _as_json(text: str) -> str:
+    """Put spaces in the place of what JSON does not allow. Every offset and line number stays the same."""
+    return _STRING_OR_EXTRA.sub(lambda found: re.sub(".", " ", found[1]) if found[1] else found[0], text)
+
+
+def is_blank(text: str) -> bool:
+    """Tell whether the text holds nothing but spaces and comments."""
+    return _skip_gap(text, 0) == len(text)
 
 
 def loads(text: str) -> Any:
     """Parse a whole file. Raises `json.JSONDecodeError`, which quotes none of the text."""
-    value, end = _value_at(text, _skip_gap(text, 0))
-    rest = _skip_gap(text, end)
-    if rest < len(text):
-        raise json.JSONDecodeError("There is text after the closing brace", text, rest)
-    return value
+    return _DECODER.decode(_as_json(text))
 
 
-def _members(text: str, brace: int) -> list[_Member]:
+def _members(text: str, plain: str, brace: int) -> list[_Member]:
+    """Return the members of the object that opens at `brace`. `plain` is the same text as strict JSON."""
     members = []
     start = _skip_gap(text, brace + 1)
     while text[start] != "}":
-        bare = _BARE_KEY.match(text, start)
-        key, key_end = (bare[0], bare.end()) if bare else _value_at(text, start)
+        key, key_end = _DECODER.raw_decode(plain, start)
         value_start = _skip_gap(text, _skip_gap(text, key_end) + 1)
-        _, end = _value_at(text, value_start)
+        _, end = _DECODER.raw_decode(plain, value_start)
         following = _skip_gap(text, end)
         comma = following if text[following] == "," else None
         members.append(_Member(key, start, value_start, end, comma))
@@ -71,10 +67,10 @@ def _comments(text: str) -> list[str]:
 
 def replace_members(text: str, path: Sequence[str], old: Collection[str], key: str, value: Any) -> str:
     """Put one member in the place of the members `old` of the object at `path`. Comments within them stay."""
-    brace = _skip_gap(text, 0)
+    plain, brace = _as_json(text), _skip_gap(text, 0)
     for step in path:
-        brace = {member.key: member for member in _members(text, brace)}[step].value_start
-    members = _members(text, brace)
+        brace = {member.key: member for member in _members(text, plain, brace)}[step].value_start
+    members = _members(text, plain, brace)
     first, *others = [member for member in members if member.key in old]
     before = text[text.rfind("\n", 0, first.start) + 1 : first.start]
     indent = before if before.isspace() else ""

@@ -1,13 +1,9 @@
-"""Puts the bridge's entry in the place of the imported servers, and writes the host's file safely."""
+"""Puts the bridge's entry in the place of the imported servers, within the text of the host's file."""
 
 import contextlib
 import copy
 import difflib
-import itertools
 import json
-import os
-import stat
-import tempfile
 from pathlib import Path
 
 import tomli_w
@@ -18,14 +14,13 @@ from mcp_footbridge import Json, SettingsError
 from ..entry import bridge_command
 from ..host_formats import HOSTS, START_SECONDS
 from . import jsonc
-from .filters import allowed_servers
 from .host_file import HostFile, decode, parse, table_at
 from .upstreams import Plan, unused_name
 
 
 def entry_name(file: HostFile, plan: Plan) -> str:
     """Choose a name that differs by scope, since a project's entry hides the user's entry of the same name."""
-    if file.host == "gemini" and allowed_servers(file):  # The host would start no entry of another name.
+    if any(one.server.lends_name for one in plan.upstreams):
         return next(one.server.name for one in plan.upstreams if one.server.enabled)
     scope = "local" if file.servers_path[0] == "projects" else "project" if file.root else "bridge"
     return unused_name(scope, list(file.entries))
@@ -88,45 +83,3 @@ def replaced_content(file: HostFile, plan: Plan, name: str, entry: Json) -> byte
         if parse(text, is_toml=is_toml) == expected:
             return text.encode(json.detect_encoding(file.content))
     raise SettingsError(f"{file.path} cannot be edited without changing more than its servers. Leave out --replace.")
-
-
-def _write(descriptor: int, content: bytes) -> None:
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(descriptor)
-
-
-def _copy_access(original: os.stat_result, path: str | Path) -> None:
-    if hasattr(os, "chown"):
-        with contextlib.suppress(PermissionError):
-            os.chown(path, original.st_uid, original.st_gid)
-    os.chmod(path, stat.S_IMODE(original.st_mode))
-
-
-def _back_up(file: HostFile, original: os.stat_result) -> Path:
-    suffixes = itertools.chain([".bak"], (f".{number}.bak" for number in itertools.count(2)))
-    backups = (file.path.with_name(file.path.name + suffix) for suffix in suffixes)
-    backup = next(path for path in backups if not os.path.lexists(path))
-    _write(os.open(backup, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), file.content)
-    _copy_access(original, backup)
-    return backup
-
-
-def write_host_file(file: HostFile, content: bytes) -> Path:
-    """Back the file up, replace it atomically, and return the backup's path. A symbolic link stays one."""
-    target = file.path.resolve()
-    original = target.stat()
-    if not os.access(target, os.W_OK):
-        raise SettingsError(f"{file.path} is read-only. Make it writable, or leave out --replace.")
-    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=target.name)
-    try:
-        _write(descriptor, content)
-        _copy_access(original, temporary)
-        backup = _back_up(file, original)
-        if target.read_bytes() != file.content:
-            raise SettingsError(f"{file.path} changed while it was imported. Close the host, and run this again.")
-        os.replace(temporary, target)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
-    return backup

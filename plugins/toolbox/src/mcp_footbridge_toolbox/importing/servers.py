@@ -10,7 +10,16 @@ from typing import Any
 from mcp_footbridge import REFERENCE, Json
 
 _TRANSPORTS = ("stdio", "local", "remote", "http", "sse", "streamablehttp")
-_NEEDS_THE_HOST = ("headersHelper", "http_headers_helper", "sandboxEnabled", "targetAudience", "authProviderType")
+_NEEDS_THE_HOST = (
+    "headersHelper",
+    "http_headers_helper",
+    "sandboxEnabled",
+    "targetAudience",
+    "authProviderType",
+    "toolPolicy",
+    "environment_id",
+    "experimental_environment",
+)
 _BRIDGE_NAMES = ("mcp-footbridge", "mcp_footbridge")
 _MAX_SECONDS = 10**9
 _OAUTH_KEYS = {"clientid": "client_id", "clientsecret": "client_secret", "scope": "scopes", "scopes": "scopes"}
@@ -42,6 +51,10 @@ class Server:
     """Globs of the tools about which the host always asks."""
     asks_before_writes: bool = False
     """Whether Codex asks about every tool that is not annotated read-only."""
+    approved_entries: set[str] = field(default_factory=set)
+    """Those servers of its file that the user has approved, if the host asks about a project's servers."""
+    lends_name: bool = False
+    """Whether the host starts only servers of certain names, so that the bridge's entry must take one of them."""
     notes: list[str] = field(default_factory=list)
     """What the user should know, such as the keys that are not carried over."""
 
@@ -237,7 +250,7 @@ def read_server(name: str, entry: Any, host: str) -> Server:
     if bool(server.command) == bool(server.url):
         raise CannotImport("it needs either a command or a URL")
     for key in _NEEDS_THE_HOST:
-        if keys.left.get(key) not in (None, False, "dynamic_discovery"):
+        if keys.left.get(key) not in (None, False, "dynamic_discovery", "local"):
             raise CannotImport(f"only the host can honour its {key}")
     server.enabled = keys.take(bool, "enabled") is not False
     if keys.take(bool, "disabled"):

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from mcp_footbridge import REFERENCE, Json
 
-from .filters import apply_host_rules
 from .host_file import HostFile
+from .rules import Restrictions
 from .servers import CannotImport, Server, program_name, read_server
 from .variables import Translator, Variables, env_file_values
 
@@ -193,7 +193,7 @@ class _TableBuilder:
         return ["sh", "-c", "exec " + " ".join(map(quoted, words))]
 
 
-def _plan(file: HostFile, known_secrets: set[str]) -> Plan:
+def _plan(file: HostFile, restrictions: Restrictions, known_secrets: set[str]) -> Plan:
     referred = re.findall(r"(?:\$\{?|env:)(\w+)", json.dumps(file.entries, default=str))
     plan = Plan(Variables(secrets=set(known_secrets), reserved=set(referred)))
     # A name that is valid as it stands is not given away to one that had to be changed.
@@ -203,7 +203,7 @@ def _plan(file: HostFile, known_secrets: set[str]) -> Plan:
         variables = copy.deepcopy(plan.variables)  # A server that stays must leave no variable behind.
         try:
             server = read_server(written, entry, file.host)
-            apply_host_rules(file, server)
+            restrictions.apply(server)
             table = _TableBuilder(file, server, name, variables).build()
         except CannotImport as reason:
             plan.left[written] = str(reason)
@@ -216,4 +216,5 @@ def _plan(file: HostFile, known_secrets: set[str]) -> Plan:
 
 def plan_import(file: HostFile) -> Plan:
     """Work out the upstreams. The first pass finds the secrets, so that the second knows them under any name."""
-    return _plan(file, _plan(file, set()).variables.secrets)
+    restrictions = Restrictions(file)
+    return _plan(file, restrictions, _plan(file, restrictions, set()).variables.secrets)

@@ -1,0 +1,130 @@
+"""Writes the files that may hold a secret: the settings, the backup, and the host's file.
+
+Any value may be a secret that was not recognised, so none of them is ever readable to more people than the host's file.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from mcp_footbridge import SettingsError
+
+from ..terminal import note
+from .host_file import HostFile
+
+_PRIVATE = 0o600
+
+
+def _write(descriptor: int, content: bytes) -> None:
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(descriptor)
+
+
+def _git(repository: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    command = ["git", "-c", "core.fsmonitor=false", "-C", str(repository), *arguments]
+    with contextlib.suppress(OSError):
+        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+        if done.returncode in (0, 1):
+            return done
+    raise SettingsError(
+        f"git cannot tell which files it ignores in {repository}, and the settings may hold a secret. "
+        "Name a file outside of that folder with --output."
+    )
+
+
+def _repository_of(path: Path) -> Path | None:
+    return next((folder for folder in path.parents if os.path.exists(folder / ".git")), None)
+
+
+def _is_ignored(repository: Path, path: Path) -> bool:
+    return _git(repository, "check-ignore", "--quiet", str(path)).returncode == 0
+
+
+def _keep_out_of_git(path: Path, original: Path) -> None:
+    """Have git ignore the path, unless the same repository picks up the original too."""
+    repository = _repository_of(path)
+    if repository is None or _is_ignored(repository, path):
+        return
+    if _repository_of(original) == repository and not _is_ignored(repository, original):
+        return
+    exclude = repository / os.fsdecode(_git(repository, "rev-parse", "--git-path", "info/exclude").stdout.strip())
+    pattern = re.sub(r"[\\*?[ ]", r"\\\g<0>", path.relative_to(repository).as_posix())
+    exclude.parent.mkdir(exist_ok=True)
+    with exclude.open("ab") as file:
+        file.write(os.fsencode(f"\n/{pattern}\n"))
+    if not _is_ignored(repository, path):
+        raise SettingsError(f"git would pick up {path}, which may hold a secret. Name another file with --output.")
+    note(f"git does not pick up the host's file here, so {exclude} makes it ignore the settings too.")
+
+
+def _copy_owner(original: Path, path: Path) -> None:
+    if hasattr(os, "chown"):
+        with contextlib.suppress(PermissionError):
+            os.chown(path, original.stat().st_uid, original.stat().st_gid)
+
+
+def write_settings(file: HostFile, path: Path, content: bytes) -> bool:
+    """Create the settings file. Return False if it has that content already, and raise `FileExistsError` if not."""
+    is_there = path.is_file() and path.read_bytes() == content
+    if os.path.lexists(path) and not is_there:
+        raise FileExistsError
+    _keep_out_of_git(path.resolve(), file.path.resolve())
+    if is_there:
+        path.chmod(_PRIVATE)
+        return False
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), _PRIVATE)
+    try:
+        _write(descriptor, content)
+    except OSError:
+        path.unlink()  # A file that is cut off could lack its restrictions.
+        raise
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and file.path.stat().st_uid == path.parent.stat().st_uid:
+        _copy_owner(file.path, path)  # After sudo, the user's bridge must be able to read it.
+    return True
+
+
+def _back_up(file: HostFile) -> Path:
+    folder = user_state_path("mcp-footbridge", appauthor=False) / "backups"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # Some users keep their home folder in git.
+    prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{file.host}-"
+    descriptor, backup = tempfile.mkstemp(dir=folder, prefix=prefix, suffix=f"-{file.path.name}")
+    _write(descriptor, file.content)
+    return Path(backup)
+
+
+def _copy_access(original: Path, path: Path) -> None:
+    _copy_owner(original, path)
+    if path.stat().st_gid == original.stat().st_gid:
+        shutil.copystat(original, path)  # On Linux, this includes an access control list.
+        os.utime(path)
+    else:  # The group's rights would go to other people.
+        path.chmod(stat.S_IMODE(original.stat().st_mode) & ~stat.S_IRWXG)
+
+
+def write_host_file(file: HostFile, content: bytes) -> Path:
+    """Back the file up, replace it atomically, and return the backup's path. A symbolic link stays one."""
+    target = file.path.resolve()
+    if not os.access(target, os.W_OK):
+        raise SettingsError(f"{file.path} is read-only. Make it writable, or leave out --replace.")
+    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=target.name)
+    try:
+        _write(descriptor, content)
+        _copy_access(target, Path(temporary))
+        backup = _back_up(file)
+        if target.read_bytes() != file.content:
+            raise SettingsError(f"{file.path} changed while it was imported. Close the host, and run this again.")
+        os.replace(temporary, target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    return backup

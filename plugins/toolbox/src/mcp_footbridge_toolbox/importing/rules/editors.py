@@ -1,0 +1,53 @@
+"""What VS Code and Cursor share: the projects that they remember, and the SQLite files with their switches."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from ..host_file import table_at
+from .reading import Reader
+from .sources import Source, items, names
+
+STATE_FILES = (
+    "editor/globalStorage/state.vscdb",
+    "editor/profiles/*/globalStorage/state.vscdb",
+    "editor/workspaceStorage/*/state.vscdb",
+)
+
+
+def _folders_of(storage: Path, reader: Reader) -> Iterator[Path]:
+    """Yield the folders of the workspace whose state is in `storage`."""
+    workspace = table_at(reader.read(storage / "workspace.json"))
+    for key in ("folder", "workspace"):
+        for uri in names(workspace.get(key)):
+            path = Path(url2pathname(urlsplit(uri).path))
+            if key == "folder":
+                yield path
+            else:
+                folders = items(table_at(reader.read(path)).get("folders"))
+                yield from (path.parent / name for one in folders for name in names(one.get("path")))
+
+
+def remembered_projects(editor: Path, reader: Reader) -> Iterator[Path]:
+    for path in reader.find(editor, ("workspaceStorage", "*", "workspace.json")):
+        yield from _folders_of(path.parent, reader)
+
+
+def stored_state(source: Source, *keys: str) -> Iterator[Source]:
+    """Yield these keys of a state file as a source, unless it is for a project in which the servers never run."""
+    rows = source.reader.rows(source.path, f"SELECT key, value FROM ItemTable WHERE key IN ({str(list(keys))[1:-1]})")
+    try:
+        data = {key: json.loads(value) for key, value in rows}
+    except (ValueError, TypeError, RecursionError):
+        source.keep("has switches for servers that cannot be read")
+    if not data:
+        return
+    folders = list(_folders_of(source.path.parent, source.reader))
+    for folder in folders:
+        yield from source.for_project(folder, data)
+    if not folders:
+        is_global = source.path.parent.name == "globalStorage" and source.path.parents[2].name != "profiles"
+        obstacle = "" if is_global else "that holds only for one profile or window"
+        yield Source(source.file, source.reader, source.path, data, obstacle)
