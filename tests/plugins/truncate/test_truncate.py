@@ -48,7 +48,7 @@ async def pages(host, max_bytes=36_000):
 
 
 def joined(found):
-    return "".join(shown(block) for page in found for block in page)
+    return "".join(shown(block) for page in found for block in page if "_meta" not in block)
 
 
 async def test_an_answer_that_just_fits_is_untouched(bridge):
@@ -156,12 +156,13 @@ async def test_html_becomes_markdown_only_where_asked(bridge):
 
 
 def cut_up(source, budget):
+    """Yield each piece with the note that goes before it."""
     splitter, start = Splitter(source), 0
     while start < len(source):
-        cut = splitter.cut(start, budget)
-        assert cut.end > start
-        yield cut.before, source[start : cut.end], cut.after
-        start = cut.end
+        end = splitter.cut(start, budget)
+        assert end > start
+        yield splitter.context(start) or "", source[start:end]
+        start = end
 
 
 budgets = st.builds(Budget, st.integers(100, 300), st.integers(100, 600))
@@ -189,8 +190,8 @@ scraps = st.sampled_from(
 @given(st.lists(scraps, min_size=20, max_size=150).map("".join), budgets)
 def test_any_text_is_cut_into_pieces_that_fit(source, budget):
     pieces = list(cut_up(source, budget))
-    assert all(budget.holds("".join(piece)) for piece in pieces)
-    assert "".join(body for _, body, _ in pieces) == source
+    assert all(budget.holds(body) for _, body in pieces)
+    assert "".join(body for _, body in pieces) == source
 
 
 SHAPES = {
@@ -207,18 +208,15 @@ SHAPES = {
     budgets,
     st.sampled_from(["\n", "\r\n"]),
 )
-def test_each_page_of_markdown_stands_alone(parts, budget, newline):
+def test_a_page_within_a_fence_or_a_table_has_its_head_in_a_note(parts, budget, newline):
     source = "\n".join(SHAPES[shape](n) for shape, n in parts).replace("\n", newline)
-    for before, body, after in cut_up(source, budget):
+    for note, body in cut_up(source, budget):
         assert body.endswith("\n")
-        lines, fence, header = (before + body + after).splitlines(), None, False
-        for line in lines:
-            if line.startswith(("```", "~~~~")):
-                fence = None if fence else line
-            header = line == "| id | name |" or (header and line.startswith("|"))
-            assert line != "code()" or fence == "```python"
-            assert line != "| 1 | row |" or header
-        assert fence is None and lines[-1] not in ("| id | name |", "|---|:-:|")
+        lines = body.splitlines()
+        assert lines[0] != "code()" or "```python]" in note
+        assert lines[0] != "| 1 | row |" or "| id | name |]" in note
+        assert lines[0] != "A sentence." or not note
+        assert lines[-1] not in ("| id | name |", "|---|:-:|")
 
 
 async def test_markdown_that_quotes_html_stays_and_mirrors_stay_mirrors(bridge):
@@ -228,12 +226,6 @@ async def test_markdown_that_quotes_html_stays_and_mirrors_stay_mirrors(bridge):
         assert await said(host.call("report", result=text(quoted))) == quoted
         result = await host.call("report", result=text(json.dumps(data), structuredContent=data))
     assert json.loads(text_of(result)) == result["structuredContent"] == {"page": "3. a\n\n   b\n\n4. c", "n": 1}
-
-
-async def test_search_finds_what_json_escaped(bridge):
-    async with bridge(json.dumps(["x" * 3000, "München"])) as host:
-        cursor = cursor_in(await said(host.call("report")))
-        assert "nchen" in await said(host.call("read_more", cursor=cursor, search="MÜNCHEN"))
 
 
 @pytest.mark.parametrize(

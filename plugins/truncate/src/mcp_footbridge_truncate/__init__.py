@@ -2,8 +2,9 @@
 
 `store` keeps the long answers and serves their pages, `answer` divides a result into pages, `splitter` chooses where a
 text is cut, and `budget` measures it. `media` keeps images out of the text, `search` finds passages, and `html`
-converts HTML to Markdown. `apps` tells what is meant for a view instead of the model. `document` finds the JSON in an
-answer, `outline` describes its shape, and `selection` evaluates JMESPath over it.
+converts HTML to Markdown, after `markup` has spelled out what that would lose. `apps` tells what is meant for a view
+instead of the model. `document` finds the JSON in an answer, `outline` describes its shape, and `selection` evaluates
+JMESPath over it.
 """
 
 import logging
@@ -40,7 +41,7 @@ class Truncate(Plugin):
     def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
         self._budget = page_budget(settings)
-        self._store = AnswerStore(settings.memory_bytes, layer.mask)
+        self._store = AnswerStore(settings.memory_bytes, layer.mask_answer)
         self._view_parts: dict[str, ViewPart | None] = {}
         for glob, table in settings.tools.items():
             if table.select is not None:
@@ -101,8 +102,11 @@ class Truncate(Plugin):
                     self.log.warning("The answer of %s is passed on without its fixed select. %s", call.name, error)
         if matches(call.name, self.settings.markdown_tools):
             result = await run_in_thread(_to_markdown, result)
-        if fits(result, budget):
+        if fits(result, budget) or call.notes.get("truncate.whole"):
             return result
+        # Converting, or a plugin further in, may have put a secret together. Half of one would not be recognised.
+        mask = self.layer.mask_answer
+        result = await run_in_thread(mask, result) if exceeds(result, THREAD_ABOVE) else mask(result)
         if "structuredContent" in result:
             result = await run_in_thread(lift_media, result) if exceeds(result, THREAD_ABOVE) else lift_media(result)
             if fits(result, budget):
@@ -119,7 +123,7 @@ class Truncate(Plugin):
         document = find_document(result)
         if document is None:
             raise Refusal("The answer is not JSON.")
-        text = select(expression, document.text, self.layer.mask)
+        text = select(expression, document.text, self.layer.mask_answer)
         if text == "null":
             raise Refusal("The expression matches nothing in the answer.")
         selected = {**result, "content": [text_block(text), *document.other_blocks]}

@@ -1,20 +1,20 @@
 """Divides a tool's result into the parts that a model would read, and puts those parts on pages."""
 
-import io
-import json
 import sys
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, block_text, result_blocks
+from mcp_footbridge import Json, block_text, read_json, result_blocks, write_json
 
 from .budget import Budget
-
-LARGE = 500_000
-"""A value with more characters is encoded piece by piece. That is slower, but lets other threads run."""
 
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+def note_block(text: str) -> Json:
+    """Return a block in which the bridge speaks about the answer, and which is no part of it."""
+    return {**text_block(text), "_meta": {"mcp-footbridge/note": True}}
 
 
 def split_notes(blocks: list[Any]) -> tuple[list[Any], list[Json]]:
@@ -44,11 +44,7 @@ def exceeds(value: Any, limit: int) -> bool:
 
 
 def as_json(value: Any) -> str:
-    if exceeds(value, LARGE):
-        text = io.StringIO()
-        json.dump(value, text, ensure_ascii=False)
-        return text.getvalue()
-    return json.dumps(value, ensure_ascii=False)
+    return write_json(value)
 
 
 def visible_text(block: Any) -> str | None:
@@ -89,7 +85,7 @@ def fits(result: Json, budget: Budget) -> bool:
         return True
     if exceeds(structured, budget.chars):
         return False
-    return budget.holds(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
+    return budget.holds(write_json(structured, compact=True))
 
 
 class Position(NamedTuple):
@@ -102,19 +98,15 @@ class Position(NamedTuple):
 class Answer:
     """The text of one long result. Each part is a content block with a `Splitter` for its text."""
 
-    def __init__(self, result: Json) -> None:
+    def __init__(self, result: Json, budget: Budget) -> None:
         from .splitter import Splitter  # Its patterns are slow to compile, and most answers are short.
 
+        self.budget = budget
         self.parts: list[tuple[Json, Splitter]] = []
-        for block in result_blocks(result):
+        for block in [*result_blocks(result), *_structured_blocks(result, budget)]:
             text = visible_text(block)
             if text is not None:
                 self.parts.append((block, Splitter(text)))
-        structured = result.get("structuredContent")
-        if structured is not None and not is_mirrored(structured, [splitter.text for _, splitter in self.parts]):
-            separator = "\n\n" if self.parts else ""
-            text = separator + as_json(structured)
-            self.parts.append((text_block(text), Splitter(text)))
         self.length = sum(len(splitter.text) for _, splitter in self.parts)
         self.memory = sum(sys.getsizeof(splitter.text) + 500 for _, splitter in self.parts)
 
@@ -131,23 +123,48 @@ class Answer:
         blocks: list[Json] = []
         offset = start.offset
         has_text = False
+        context = self.parts[start.part][1].context(offset) if self.parts else None
+        if context and budget.half().holds(context):  # A huge head would leave no space for the body.
+            blocks.append(note_block(context))
+            budget = budget.minus_wrapper(note_block("")).minus(context).minus_gap()
         for index in range(start.part, len(self.parts)):
             block, splitter = self.parts[index]
             budget = budget.minus_wrapper(with_text(block, ""))
-            cut = splitter.cut(offset, budget, may_be_empty=has_text and _is_mostly_full(budget, blocks))
-            text = cut.before + splitter.text[offset : cut.end] + cut.after
-            ended = cut.end == len(splitter.text)
+            end = splitter.cut(offset, budget, may_be_empty=has_text and _is_mostly_full(budget, blocks))
+            text = splitter.text[offset:end]
+            ended = end == len(splitter.text)
             if not ended and has_text and block.get("type") == "resource_link":
                 return blocks, Position(index, offset)
             if text or ended:
                 blocks.append(with_text(block, text))
             if not ended:
-                return blocks, Position(index, cut.end)
+                return blocks, Position(index, end)
             offset = 0
             budget = budget.minus(text).minus_gap()
             if text:
                 has_text = True
         return blocks, None
+
+
+def _structured_blocks(result: Json, budget: Budget) -> list[Json]:
+    """Return the blocks that show what the structured content adds to the text. A short addition is only a note."""
+    structured = result.get("structuredContent")
+    texts = [text for text in map(visible_text, result_blocks(result)) if text is not None]
+    if structured is None or is_mirrored(structured, texts):
+        return []
+    if not texts:
+        return [text_block(as_json(structured))]
+    added = structured
+    if isinstance(structured, dict):
+        repeated = {text for text in texts if not budget.half().holds(text)}
+        added = {
+            key: "[the text above]" if isinstance(value, str) and value in repeated else value
+            for key, value in structured.items()
+        }
+    text = as_json(added)
+    if budget.half().holds(text):
+        return [note_block(f"\n[The answer's structuredContent: {text}]")]
+    return [note_block("\n[The answer's structuredContent follows.]\n"), text_block(text)]
 
 
 def _is_mostly_full(budget: Budget, blocks: list[Json]) -> bool:
@@ -170,6 +187,6 @@ def is_mirrored(structured: Any, texts: list[str]) -> bool:
 def parse_json(text: str) -> Any:
     """Return the JSON value that the text holds, or the text itself if it is not JSON."""
     try:
-        return json.loads(text, object_hook=lambda parsed: parsed)  # The hook lets other threads run.
-    except (ValueError, RecursionError):
+        return read_json(text)
+    except ValueError:
         return text

@@ -2,13 +2,15 @@
 
 import re
 from typing import Any
+from urllib.parse import quote
 
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 from html_to_markdown.exceptions import ConversionError
 
 from mcp_footbridge import Json, result_blocks
 
-from .answer import as_json, embeds_text_resource, parse_json, text_block, visible_text, with_text
+from .answer import as_json, embeds_text_resource, note_block, parse_json, visible_text, with_text
+from .markup import TooManyCellsError, spelled_out
 
 MAX_HTML = 2_000_000
 """The most characters of one text that are converted. It bounds the memory, and the work after a cancellation."""
@@ -20,8 +22,17 @@ _MARKUP = re.compile(
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"\[])')
 _MARKDOWN = re.compile(r"^ {0,3}(```|~~~|#{1,6} )|\]\(http|\*\*\w[^*\n]{0,80}\*\*|`<", re.M)
 _DOCUMENT = re.compile(r"[\s\ufeff]*<(!doctype html|html|body|\?xml)", re.I)
+_START_TAG = re.compile(r"<([a-z][^\s<>/]*)", re.I)
+_END_TAG = re.compile(r"</([a-z][^\s<>/]*)", re.I)
+_MAY_STAY_OPEN = {"br", "col", "dd", "dt", "hr", "img", "input", "li", "link", "meta", "option", "p", "source", "wbr"}
+_MAY_STAY_OPEN |= {"body", "head", "html", "tbody", "td", "th", "thead", "tr"}
+_TABLE_PART = re.compile(r"<(table|td|th)[\s>]", re.I)
+_BACKSLASH = "\ufdd0"
+"""This noncharacter stands in for the text's own backslashes, some of which the converter would double."""
+_NEEDLESS_ESCAPE = re.compile(r"(?<=[^\n])\\(?=[-.)#_*])")
 _OPTIONS = ConversionOptions(
     bullets="-",
+    br_in_tables=True,  # With a space instead, 1 and 200 would read as 1 200.
     compact_tables=True,
     extract_metadata=False,
     exclude_selectors=["svg"],  # A drawing would become a long data URL.
@@ -34,20 +45,33 @@ def _is_html(text: str) -> bool:
     """Tell whether the text is HTML, and not Markdown or JSON that quotes HTML, which converting would mangle."""
     if _DOCUMENT.match(text):
         return bool(_MARKUP.search(text))
-    return not _JSON.match(text) and bool(_MARKUP.search(text)) and not _MARKDOWN.search(text)
+    if _JSON.match(text) or not _MARKUP.search(text) or _MARKDOWN.search(text):
+        return False
+    first_part = _TABLE_PART.search(text)
+    if first_part and first_part[1].lower() != "table":  # Cells that stand outside a table would run together.
+        return False
+    # In prose or code, what only looks like a tag would vanish, as in List<String> or <ann@example.com>.
+    never_closed = set(_START_TAG.findall(text.lower())) - set(_END_TAG.findall(text.lower()))
+    return text.lstrip("\ufeff \t\r\n").startswith("<") or never_closed <= _MAY_STAY_OPEN
 
 
 def _markdown(text: str) -> str:
     """Return the text as Markdown. HTML that cannot be converted whole stays as it is, as a model can still read it."""
-    if len(text) > MAX_HTML or not _is_html(text):
+    if len(text) > MAX_HTML or _BACKSLASH in text or not _is_html(text):
         return text
+    html = text.lstrip("\ufeff")
     try:
-        converted = convert(text.lstrip("\ufeff"), _OPTIONS)
-    except (ConversionError, UnicodeEncodeError):
+        # A warning means that something was left out, such as elements that are nested too deeply. The first
+        # conversion finds that out quickly, whereas building the tree of such HTML takes very long.
+        if convert(html, _OPTIONS).warnings:
+            return text
+        converted = convert(spelled_out(html).replace("\\", _BACKSLASH), _OPTIONS)
+    except (ConversionError, TooManyCellsError, UnicodeEncodeError):
         return text
-    if converted.warnings:  # It has left something out, such as elements that are nested too deeply.
+    if converted.warnings:
         return text
-    return (converted.content or "").strip()
+    markdown = _NEEDLESS_ESCAPE.sub("", converted.content or "").strip()
+    return markdown.replace(_BACKSLASH, "\\").replace(quote(_BACKSLASH), "\\")  # The second form is that in a link.
 
 
 def _holds_long_html(value: Any) -> bool:
@@ -81,7 +105,7 @@ def to_markdown(result: Json) -> Json:
     """Return a copy of the result with Markdown for the HTML in its content and its structured content."""
     converted = {**result, "content": [_convert_block(block) for block in result_blocks(result)]}
     if _holds_long_html(result):
-        converted["content"].insert(0, text_block(_TOO_LONG))
+        converted["content"].insert(0, note_block(_TOO_LONG))
     before = result.get("structuredContent")
     if not isinstance(before, dict | list):
         return converted

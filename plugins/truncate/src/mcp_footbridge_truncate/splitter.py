@@ -1,4 +1,4 @@
-"""Cuts Markdown where a reader would, and repeats what a page needs to stand alone."""
+"""Cuts Markdown where a reader would, and tells which code fence or table a page begins in."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _WITHIN_LINE = [re.compile(pattern) for pattern in (r"[.!?] |[。！？]|[}\]], 
 
 
 class _MarkdownBlock(NamedTuple):
-    """A code fence or a table, which a page must reopen if it begins within it.
+    """A code fence or a table, whose head a reader needs if a page begins within it.
 
     Its head runs from `start` to `body`, its body from there to `last`, and its closing line from there to `end`.
     """
@@ -31,16 +31,7 @@ class _MarkdownBlock(NamedTuple):
     body: int
     last: int
     end: int
-    opener: str
-    closer: str
-
-
-class Cut(NamedTuple):
-    """A piece of text that stops at `end`. `before` and `after` reopen and close a fence or table that it splits."""
-
-    before: str
-    end: int
-    after: str
+    kind: str
 
 
 class Splitter:
@@ -50,32 +41,23 @@ class Splitter:
         self.text = text
         self._blocks = self._find_blocks()
 
-    def cut(self, start: int, budget: Budget, *, may_be_empty: bool = False) -> Cut:
-        """Return the piece from `start` that fits. With `may_be_empty`, prefer an empty one to a cut within a line."""
-        block = self._block_at(start)
-        before = ""
-        if block and start >= block.body and _is_small(block, budget):
-            before = block.opener
-        budget = budget.minus(before)
-        limit = start + len(budget.clip(self.text[start : start + max(0, budget.chars)]))
-        if limit == len(self.text):
-            return Cut(before, limit, "")
-        while limit > start:
-            end = self._boundary(start, limit, may_be_empty)
-            after = self._closer(end, budget) if end > start else ""
-            if budget.minus(after).holds(self.text[start:end]):
-                return Cut(before if end > start else "", end, after)
-            limit = end - 1
-        return Cut("", start, "")
+    def cut(self, start: int, budget: Budget, *, may_be_empty: bool = False) -> int:
+        """Return the end of the piece from `start` that fits.
 
-    def _closer(self, end: int, budget: Budget) -> str:
-        """Return the text that closes the code fence which a cut at `end` leaves open, if there is one."""
-        block = self._block_at(end)
-        if block is None or not block.closer or end < block.body:
-            return ""
-        if not budget.half().holds(block.closer):
-            return ""
-        return block.closer if self.text[end - 1] == "\n" else "\n" + block.closer
+        With `may_be_empty`, prefer an empty piece to a cut within a line.
+        """
+        limit = start + len(budget.clip(self.text[start : start + max(0, budget.chars)]))
+        return limit if limit in (start, len(self.text)) else self._boundary(start, limit, may_be_empty)
+
+    def context(self, start: int) -> str | None:
+        """Return a note for a page that begins within a code fence or a table, which quotes that block's head."""
+        block = self._block_at(start)
+        if block is None or start < block.body:
+            return None
+        head = self.text[block.start : block.body].strip()
+        if block.kind == "table":
+            head = head.partition("\n")[0].strip()
+        return f"[This page continues the {block.kind} that began with: {head}]\n"
 
     def _boundary(self, start: int, limit: int, may_be_empty: bool) -> int:
         """Return the best cut up to `limit`: at a heading, or else after a paragraph, a line, a sentence or a word."""
@@ -126,11 +108,6 @@ class Splitter:
         return blocks
 
 
-def _is_small(block: _MarkdownBlock, budget: Budget) -> bool:
-    """Tell whether the block's head can be repeated. A huge one would leave no space for the body."""
-    return budget.half().holds(block.opener + block.closer)
-
-
 def _are_inseparable(left: str, right: str) -> bool:
     """Tell whether two characters belong together, as CRLF, a joined emoji or a letter with its accent do."""
     joiners = "\u200d\ufe0f"
@@ -167,9 +144,7 @@ def _fences(text: str) -> Iterator[_MarkdownBlock]:
 
 
 def _fence(opening: re.Match[str], last: int, end: int) -> _MarkdownBlock:
-    lead = re.sub(r"[^ \t>]", " ", opening["lead"])
-    opener, closer = f"{lead}{opening['marks']}{opening['info']}\n", f"{lead}{opening['marks']}\n"
-    return _MarkdownBlock(opening.start(), opening.end() + 1, last, end, opener, closer)
+    return _MarkdownBlock(opening.start(), opening.end() + 1, last, end, "code block")
 
 
 def _tables(text: str, start: int, end: int) -> Iterator[_MarkdownBlock]:
@@ -186,4 +161,4 @@ def _tables(text: str, start: int, end: int) -> Iterator[_MarkdownBlock]:
         while rows:
             start = rows.end()
             rows = _ROWS.match(text, start, end)
-        yield _MarkdownBlock(head, body, start, start, text[head:body], "")
+        yield _MarkdownBlock(head, body, start, start, "table")

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal, result_blocks, run_in_thread
 
-from .answer import Answer, Position, as_json, exceeds, fits, split_notes, text_block, visible_text
+from .answer import Answer, Position, as_json, exceeds, fits, note_block, split_notes, text_block, visible_text
 from .budget import Budget
 from .document import find_document, load
 from .outline import outline
@@ -34,8 +34,7 @@ class StoredAnswer(Answer):
     """A long answer with the limits of its pages, and with its JSON if it has any."""
 
     def __init__(self, result: Json, budget: Budget) -> None:
-        super().__init__(result)
-        self.budget = budget
+        super().__init__(result, budget)
         document = find_document(result)
         self.json = document.text if document else None
         """It is kept as text, which takes a fraction of the memory of the parsed value."""
@@ -150,7 +149,7 @@ class AnswerStore:
         if answer.json is None or len(answer.remarks) > LONGEST_REMARKS:
             return None
         hint = (
-            f'[{answer.length:,} characters are kept. Call {self.tool_name} with cursor="{_cursor(key, Position())}" '
+            f'[{answer.length:,} characters are left. Call {self.tool_name} with cursor="{_cursor(key, Position())}" '
             'and select="JMESPath" for the parts you need, or search="words", or the cursor alone to read it all.]'
         )
         budget = replace(budget, chars=min(budget.chars, OUTLINE_CHARS))
@@ -161,7 +160,7 @@ class AnswerStore:
             value = self._mask(load(answer.json))  # A sample that was cut first could hold half a secret.
         except RecursionError:
             return None
-        return [text_block(answer.remarks + outline(value, budget)), text_block(hint)]
+        return [note_block(answer.remarks + outline(value, budget)), text_block(hint)]
 
     def _hint(self, key: str, answer: StoredAnswer, rest: Position) -> str:
         offer = ', or select="JMESPath" for parts of the JSON' if answer.json else ""
