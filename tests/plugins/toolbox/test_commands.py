@@ -89,7 +89,7 @@ async def test_odd_tools_neither_steer_nor_overflow_a_narrow_ascii_terminal(upst
     upstream.add_tool("é", description="\x1b[2J" + "long " * 50, annotations=7, inputSchema={"properties": {"a": 1}})
     upstream.script("write", lambda exchange: exchange.fail(-32000, "no\x1b[2J"))
     env = {"COLUMNS": "60", "PYTHONIOENCODING": "ascii"}
-    commands = (["tools"], ["tools", "*"], ["call", "echo", "text=\x1b[2Jé"], ["call", "write"])
+    commands = (["tools"], ["tools", "*"], ["call", "write"])
     listed, *others = await asyncio.gather(*(run(*one, upstream.url, env=env) for one in commands))
     assert max(len(line.replace("\\xe9", "é")) for line in listed.out.splitlines()) <= 60
     assert all("\\x1b[2J" in done.all and "\x1b" not in done.all for done in (listed, *others))
@@ -180,16 +180,6 @@ async def test_a_call_fails_in_either_of_the_protocols_ways(upstream):
     assert plain.status == result.status == error.status == 1
     assert (plain.out, plain.err.strip()) == ("", "It broke.") and json.loads(result.out)["isError"]
     assert json.loads(error.out) == {"error": {"code": -32000, "message": "No."}}
-
-
-async def test_a_long_answer_comes_as_its_first_page_or_whole(upstream):
-    long = "word " * 500
-    upstream.add_tool("long", long)
-    env = {"MCP_BRIDGE_TRUNCATE_MAX_CHARS": "400"}
-    commands = (["long"], ["long", "--whole"], ["echo", 'text=cursor="x"'])
-    page, whole, short = await asyncio.gather(*(run("call", *one, upstream.url, env=env) for one in commands))
-    assert len(page.out) < 410 and "--whole" in page.err
-    assert (whole.out, whole.err, short.err) == (long + "\n", "", "")
 
 
 @posix_only

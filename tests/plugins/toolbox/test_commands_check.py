@@ -93,9 +93,11 @@ async def test_no_command_shows_a_secret(upstream, trouble):
         **({"MCP_BRIDGE_SECRETS_ENV_ARGUMENTS": '{"echo": {"a": "${UNSET}"}}'} if trouble == "start" else {}),
     }
     commands = (["check"], ["check", "--json"], ["tools", "--json"], ["call", "leak"], ["ttl", "--limit", "0.1"])
-    for done in await asyncio.gather(*(run(*one, env=env) for one in commands)):
+    for command, done in zip(commands, await asyncio.gather(*(run(*one, env=env) for one in commands)), strict=True):
         assert done.status == {None: 0, "refusal": 1, "start": 2}[trouble], done.all
-        assert not [secret for secret in secrets if secret in done.all]
+        # An answer is masked as for a host, which sees the value of a query parameter that is no credential.
+        shown = ["querysecret"] if command[0] == "call" and not trouble else []
+        assert [secret for secret in secrets if secret in done.all] == shown
 
 
 async def test_a_secret_argument_that_a_dying_server_quotes_is_masked():

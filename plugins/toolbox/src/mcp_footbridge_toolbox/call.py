@@ -3,42 +3,51 @@
 import argparse
 import contextlib
 import json
+import os
+import re
+import stat
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
 
-from mcp_footbridge import BridgeError, Call, Json, Plugin, SettingsError, block_text, did_you_mean, hook, result_blocks
+from mcp_footbridge import (
+    BridgeError,
+    Event,
+    Json,
+    Plugin,
+    SettingsError,
+    block_text,
+    did_you_mean,
+    hook,
+    result_blocks,
+    write_json,
+)
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
 from .catalogue import PROBES, absent_upstreams, read_catalogue, upstream_of, why_out_of_reach
 from .json_values import list_at, object_at
 from .redact import load_setup
-from .terminal import STDERR, note, one_line, print_json
+from .terminal import STDERR, note, one_line
 
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _FIRST_PAGE_NOTE = (
     "That is the first page, as the model gets it. Its cursor ends with this command. "
     "With --whole, the tool is called again and all of its answer is printed."
 )
 
 
-class ResultRecorder(Plugin):
-    """Keeps a copy of the result from before `truncate` cuts it into pages."""
+class PageWatcher(Plugin):
+    """Tells whether `truncate` cut the answer into pages."""
 
     stage = "present"
-    order = 1  # Further in, it would get the steps of a script instead of the script's answer.
-    call: Call | None = None
-    result: Json | None = None
+    paged = False
 
     @hook
-    def on_result(self, call: Call, result: Json) -> None:
-        self.call = call
-        self.result = json.loads(json.dumps(result))
-
-    @property
-    def paged(self) -> bool:
-        """Whether a plugin further out cut that result into pages."""
-        return self.call is not None and self.call.record.paged
+    def on_event(self, event: Event) -> None:
+        if event.kind == "end" and event.call is not None and event.call.record.paged:
+            self.paged = True
 
 
 def _text_of(block: Json) -> str:
@@ -60,15 +69,31 @@ def _is_note(block: Json) -> bool:
     return object_at(block, "_meta").get("mcp-footbridge/note") is True
 
 
+def _write_exactly(texts: list[str]) -> None:
+    """Write the texts to stdout as UTF-8. Each gets a final line break, except the last one in a file."""
+    lines = [text if text.endswith("\n") else text + "\n" for text in texts]
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        lines[-1:] = texts[-1:]
+    sys.stdout.buffer.write("".join(lines).encode("utf-8", "backslashreplace"))  # UTF-8 has no lone surrogates.
+
+
+def _print_json(value: Json) -> None:
+    """Print JSON as ASCII, which is safe at any terminal, and with the digits that its numbers came with."""
+    print(_BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], write_json(value, indent=2)))
+
+
 def _print_result(result: Json, *, failed: bool) -> None:
     """Print the answer, or its structured content if it has no text. Notes go to stderr, so the answer can be piped."""
     blocks = [block for block in result_blocks(result) if isinstance(block, dict)]
     answer = [block for block in blocks if not _is_note(block)]
     texts = list(map(_text_of, answer))
     if "structuredContent" in result and not any(block.get("type") == "text" for block in answer):
-        texts.append(json.dumps(result["structuredContent"], indent=2, ensure_ascii=False))
-    for text in texts:
-        print(printable(text).removesuffix("\n"), file=STDERR if failed else None)
+        texts.append(write_json(result["structuredContent"], indent=2))
+    if failed or sys.stdout.isatty():
+        for text in texts:
+            print(printable(text).removesuffix("\n"), file=STDERR if failed else None)
+    else:
+        _write_exactly(texts)
     for block in filter(_is_note, blocks):
         note(_text_of(block))
 
@@ -138,25 +163,27 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
     upstream, separator, _ = options.tool.partition("__")
     if separator and upstream in setup.disabled:
         raise SettingsError(setup.disabled[upstream])
-    async with setup.open({**PROBES, "result_recorder": ResultRecorder}) as client:
+    notes = {"truncate.whole": options.whole or not sys.stdout.isatty()}
+    async with setup.open({**PROBES, "page_watcher": PageWatcher}) as client:
         try:
             arguments = await _arguments(setup, client, options.tool, options.pairs)
             with _progress(options.tool, setup.mask) as progress:
-                result = await client.call(options.tool, arguments, progress=progress)
+                result = await client.call(options.tool, arguments, notes=notes, progress=progress)
         except BridgeError as error:
             if not options.json:
                 raise
-            print_json({"error": setup.mask(error.to_json())})
+            _print_json({"error": setup.mask(error.to_json())})
             return 1
-        recorder = next(one for one in client.plugins.values() if isinstance(one, ResultRecorder))
-        whole = recorder.result or result
-        result = setup.mask(whole if options.whole else result)
         failed = result.get("isError") is True
+        if (
+            failed
+        ):  # The client has masked the result as for a host. A failure often ends up in a log, which hides more.
+            result = setup.mask(result)
         if options.json:
-            print_json(result)
+            _print_json(result)
         else:
             _print_result(result, failed=failed)
-        if recorder.paged and not options.whole:
+        if any(isinstance(one, PageWatcher) and one.paged for one in client.plugins.values()):
             note(_FIRST_PAGE_NOTE)
         return 1 if failed else 0
 
@@ -169,7 +196,7 @@ def main(arguments: list[str]) -> int:
     parser = Parser("call", description, example="call search query='blue whale' limit=3 --config bridge.toml")
     parser.add_argument("tool", metavar="TOOL", help="its name, as the model sees or finds it")
     parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help="its arguments")
-    parser.add_argument("--whole", action="store_true", help="print a long answer whole, not its first page")
+    parser.add_argument("--whole", action="store_true", help="print a long answer whole at a terminal too")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse(arguments)
     setup = load_setup(options)
