@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,13 @@ def test_the_settings_are_private_also_if_they_were_there_already(path):
     assert stat.S_IMODE(os.stat("out.toml").st_mode) == 0o600
     os.chmod("out.toml", 0o644)
     main([str(path), "--output", "out.toml", "--replace"])
+    assert stat.S_IMODE(os.stat("out.toml").st_mode) == 0o600
+
+
+@posix
+def test_a_file_that_takes_the_printed_settings_becomes_private(path):
+    with open("out.toml", "wb") as output:
+        subprocess.run([sys.executable, "-m", "mcp_footbridge", "import", path], stdout=output, check=True)
     assert stat.S_IMODE(os.stat("out.toml").st_mode) == 0o600
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from mcp_footbridge import SettingsError, matches
 from mcp_footbridge_toolbox.importing import host_file
+from mcp_footbridge_toolbox.importing.rules import claude_code
 from mcp_footbridge_toolbox.importing.rules.patterns import remainders
 from mcp_footbridge_toolbox.importing.upstreams import plan_import
 
@@ -112,6 +113,8 @@ CODE_STATE, CURSOR_STATE = ".config/Code/User/{}/state.vscdb", ".config/Cursor/U
         (CLAUDE, {".claude/plugins/cache/m/p/1/hooks/hooks.json": hook("mcp__db__.*")}, "stays"),
         (CLAUDE, {"shop/.claude/agents/a/b.md": agent("disallowedTools: Bash, mcp__db__drop_table")}, "stays"),
         (CLAUDE, {".claude/agents/b.md": agent("tools:\r\n  - Read")}, "runs"),
+        (CLAUDE, {".claude/agents/b.md": agent("tools: *")}, "runs"),
+        (CLAUDE, {".claude/agents/b.md": agent("tools: Bash(git: *), mcp__db__query")}, "stays"),
         ("shop/.mcp.json", {CLAUDE: {"mcpServers": SANDBOX}}, "stays"),
         ("shop/.mcp.json", {SHOP_SETTINGS: {"enabledMcpjsonServers": ["other"]}}, "stays"),
         ("shop/.mcp.json", {SHOP_SETTINGS: deny("mcp__db")}, "hidden"),
@@ -189,6 +192,16 @@ def test_a_restriction_that_may_concern_any_server_keeps_all(outcome, imported, 
 def test_a_file_that_cannot_be_read_stops_the_import(outcome, imported, others):
     with pytest.raises(SettingsError, match="may restrict a server"):
         outcome(imported, others)
+
+
+def test_an_administrators_rule_does_not_become_the_users(outcome, tmp_path, monkeypatch):
+    monkeypatch.setattr(claude_code, "system_folder", lambda **folders: tmp_path / "home/etc")
+    assert outcome(CLAUDE, {"etc/managed-settings.d/a.json": deny("mcp__db__drop_table")}) == ("stays", "runs")
+
+
+def test_an_approval_does_not_pass_to_the_entry_with_a_servers_name(outcome):
+    settings = {"mcp": {"allowed": ["db", "other"]}, "tools": {"allowed": ["mcp_db_*"]}}
+    assert outcome(GEMINI, {GEMINI: settings}) == ("stays", "runs")
 
 
 @given(st.text("ab_*?", max_size=7), st.text("ab_", max_size=4), st.text("ab_", min_size=1, max_size=4))

@@ -4,7 +4,6 @@ import argparse
 import os
 import shlex
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from ..host_formats import HOSTS
 from ..terminal import STDERR, PlainParser, counted, note
 from . import host_file
 from .host_file import HostFile
-from .private_files import write_host_file, write_settings
+from .private_files import print_settings, write_host_file, write_settings
 from .replace import bridge_entry, entry_name, replaced_content
 from .rules import RULES
 from .servers import bridge_entries
@@ -172,7 +171,7 @@ def _import(options: argparse.Namespace) -> int:
         _write_settings(file, output, text)
         note(f"The settings are in {output}.")
     else:
-        sys.stdout.buffer.write(text.encode())
+        print_settings(text.encode())
     servers = f"{counted(len(plan.upstreams), 'server')}: {', '.join(one.name for one in plan.upstreams)}"
     note(f"Imported {servers}." if options.replace else f"The settings have {servers}.")
     for text in _advice(file, plan, replaced=options.replace):

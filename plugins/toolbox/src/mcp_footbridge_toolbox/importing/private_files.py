@@ -9,6 +9,7 @@ import re
 import shutil
 import stat
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -43,7 +44,8 @@ def _git(repository: Path, *arguments: str) -> subprocess.CompletedProcess[bytes
 
 
 def _repository_of(path: Path) -> Path | None:
-    return next((folder for folder in path.parents if os.path.exists(folder / ".git")), None)
+    signs = (".git", ".git/HEAD")  # In a linked working tree, .git is a file.
+    return next((folder for folder in path.parents for sign in signs if os.path.isfile(folder / sign)), None)
 
 
 def _is_ignored(repository: Path, path: Path) -> bool:
@@ -91,6 +93,14 @@ def write_settings(file: HostFile, path: Path, content: bytes) -> bool:
     if hasattr(os, "geteuid") and os.geteuid() == 0 and file.path.stat().st_uid == path.parent.stat().st_uid:
         _copy_owner(file.path, path)  # After sudo, the user's bridge must be able to read it.
     return True
+
+
+def print_settings(content: bytes) -> None:
+    """Write the settings to stdout. If the shell sends that to a file, the file is made private first."""
+    with contextlib.suppress(OSError):  # The file may be another user's.
+        if os.name == "posix" and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), _PRIVATE)
+    sys.stdout.buffer.write(content)
 
 
 def _back_up(file: HostFile) -> Path:

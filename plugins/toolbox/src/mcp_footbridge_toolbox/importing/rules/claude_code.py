@@ -21,7 +21,7 @@ def _folders() -> dict[str, Path]:
             macos="/Library/Application Support/ClaudeCode",
             windows=r"%ProgramFiles%\ClaudeCode",
         ),
-        "managed": Path("/Library/Managed Preferences"),
+        "system-preferences": Path("/Library/Managed Preferences"),
     }
 
 
@@ -120,7 +120,7 @@ RULES = HostRules(
             "user/remote-settings.json",
             "system/managed-settings.json",
             "system/managed-settings.d/*.json",
-            "managed/com.anthropic.claudecode.plist",
+            "system-preferences/com.anthropic.claudecode.plist",
             "project/.claude/settings.json",
             "project/.claude/settings.local.json",
         ),

@@ -132,7 +132,7 @@ _SETTINGS = (
 
 RULES = HostRules(
     files={
-        _servers: _SETTINGS,
+        _servers: (*_SETTINGS, "user/extensions/*/gemini-extension.json"),
         _switches: ("user/mcp-server-enablement.json",),
         _settings: _SETTINGS,
         _exclusions: ("user/extensions/*/gemini-extension.json",),

@@ -1,6 +1,7 @@
 """Reads the files that may hold a host's rules. Only one that does not exist counts as having none."""
 
 import contextlib
+import json
 import os
 import plistlib
 import re
@@ -22,6 +23,8 @@ _RULE_IN_FRONT_MATTER = re.compile(
     r"""^["']?(?:tools|disallowed-?[Tt]ools|hooks|permissions?|mcp_?[Ss]ervers)["']? *:.*(?:\n(?![\w"']).*)*""",
     re.MULTILINE,
 )
+_UNQUOTED_VALUE = re.compile(r"""^([\w-]+: +)(\*.*|[^\s\[{"'|>#].*: .*)$""", re.MULTILINE)
+"""A value that hosts take for text although YAML does not, as in `tools: *`."""
 
 
 def _refusal(problem: str) -> SettingsError:
@@ -31,7 +34,8 @@ def _refusal(problem: str) -> SettingsError:
 def _front_matter(text: str) -> Json:
     """Return the rules at the top of a Markdown file. The other keys, such as a description, are often not YAML."""
     found = _FRONT_MATTER.match(text.replace("\r\n", "\n"))
-    return dict(yaml.safe_load("\n".join(_RULE_IN_FRONT_MATTER.findall(found[1] if found else ""))) or {})
+    rules = "\n".join(_RULE_IN_FRONT_MATTER.findall(found[1] if found else ""))
+    return dict(yaml.safe_load(_UNQUOTED_VALUE.sub(lambda line: line[1] + json.dumps(line[2]), rules)) or {})
 
 
 def _parse(path: Path) -> Any:

@@ -103,7 +103,7 @@ class HostRules:
     """The files by the function that applies them. A path may have globs, and begins with the name of a folder:
     one of `folders`, or `project`. The path `imported` is the imported file, and `$NAME` the file in a variable."""
     folders: Callable[[], dict[str, Path]] = dict
-    """Returns the host's folders by name. The rules in the one named `system` are an administrator's."""
+    """Returns the host's folders by name. A folder or a variable with `system` in its name is an administrator's."""
     projects: Callable[[HostFile, Reader], Iterable[str | Path]] = lambda file, reader: ()
     """Returns the folders of the projects that the host knows of."""
     unread: str
@@ -121,9 +121,11 @@ def find_sources(file: HostFile, rules: HostRules) -> list[tuple[Apply, Source]]
     imported = Source(file, Reader(), file.path, file.data)
     if file.host_is_guessed:  # The other files may be another host's.
         return [(apply, imported) for apply, patterns in rules.files.items() if "imported" in patterns]
-    bases = {name: [(folder, imported)] for name, folder in rules.folders().items()}
-    if "system" in bases:
-        bases["system"] = [(bases["system"][0][0], replace(imported, obstacle="that is an administrator's rule"))]
+
+    def scope_of(base: str) -> Source:
+        return replace(imported, obstacle="that is an administrator's rule") if "system" in base.lower() else imported
+
+    bases = {name: [(folder, scope_of(name))] for name, folder in rules.folders().items()}
     projects = _project_folders(file, rules.projects(file, imported.reader))
     bases["project"] = [(folder, scope) for folder in projects for scope in imported.for_project(folder, None)]
 
@@ -133,7 +135,7 @@ def find_sources(file: HostFile, rules: HostRules) -> list[tuple[Apply, Source]]
             yield imported
         elif base.startswith("$"):
             if os.environ.get(base[1:]):
-                yield from imported.referred(os.path.abspath(os.path.expanduser(os.environ[base[1:]])))
+                yield from scope_of(base).referred(os.path.abspath(os.path.expanduser(os.environ[base[1:]])))
         else:
             for folder, scope in bases[base]:
                 for path in scope.reader.find(folder, parts):
