@@ -4,20 +4,35 @@ pydantic-core reads and msgspec writes, since both are several times as quick as
 they reject, above all the lone surrogates that JavaScript servers make when they cut a string.
 """
 
+import contextlib
 import json
 import math
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn, Self
 
 import msgspec
 from pydantic_core import from_json, to_jsonable_python
 
 
+def _comparison(name: str) -> Any:
+    """Return a method of `Number` that tells two of them apart even if they have the same nearest float."""
+
+    def compare(self: float, other: Any) -> Any:
+        if isinstance(other, Number) and float(self) == float(other):
+            with contextlib.suppress(InvalidOperation):  # An exponent has more than 18 digits.
+                return getattr(Decimal(repr(self)), name)(Decimal(repr(other)))
+        return getattr(float, name)(self, other)
+
+    return compare
+
+
 class Number(float):
     """A JSON number that an `int` or a `float` would spell differently, such as `1.10`, `1E5`, `-0` or `1e400`.
 
-    It compares and calculates as the nearest float. `str`, `repr` and `write_json` give its spelling.
+    `str`, `repr` and `write_json` give its spelling. It calculates as the nearest float, and also compares as that,
+    except with another `Number`.
     """
 
     __slots__ = ("_spelling",)
@@ -30,6 +45,11 @@ class Number(float):
 
     def __repr__(self) -> str:
         return self._spelling
+
+    __hash__ = float.__hash__
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
+    __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
+    __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
 
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self._spelling,)
@@ -72,6 +92,7 @@ _write = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number").encod
 _write_sorted = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number", order="sorted").encode
 _read_with_spellings = msgspec.json.Decoder(float_hook=_read_fraction).decode
 _MINUS_ZERO = re.compile(rb"-0(?![^\s,\]}])(?<![^\s,\[:]-0)")
+_FROM_NON_ASCII = re.compile(r'[^\x00-\x7f][^"\\]*')
 _ESCAPE = re.compile(rb"\\u[0-9a-fA-F]{4}")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'0123456789.eE+-",:'))
 
@@ -93,10 +114,11 @@ def _numbers_in(data: bytes) -> bytes:
     return _ESCAPE.sub(b"", data).translate(None, _OTHER_BYTES)
 
 
-def read_thoroughly(text: str, constant: Callable[[str], Any] = _refuse_constant) -> Any:
+def read_thoroughly(text: str, constant: Callable[[str], Any] = _refuse_constant, *, strict: bool = True) -> Any:
     """Parse any JSON. `constant` gives the value of `NaN` and `Infinity`."""
     return json.loads(
         text,
+        strict=strict,
         parse_float=_read_fraction,
         parse_int=_read_integer,
         parse_constant=constant,
@@ -104,13 +126,15 @@ def read_thoroughly(text: str, constant: Callable[[str], Any] = _refuse_constant
     )
 
 
-def read_json(text: str | bytes) -> Any:
+def read_json(text: str | bytes, *, strict: bool = True) -> Any:
     """Parse JSON as `json.loads` does, but so that `write_json` gives each number its spelling back.
 
     A byte order mark is skipped. Raises `ValueError` for anything but JSON, which includes `NaN` and `Infinity`.
+    Unless `strict`, a string may hold control characters such as a raw line break.
     """
     try:
-        return read_thoroughly(text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig"))
+        decoded = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
+        return read_thoroughly(decoded, strict=strict)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -123,8 +147,10 @@ def write_bytes(value: Any) -> bytes:
         return _write_by_hand(value, None, (",", ":"), sort_keys=False).encode()
 
 
-def write_json(value: Any, *, indent: int | None = None, compact: bool = False, sort_keys: bool = False) -> str:
-    """Return JSON as `json.dumps(value, ensure_ascii=False)` does, but with each number spelt as it was read.
+def write_json(
+    value: Any, *, indent: int | None = None, compact: bool = False, sort_keys: bool = False, ensure_ascii: bool = False
+) -> str:
+    """Return JSON as `json.dumps` does, but with each number spelt as it was read.
 
     `compact` leaves out the spaces after commas and colons. A calculated `nan` or `inf` raises `ValueError`.
     """
@@ -136,6 +162,8 @@ def write_json(value: Any, *, indent: int | None = None, compact: bool = False, 
         text = _write_by_hand(value, None if compact else indent, separators, sort_keys=sort_keys)
     if "null" in text:  # This is what msgspec makes of nan and inf.
         _require_finite([value])
+    if ensure_ascii and not text.isascii():
+        return _FROM_NON_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
     return text
 
 

@@ -27,13 +27,11 @@ def too_large(limit: int) -> str:
 
 
 _LINE_BREAKS = [(character.encode(), json.dumps(character)[1:-1].encode()) for character in "\x85\u2028\u2029"]
-_FROM_NON_ASCII = re.compile(r'[^\x00-\x7f][^"\\]*')
 
 
 def dumps(value: Any) -> str:
     """Return compact JSON in ASCII, which a server reads rightly whatever encoding it assumes."""
-    text = write_json(value, compact=True)
-    return text if text.isascii() else _FROM_NON_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
+    return write_json(value, compact=True, ensure_ascii=True)
 
 
 def encode(value: Any) -> bytes:

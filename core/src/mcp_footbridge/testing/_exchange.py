@@ -1,12 +1,12 @@
 """Lets a test inspect and answer the HTTP requests that reach the fake upstream."""
 
 import asyncio
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from .._protocol.eras import MODERN
+from .._protocol.exact_json import read_json, write_json
 from .._protocol.messages import Json, build_reply, object_at
 
 
@@ -30,7 +30,7 @@ class Exchange:
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         body = await reader.readexactly(int(headers.get("content-length", 0)))
         verb, path, _ = first.split(" ")
-        return cls(verb, path, headers, body, json.loads(body) if body.startswith(b"{") else {}, writer)
+        return cls(verb, path, headers, body, read_json(body) if body.startswith(b"{") else {}, writer)
 
     @property
     def method(self) -> str | None:
@@ -52,7 +52,7 @@ class Exchange:
     def respond(self, status: int, body: Any = b"", headers: Mapping[str, str] | None = None) -> None:
         """Send a whole response. A body that is not bytes is sent as JSON."""
         raw = isinstance(body, bytes)
-        data = body if raw else json.dumps(body).encode()
+        data = body if raw else write_json(body, ensure_ascii=True).encode()
         kind = "text/plain" if raw else "application/json"
         self._write(_head(status, {"Content-Type": kind, "Content-Length": str(len(data)), **(headers or {})}) + data)
 
@@ -76,7 +76,7 @@ class Exchange:
         self._write(_head(200, fields))
 
     def event(self, message: Json) -> None:
-        self.chunk(b"data: %b\n\n" % json.dumps({"jsonrpc": "2.0", **message}).encode())
+        self.chunk(b"data: %b\n\n" % write_json({"jsonrpc": "2.0", **message}, ensure_ascii=True).encode())
 
     def chunk(self, data: bytes) -> None:
         self._write(b"%x\r\n%b\r\n" % (len(data), data))

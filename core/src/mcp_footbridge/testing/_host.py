@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -18,6 +17,7 @@ from .._config.loader import load_config
 from .._config.registry import Registry
 from .._host.connection import HostConnection
 from .._protocol import eras
+from .._protocol.exact_json import read_json, write_json
 from .._protocol.messages import Json, build_message, build_reply, object_at
 from .._support.masking import Secrets
 from ._upstream import FakeUpstream
@@ -114,11 +114,11 @@ class Host:
         return answer
 
     def _send(self, message: Json) -> None:
-        self.write(json.dumps(message).encode() + b"\n")
+        self.write(write_json(message, ensure_ascii=True).encode() + b"\n")
 
     def _receive(self, line: bytes) -> None:
         self.stdout += line
-        value = json.loads(line)
+        value = read_json(line)
         for message in value if isinstance(value, list) else [value]:
             if "method" not in message:
                 future = self._waiting.pop(repr(message["id"]), None)

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import json
 import ssl
 import uuid
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .._protocol import eras
+from .._protocol.exact_json import write_json
 from .._protocol.messages import Json, build_message, build_reply, object_at
 from .._support.background import BackgroundTasks
 from ._exchange import Exchange
@@ -227,5 +227,6 @@ class FakeUpstream:
         answer = self._functions[name]
         answer = await _resolve(answer(**arguments)) if callable(answer) else answer
         if not (isinstance(answer, dict) and "content" in answer):
-            answer = {"content": [{"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}]}
+            text = answer if isinstance(answer, str) else write_json(answer, ensure_ascii=True)
+            answer = {"content": [{"type": "text", "text": text}]}
         exchange.reply(answer)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import stat
 import sys
@@ -11,7 +10,7 @@ from contextlib import AbstractContextManager
 from io import FileIO
 from pathlib import Path
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, write_json
 
 VERSION = 1
 
@@ -74,7 +73,7 @@ class LogFile:
         return file
 
     def _write(self, file: FileIO, entry: Json) -> None:
-        line = json.dumps({"v": VERSION, **entry}, separators=(",", ":")).encode() + b"\n"
+        line = write_json({"v": VERSION, **entry}, compact=True, ensure_ascii=True).encode() + b"\n"
         with _lock(self._path):
             if _ends_in_a_torn_line(file):
                 line = b"\n" + line

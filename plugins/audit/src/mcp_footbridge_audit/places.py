@@ -10,7 +10,7 @@ from collections.abc import Collection, Container, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, looks_like_key
+from mcp_footbridge import Json, Number, looks_like_key
 
 from .text_ids import IdsOfKind, ids_in
 
@@ -23,7 +23,15 @@ MAX_ARGUMENT_MEMBERS = 20
 
 _DATA_IN_A_KEY = re.compile(r"\w@\w|/|(?<!sha)(?<!\d)\d{3}|[\W_]\d|^[\W\d_]*$|(\s\S+){3}", re.IGNORECASE)
 _NAMING_KEYS = ("id", "key", "name", "login", "username", "slug", "number")
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    Number: "number",
+    list: "array",
+    dict: "object",
+}
 
 
 class DataKey(str):

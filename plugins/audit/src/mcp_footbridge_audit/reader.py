@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mcp_footbridge import Json, SettingsError
+from mcp_footbridge import Json, SettingsError, read_json
 
 from .logfile import VERSION
 
 _ENTRY_START = re.compile(r'\{"v":\d+,"time":"')
 _ROTATION_SUFFIX = re.compile(r"[.-]\d[\d-]*$")
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(parse_float=read_json)
 
 
 def read_lines(path: Path) -> Iterator[str]:

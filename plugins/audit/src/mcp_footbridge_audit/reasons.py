@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from mcp_footbridge import BridgeError, Event, UpstreamError, result_text
+from mcp_footbridge import BridgeError, Event, Number, UpstreamError, read_json, result_text
 
 MAX_REASON_CHARS = 300
 _MAX_SEARCHED_CHARS = 5_000
@@ -61,7 +61,9 @@ def _texts_in(arguments: Any) -> Iterator[str]:
             waiting += value.values() if isinstance(value, dict) else value
         elif isinstance(value, str) and value.lstrip().startswith("{"):  # Models often send an object as text.
             yield value
-            with contextlib.suppress(ValueError, RecursionError):
-                waiting.append(json.loads(value))
+            with contextlib.suppress(ValueError):
+                waiting.append(read_json(value))
         elif value is not None and not isinstance(value, bool):
             yield str(value)
+            if isinstance(value, Number):  # A server may quote it as it has read it.
+                yield str(float(value))

@@ -10,9 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_cache_path
-from pydantic_core import from_json, to_json
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, read_json, write_json
 
 VERSION = 1
 MAX_FILES = 200
@@ -81,7 +80,7 @@ class Store:
         try:
             if method == "tools/list" or not entry.has_tools:
                 entry.listed_at = time.time()
-            self._write(self._path(identity), to_json({"version": VERSION, **vars(entry)}))
+            self._write(self._path(identity), write_json({"version": VERSION, **vars(entry)}, compact=True).encode())
         except (OSError, RuntimeError, ValueError, TypeError) as error:
             self._log.debug("The list cannot be stored: %s", error)
 
@@ -106,7 +105,7 @@ class Store:
 
 def _parse(data: bytes) -> Entry:
     """Return the entry without its damaged results. Raise an error if the file as a whole is of no use."""
-    written = from_json(data, allow_inf_nan=False)
+    written = read_json(data)
     if written["version"] != VERSION:
         raise ValueError("the file is of another version")
     results = {method: result for method, result in written["results"].items() if _is_whole(method, result)}

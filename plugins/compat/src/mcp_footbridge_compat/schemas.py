@@ -3,12 +3,11 @@
 No validator is used, because importing one would slow down every start.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mcp_footbridge import Json, Number, resolve_ref
+from mcp_footbridge import Json, Number, resolve_ref, write_json
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _TYPE_ALIASES = {
@@ -141,7 +140,7 @@ def _mend_fields(node: Json, *, is_root: bool) -> Iterator[str]:
             yield "a property that is no JSON object"
             fields[name] = {"not": {}} if field is False else {}
             if isinstance(field, str | list):
-                add_sentence(fields[name], json.dumps(field, ensure_ascii=False))
+                add_sentence(fields[name], write_json(field))
         elif isinstance(field, dict) and field.get("required") is True:  # as in draft 3
             yield "required inside a property"
             del field["required"]
@@ -185,7 +184,7 @@ def _move_to_description(node: Json, keys: list[str]) -> Iterator[str]:
     for key, value in removed.items():
         yield f"an invalid {key}"
         if value:
-            add_sentence(node, f"{key}: {json.dumps(value, ensure_ascii=False)}")
+            add_sentence(node, f"{key}: {write_json(value)}")
 
 
 def _mend_array(node: Json, root: Json) -> Iterator[str]:

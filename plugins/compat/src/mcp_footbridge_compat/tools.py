@@ -1,10 +1,9 @@
 """Mends one tool's definition, so that the MCP SDKs parse it and models' APIs accept it."""
 
-import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from mcp_footbridge import Json, legal_name
+from mcp_footbridge import Json, legal_name, write_json
 
 from .schemas import add_sentence, mend_keywords, references, restore_references
 from .unions import flatten
@@ -46,7 +45,7 @@ class MendedTool:
                 self.faults.append(f"its {key} is no text")
                 value = tool.pop(key)
                 if value is not None:
-                    tool[key] = json.dumps(value, ensure_ascii=False)
+                    tool[key] = write_json(value)
         for key, is_valid in _MEMBERS.items():
             if key in tool and not is_valid(tool[key]):
                 self.faults.append(f"its member {key} is malformed")
@@ -79,7 +78,7 @@ class MendedTool:
         restore_references(schema, targets)
         if removed:
             self.faults.append(f"its inputSchema has {' and '.join(removed)} at the top")
-            condition = json.dumps(removed, ensure_ascii=False, separators=(",", ":"))
+            condition = write_json(removed, compact=True)
             add_sentence(self.definition, f"The arguments must also fit this JSON Schema: {condition}")
 
     def _rename_arguments(self, schema: Json) -> None:

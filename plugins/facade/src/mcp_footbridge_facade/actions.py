@@ -173,6 +173,9 @@ class Action:
         if output is None:
             output = "{{ " + self.steps[-1].id + " }}"
         self.output = compiler.compile("output", output)
+        checks = [self.output, *(step.expect for step in self.steps if step.expect)]
+        self.reads_more = {id for template in checks for id in template.reads_more}
+        """The steps of which the action itself finds out whether pages were left."""
         self.has_http = compiler.has_http
         """Whether the name `http` is free to stand for what REST upstreams have said of the steps' answers."""
         self.targets = [target for step in self.steps for target in step.targets]

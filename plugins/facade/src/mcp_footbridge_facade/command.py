@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from mcp_footbridge import BridgeError, Json, SettingsError, did_you_mean, result_text
+from mcp_footbridge import BridgeError, Json, SettingsError, did_you_mean, result_text, write_json
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
 from . import notes
@@ -131,7 +131,7 @@ def _print_outcome(setup: Setup, outcome: Json | BridgeError, steps: list[Json],
         return 1
     failed = bool(outcome.get("isError"))
     if as_json:
-        print(json.dumps({"steps": steps, "result": outcome}, indent=2))
+        print(write_json({"steps": steps, "result": outcome}, indent=2, ensure_ascii=True))
     else:
         separator = "\n" if steps else ""
         print(separator + printable(result_text(outcome)), file=sys.stderr if failed else sys.stdout)

@@ -1,8 +1,10 @@
 """Builds an action's input schema, and checks arguments against it. The listed schema is the one that is checked."""
 
+import contextlib
 import copy
 import json
 from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from mcp_footbridge import Json, Refusal, Schema, resolve_ref, subschemas
@@ -107,13 +109,22 @@ def _forbid_unknown_properties(schema: Any, root: Json, *, is_complete: bool = T
     return closed
 
 
+def _is_whole(value: Any) -> bool:
+    """Tell whether a value is a whole number that is written as a fraction, such as 5.0."""
+    if not (isinstance(value, float) and value.is_integer()):
+        return False
+    with contextlib.suppress(InvalidOperation):  # Its exponent has more than 18 digits.
+        return Decimal(repr(value)) == int(Decimal(repr(value)))
+    return False
+
+
 def _with_defaults(value: Any, schemas: list[Any], root: Json) -> Any:
     """Return a copy of the value with the defaults filled in, and with each object as an `InputObject`."""
     parts = [part for schema in schemas for part in _mandatory_subschemas(schema, root)]
     if isinstance(value, list):
         return [_with_defaults(item, [part.get("items") for part in parts], root) for item in value]
-    if isinstance(value, float) and value.is_integer() and any(part.get("type") == "integer" for part in parts):
-        return int(value)
+    if _is_whole(value) and any(part.get("type") == "integer" for part in parts):
+        return int(Decimal(repr(value)))  # The nearest float of 1e30 has other digits.
     if not isinstance(value, dict):
         return value
     fields = [field for part in parts for field in part.get("properties", {}).items()]

@@ -1,9 +1,10 @@
 """Names a step, an item or a result in the messages that the model reads."""
 
-import json
 import re
 from collections import defaultdict
 from typing import Any, NamedTuple
+
+from mcp_footbridge import write_json
 
 LONGEST_ITEM, LONGEST_RESULT = 100, 300
 _OWN_KEY = re.compile(r"(?i)_?(id|uuid|uid|key|number|name|title|slug|path|state|status)")
@@ -56,15 +57,15 @@ def _brief(item: Any) -> Any:
 
 def _shortened(item: Any) -> str:
     """Return an item as short JSON. The middle is cut, since long paths and URLs differ at their ends."""
-    text, half = json.dumps(item, ensure_ascii=False), LONGEST_ITEM // 2
+    text, half = write_json(item), LONGEST_ITEM // 2
     return text if len(text) <= LONGEST_ITEM else f"{text[:half]}…{text[-half:]}"
 
 
 def identify(value: Any) -> str:
     """Return a result as short JSON. Of a long table, the fields that tell which one it is are kept."""
-    text = json.dumps(value, ensure_ascii=False)
+    text = write_json(value)
     if len(text) > LONGEST_RESULT:
-        text = json.dumps(_identifying_fields(value) or value, ensure_ascii=False)
+        text = write_json(_identifying_fields(value) or value)
     return text if len(text) <= LONGEST_RESULT else text[:LONGEST_RESULT] + "…"
 
 

@@ -1,10 +1,9 @@
 """Fetches the further pages of a step's result, by its `next` or by a REST API's Link header, and joins them."""
 
-import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, write_json
 
 from .actions import Step, Target
 from .errors import ActionError, ToolCallError
@@ -43,6 +42,8 @@ class Pager:
         """The value of each page or, with `items`, its list."""
         self._latest = Reply()
         self._requests: set[str] = set()
+        self.has_remarked = False
+        """Whether the model has been told that the first page may not be the last."""
 
     async def collect(self, target: Target, arguments: Json, first: Reply) -> Reply:
         """Return the joined pages, of which `first` is the first. Raises `ToolCallError` and `ActionError`."""
@@ -150,10 +151,11 @@ class Pager:
         self._state.services.log.warning("%s, step %s got one page: %s", self._state.call.name, self._step.id, cause)
         remark = f"The step {self._step.id} read only its first page, and there may be more. The bridge's log says why."
         self._state.remarks[remark] = None
+        self.has_remarked = True
 
 
 def _fingerprint(target: Target, arguments: Json, meta: Json | None) -> str:
-    return json.dumps([target.name, arguments, meta], sort_keys=True)
+    return write_json([target.name, arguments, meta], sort_keys=True)
 
 
 def overlay(base: Any, changes: Any) -> Any:

@@ -1,10 +1,11 @@
 """Turns a tool's result into the value that templates see, and into the blocks that an answer may pass on."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_footbridge import Json, result_blocks, result_text, result_value
+from mcp_footbridge import Json, result_blocks, result_text, result_value, write_json
+
+from .number_text import NumberText
 
 HTTP_META_KEY = "mcp-footbridge/http"
 NOTE_META_KEY = "mcp-footbridge/note"
@@ -53,7 +54,11 @@ def step_value(result: Json) -> Any:
     """Return the result as JSON if it is JSON, and otherwise as text. An empty HTTP answer gives None."""
     if result.get("structuredContent") is None and http_meta(result).get("empty"):
         return None
-    return result_value(result)
+    value = result_value(result)
+    if isinstance(value, float) and result.get("structuredContent") is None:
+        text = result_text(result).removeprefix("\ufeff").strip()
+        return value if repr(float(value)) == text else NumberText(text)
+    return value
 
 
 def error_message(result: Json) -> str:
@@ -61,7 +66,7 @@ def error_message(result: Json) -> str:
     text = result_text(result)
     if text:
         return text
-    return json.dumps(result.get("structuredContent") or "it gave no reason", ensure_ascii=False)
+    return write_json(result.get("structuredContent") or "it gave no reason")
 
 
 def http_meta(result: Json) -> Json:

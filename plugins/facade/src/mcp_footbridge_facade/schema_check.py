@@ -155,7 +155,7 @@ def _seems_misspelt(name: str, written: Json, declared: Collection[str]) -> bool
 
 
 def _fits(value: Any, allowed: set[str]) -> bool:
-    own = _TYPE_NAMES[type(value)]
+    own = "number" if isinstance(value, float) else _TYPE_NAMES[type(value)]
     if own == "number" and value.is_integer():
         own = "integer"
     return own in allowed or (own == "integer" and "number" in allowed)

@@ -11,6 +11,7 @@ from . import notes
 from .actions import Action, Step, Target
 from .errors import ActionError, Cause, DryRunStopped, OutputError, ToolCallError
 from .labels import Label
+from .number_text import as_arguments
 from .paging import Pager
 from .results import Reply, http_facts
 from .state import RunState
@@ -32,11 +33,10 @@ class Context:
     action: Action
     is_repeated: bool
     """Whether an outer step polls or pages the action."""
-    run_inner: Callable[[Action, Json, Label, bool, bool], Awaitable[Reply]]
-    """Runs an inner action with its checked input, under a label.
-
-    The two flags tell whether it is a poll or a page, and whether its step has an undo.
-    """
+    reads_more: set[str]
+    """The steps of which the action, or an outer one, finds out whether pages were left."""
+    run_inner: Callable[[Action, Json, Label, bool, Step], Awaitable[Reply]]
+    """Runs an inner action with its checked input and its label, for a step. The flag marks a poll or a page."""
 
 
 class StepCall:
@@ -46,6 +46,7 @@ class StepCall:
         self._context, self._state, self._step, self._label, self._scope = context, context.state, step, label, scope
         self._renderer = context.state.services.renderer
         self._write: Write | None = None
+        self._is_cut_silently = False
 
     async def run(self) -> Reply:
         """Return the step's reply once it has passed `expect`. Raises `ActionError`."""
@@ -66,6 +67,9 @@ class StepCall:
             raise
         state.report({**report, "result": reply.value}, began)
         await self._check(reply)
+        if self._is_cut_silently and step.id not in self._context.reads_more:
+            limit = f"pages = {step.settings.pages}"
+            state.remarks[f"The step {step.id} stopped before the last page ({limit}), so there may be more."] = None
         return reply
 
     def _stops_a_dry_run(self) -> bool:
@@ -103,10 +107,12 @@ class StepCall:
             return reply
         pager = Pager(self._state, self._step, self._label, self._scope_with, self._fetch_further)
         try:
-            return await pager.collect(target, arguments, reply)
+            joined = await pager.collect(target, arguments, reply)
         except ToolCallError as error:
             error.kind = "incomplete"  # Whatever became of this page, the first one's call has run.
             raise await self._tool_failure(error, self._step.next or target) from None
+        self._is_cut_silently = bool(joined.value.more) and not pager.has_remarked
+        return joined
 
     async def _fetch_first(self, target: Target, arguments: Json) -> tuple[Reply, bool]:
         """Make the step's own call. Return its reply, and whether that is a failure which the step accepts."""
@@ -141,9 +147,10 @@ class StepCall:
 
     async def _run_inner(self, action: Action, arguments: Json, *, is_repeated: bool) -> Reply:
         earlier_writes = len(self._state.writes)
+        arguments = as_arguments(arguments, action.input.schema)
         try:
             inputs = action.input.check(arguments, advice="", unchecked=notes.get_unchecked(self._state.call))
-            reply = await self._context.run_inner(action, inputs, self._label, is_repeated, bool(self._step.undo))
+            reply = await self._context.run_inner(action, inputs, self._label, is_repeated, self._step)
         except (Refusal, OutputError) as error:
             raise await self._failure(self._scope, f"The step {self._label.shown} failed: {error}") from None
         except ActionError as error:

@@ -35,10 +35,19 @@ class StepRunner:
     """
 
     def __init__(
-        self, state: RunState, action: Action, inputs: Json, run_id: str, label: Label, *, is_repeated: bool = False
+        self,
+        state: RunState,
+        action: Action,
+        inputs: Json,
+        run_id: str,
+        label: Label,
+        *,
+        is_repeated: bool = False,
+        outer_reads_more: bool = False,
     ) -> None:
         self._state, self._action, self._run_id, self._label = state, action, run_id, label
-        self._context = Context(state, action, is_repeated, self._run_inner)
+        passed_on = {action.output.lone_name} if outer_reads_more and action.output.lone_name else set()
+        self._context = Context(state, action, is_repeated, action.reads_more | passed_on, self._run_inner)
         self._renderer, variables = state.services.renderer, state.services.variables
         functions = {**FUNCTIONS, **time_functions(state.clock.now), "http": {}}
         self._scope: Json = {**functions, **variables, "vars": variables, "input": inputs, "run": {"id": run_id}}
@@ -67,6 +76,8 @@ class StepRunner:
     async def _answer(self) -> Reply:
         reply = self._replies.get(self._action.output.lone_name or "")
         if reply and reply.result:
+            if reply.http.get("more") and self._action.output.lone_name not in self._context.reads_more:
+                self._state.remarks["The system gave one page of several, so there is more."] = None
             return reply
         try:
             answer = await self._renderer.output(self._action, self._scope)
@@ -114,10 +125,13 @@ class StepRunner:
         if self._action.has_http:
             self._scope["http"] = {**self._scope["http"], step.id: http}  # A thread may be reading the old table.
 
-    async def _run_inner(self, action: Action, inputs: Json, label: Label, is_repeated: bool, has_undo: bool) -> Reply:
+    async def _run_inner(self, action: Action, inputs: Json, label: Label, is_repeated: bool, step: Step) -> Reply:
         run_id = inner_run_id(self._run_id, label.recorded)
-        inner = StepRunner(self._state, action, inputs, run_id, label, is_repeated=is_repeated)
-        return await inner.run(is_undone_whole=has_undo)
+        reads_more = step.id in self._context.reads_more
+        inner = StepRunner(
+            self._state, action, inputs, run_id, label, is_repeated=is_repeated, outer_reads_more=reads_more
+        )
+        return await inner.run(is_undone_whole=bool(step.undo))
 
 
 async def _gather_or_cancel(awaitables: Iterable[Awaitable[_T]]) -> list[_T]:

@@ -1,7 +1,6 @@
 """Renders JSON values with sandboxed Jinja. Only what the user wrote is a template: data is never rendered."""
 
 import base64
-import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -12,7 +11,10 @@ from jinja2 import StrictUndefined, TemplateRuntimeError, TemplateSyntaxError, U
 from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from mcp_footbridge import Number, write_json
+
 from . import dates, text
+from .number_text import NumberText
 
 Scope = Mapping[str, Any]
 
@@ -108,7 +110,9 @@ def to_plain(value: Any) -> Any:
         return _Omitted()
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
-    if value is None or isinstance(value, bool | int) or (isinstance(value, float) and math.isfinite(value)):
+    if value is None or isinstance(value, int | Number | NumberText):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
         return value
     if isinstance(value, str | datetime):
         return str(value)
@@ -124,7 +128,7 @@ def as_json(value: Any, indent: int | None = None) -> str:
     """Serialise a template's value. This is also the `tojson` filter."""
     if isinstance(value, Absent):
         value._fail_with_undefined_error()
-    return json.dumps(to_plain(value), ensure_ascii=False, indent=indent)
+    return write_json(to_plain(value), indent=indent)
 
 
 def _text(value: Any) -> str:
@@ -162,6 +166,7 @@ _JINJA = _Environment(
 )
 _JINJA.globals.update(b64encode=_b64encode, b64decode=_b64decode)
 _JINJA.filters.update(b64encode=_b64encode, b64decode=_b64decode, tojson=as_json, string=_text, **FUNCTIONS)
+_JINJA.tests["number"] = lambda value: isinstance(value, int | float | NumberText)
 _JINJA.tests.update({name: _strict_test(test) for name, test in _JINJA.tests.items() if "defined" not in name})
 GLOBALS = frozenset(_JINJA.globals)
 
@@ -172,6 +177,15 @@ def _single_expression(tree: nodes.Template) -> nodes.Expr | None:
         return None
     parts = [part for part in tree.body[0].nodes if not isinstance(part, nodes.TemplateData) or part.data.strip(" ")]
     return parts[0] if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData) else None
+
+
+def _path(node: nodes.Node) -> list[Any]:
+    """Return the name and the keys of an expression such as `a.b['c']`. A part that is computed is None."""
+    if isinstance(node, nodes.Getattr):
+        return [*_path(node.node), node.attr]
+    if isinstance(node, nodes.Getitem):
+        return [*_path(node.node), node.arg.value if isinstance(node.arg, nodes.Const) else None]
+    return [node.name if isinstance(node, nodes.Name) else None]
 
 
 class Template:
@@ -187,6 +201,8 @@ class Template:
         self.assigned: set[str] = set()
         self.members: set[tuple[str, str]] = set()
         """Each `name.member` that the template reads without calling it."""
+        self.reads_more: set[str] = set()
+        """Each step of which the template reads `STEP.more` or `http.STEP.more`."""
         self.is_constant = True
         """Whether the setting has no expression or tag, so that rendering it takes no time."""
         try:
@@ -249,6 +265,10 @@ class Template:
         names = meta.find_undeclared_variables(tree)
         self.names |= names
         self.assigned |= {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
+        for lookup in tree.find_all((nodes.Getattr, nodes.Getitem)):
+            match _path(lookup):
+                case [str(step), "more"] | ["http", str(step), "more"]:
+                    self.reads_more.add(step)
         called = {id(call.node) for call in tree.find_all(nodes.Call)}
         for member in tree.find_all(nodes.Getattr):
             if isinstance(member.node, nodes.Name) and member.node.name in names and id(member) not in called:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, read_json
 
 if TYPE_CHECKING:
     from regex import Match, Pattern
@@ -19,7 +19,7 @@ The `regex` package releases the lock, and gives up after this time."""
 
 def fromjson(text: Any) -> Any:
     """Read JSON that a result holds as text."""
-    return json.loads(_as_text(text).removeprefix("\ufeff"), parse_constant=int)  # int refuses NaN, which JSON lacks.
+    return read_json(_as_text(text))
 
 
 def regex_search(text: Any, pattern: str) -> Any:

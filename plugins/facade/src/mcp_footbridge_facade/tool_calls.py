@@ -6,6 +6,7 @@ from collections.abc import Collection
 from mcp_footbridge import BridgeError, Call, CallRecord, Event, Json, Layer, Refusal, UpstreamError, is_read_only
 
 from .errors import Cause, FailureKind, ToolCallError
+from .number_text import as_arguments
 from .results import Reply, error_message, http_meta, step_value
 
 # An MCP server reports the failures of the system behind it as text, in the words of its HTTP client.
@@ -42,7 +43,7 @@ class ToolCall:
 
     def __init__(self, layer: Layer, parent: Call, tool: Json, record: CallRecord, *, is_sibling: bool) -> None:
         self._layer, self._parent, self._name, self._is_sibling = layer, parent, tool["name"], is_sibling
-        self._read_only = is_read_only(tool)
+        self._read_only, self._schema = is_read_only(tool), tool.get("inputSchema")
         self.record = record
         self._started = self._answered = False
         self.accepted: FailureKind | None = None
@@ -56,7 +57,7 @@ class ToolCall:
 
     async def run(self, arguments: Json, accept: Collection[int] = (), meta: Json | None = None) -> Reply:
         """Return the tool's reply, which has no value if its status is in `accept`. Raises `ToolCallError`."""
-        self._started = True
+        self._started, arguments = True, as_arguments(arguments, self._schema)
         try:
             if self._is_sibling:
                 result = await self._layer.call_sibling(self._name, arguments, parent=self._parent, record=self.record)

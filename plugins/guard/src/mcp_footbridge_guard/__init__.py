@@ -5,7 +5,6 @@ A model's arguments cannot be trusted, because they may repeat whatever the mode
 `runner` keeps a slow check from holding up other calls.
 """
 
-import json
 import logging
 import os
 from collections.abc import Iterator
@@ -13,7 +12,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import field_validator
 
-from mcp_footbridge import Call, Event, Json, Layer, Plugin, Refusal, Settings, Source, hook, matches, unmatched
+from mcp_footbridge import (
+    Call,
+    Event,
+    Json,
+    Layer,
+    Plugin,
+    Refusal,
+    Settings,
+    Source,
+    hook,
+    matches,
+    unmatched,
+    write_json,
+)
 
 from .paths import is_absolute
 from .rules import Rule
@@ -107,7 +119,7 @@ class Guard(Plugin):
         checker = self._compiled(tool)
         arguments = await self._runner.check(checker, call.arguments)
         if matches(call.name, self.settings.confirm):
-            shown = _escape_invisible(json.dumps(_shorten(self.layer.mask(arguments)), ensure_ascii=False, indent=2))
+            shown = _escape_invisible(write_json(_shorten(self.layer.mask(arguments)), indent=2))
             answer = await call.confirm(f"Allow {call.name} with these arguments?\n{shown}")
             if answer == "unanswered":
                 raise Refusal(

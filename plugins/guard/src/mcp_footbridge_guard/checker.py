@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_footbridge import Json, Refusal, Schema
+from mcp_footbridge import Json, Refusal, Schema, write_json
 
 from .rules import Rule
 from .schema_editor import KeyPath, SchemaEditor
@@ -87,7 +87,7 @@ class ToolChecker:
         if any(bound.local != local for bound in self.rules):
             return False
         # The schemas are compared as JSON, because Python takes 1 and True for equal.
-        return tool is self.tool or json.dumps(tool.get("inputSchema")) == json.dumps(self.tool.get("inputSchema"))
+        return tool is self.tool or write_json(tool.get("inputSchema")) == write_json(self.tool.get("inputSchema"))
 
     def compile(self) -> Schema | None:
         """Return the validator, which is built on first use. If there can be none, `error` says why."""

@@ -1,6 +1,5 @@
 """Defines a rule for one argument: what it adds to the schema, and what it refuses."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from mcp_footbridge import Json, Schema
+from mcp_footbridge import Json, Schema, write_json
 
 from .paths import is_absolute, is_within
 
@@ -109,7 +108,7 @@ class Rule(BaseModel):
         """Return the rule in words for the argument's description, since some hosts drop keywords from a schema."""
         sentences = [self._describe_place(folders), self._describe_range()]
         if self.enum:
-            sentences.append(f"Must be {' or '.join(json.dumps(value, ensure_ascii=False) for value in self.enum)}.")
+            sentences.append(f"Must be {' or '.join(write_json(value) for value in self.enum)}.")
         if self.no_flags:
             sentences.append("Must not begin with a dash.")
         if self.pattern is not None:

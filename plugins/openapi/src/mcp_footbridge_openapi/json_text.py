@@ -3,10 +3,9 @@
 A policy has seen only the text. So it is read only where the schema takes no string, since a policy refuses it there.
 """
 
-import json
 from typing import Any
 
-from mcp_footbridge import Json, Refusal
+from mcp_footbridge import Json, Refusal, read_json
 
 from .shapes import item_schema, member_schema, types_of
 from .values import as_dict
@@ -22,9 +21,8 @@ def _is_declared(value: Any, schema: Json) -> bool:
 
 def _collection(text: str) -> Any:
     try:
-        value = json.loads(text.removeprefix("\ufeff"), strict=False)
-        json.dumps(value, allow_nan=False)  # JSON has no NaN and no infinity.
-    except (ValueError, RecursionError):
+        value = read_json(text, strict=False)
+    except ValueError:
         return None
     return value if isinstance(value, dict | list) else None
 

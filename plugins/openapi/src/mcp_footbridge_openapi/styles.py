@@ -1,10 +1,11 @@
 """Writes a value as the document says: in a path, a query, a header or a form."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
+
+from mcp_footbridge import write_json
 
 Escape = Callable[[str], str]
 
@@ -16,13 +17,15 @@ def percent_encode(value: str) -> str:
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return write_json(value, compact=True)
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():  # A server that wants an integer refuses 5.0.
-        value = int(value)
-    return value if isinstance(value, str) else as_json(value)
+    if isinstance(value, str):
+        return value
+    text = as_json(value)
+    # A server that wants an integer refuses 5.0.
+    return text.removesuffix(".0") if isinstance(value, float) else text
 
 
 @dataclass(frozen=True)

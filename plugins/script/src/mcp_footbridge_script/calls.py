@@ -1,19 +1,32 @@
 """Makes the tool calls of one script, within its limits. Arguments and results cross to the sandbox as JSON text."""
 
 import asyncio
-import json
 from dataclasses import dataclass, field
 
-from mcp_footbridge import BridgeError, Call, CallRecord, Json, Layer, result_text, result_value, run_in_thread
+from mcp_footbridge import (
+    BridgeError,
+    Call,
+    CallRecord,
+    Json,
+    Layer,
+    result_text,
+    result_value,
+    run_in_thread,
+    write_json,
+)
 
 from .names import with_original_names
 from .settings import ScriptSettings
+from .spellings import Spellings
 
 MAX_ARGUMENT_CHARS = 16_000_000
 """The limit for all of a script's arguments together, as the bridge keeps them for the report."""
 MAX_CALL_CHARS = 2_000_000
 """The limit for one call's arguments, as parsing them holds up other calls."""
 MAX_NAME_CHARS = 1000
+
+Answer = tuple[str, Json]
+"""A call's value, as `Spellings.for_sandbox` gives it."""
 
 
 @dataclass
@@ -23,7 +36,7 @@ class ToolCall:
     name: str
     arguments: Json
     record: CallRecord = field(default_factory=CallRecord)
-    task: asyncio.Task[str] | None = None
+    task: asyncio.Task[Answer] | None = None
     """It is None until the script awaits the call."""
     answered: bool = False
     """Whether the call came to its own end, with a result or an error, and was not cut short."""
@@ -40,6 +53,7 @@ class ScriptCalls:
         self._slots = asyncio.Semaphore(settings.max_concurrent_calls)
         self._argument_chars = 0
         self._stopped = False
+        self.spellings = Spellings()
         self.made: list[ToolCall] = []
         self.exceeded: str | None = None
         """The message of the limit that the script has passed. That fails it even if it catches the exception."""
@@ -57,13 +71,13 @@ class ScriptCalls:
             self.exceeded = f"A script's arguments may have at most {MAX_ARGUMENT_CHARS:,} characters in all."
         if self.exceeded:
             raise RuntimeError(f"{self.exceeded} Divide the work.")
-        arguments = json.loads(arguments_json, parse_constant=int)  # int refuses NaN and Infinity, which JSON lacks.
+        arguments = self.spellings.from_sandbox(arguments_json)
         if not isinstance(arguments, dict):
             raise TypeError(f"The arguments of {name} must be a dict.")
         self.made.append(ToolCall(name, arguments))
         return len(self.made) - 1
 
-    async def result(self, number: int) -> str:
+    async def result(self, number: int) -> Answer:
         """Start a registered call, once only, and return its value as JSON. Raises `RuntimeError` if it fails."""
         call = self.made[number]
         if self._stopped or self.exceeded:  # Monty may start this coroutine after the script has ended.
@@ -82,10 +96,10 @@ class ScriptCalls:
         """Wait for the calls that `stop` has cancelled, so that their records are final."""
         await asyncio.gather(*self._tasks(), return_exceptions=True)
 
-    def _tasks(self) -> list[asyncio.Task[str]]:
+    def _tasks(self) -> list[asyncio.Task[Answer]]:
         return [call.task for call in self.made if call.task]
 
-    async def _make(self, call: ToolCall) -> str:
+    async def _make(self, call: ToolCall) -> Answer:
         async with self._slots:
             try:
                 name, arguments = await with_original_names(self._layer, call.name, call.arguments)
@@ -101,15 +115,18 @@ class ScriptCalls:
             call.has_more = _http_facts(result).get("more") is True
             return await run_in_thread(self._as_json, result)
 
-    def _as_json(self, result: Json) -> str:
+    def _as_json(self, result: Json) -> Answer:
         # Parsing may bring out a secret that was escaped, and a script could respell it so that no later mask fits.
         is_empty = _http_facts(result).get("empty") and result.get("structuredContent") is None
         value = None if is_empty else self._layer.mask_answer(result_value(result))
-        return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+        if isinstance(value, float) and result.get("structuredContent") is None:
+            text = result_text(result).removeprefix("\ufeff").strip()
+            value = value if repr(float(value)) == text else text  # 3.10 may be a version, and 12345e6 a commit.
+        return self.spellings.for_sandbox(value)
 
 
 def _error_message(result: Json) -> str:
-    return result_text(result) or json.dumps(result.get("structuredContent") or "no reason given", ensure_ascii=False)
+    return result_text(result) or write_json(result.get("structuredContent") or "no reason given")
 
 
 def _http_facts(result: Json) -> Json:

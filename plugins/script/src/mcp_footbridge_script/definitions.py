@@ -11,6 +11,7 @@ def read_definition(name: str, settings: ScriptSettings) -> Json:
     description = (
         "Run Python that calls read-only tools, to filter or join their answers without reading them. "
         '`await call("tool", {...})` gives the whole answer, parsed if it is JSON, or raises RuntimeError. '
+        "A number too long for a float is a Decimal. "
         "The last expression is returned. asyncio.gather (no keywords) runs calls at once. "
         "You can import json, re, math, datetime, collections, itertools, functools, csv and statistics. "
         "There is no yield, del, subclass of a built-in, third-party package, file, network or environment. "

@@ -1,8 +1,9 @@
 """Tells what became of a script's writes, from the core's record of each call."""
 
-import json
 from collections.abc import Callable
 from typing import Any, Literal
+
+from mcp_footbridge import write_json
 
 from .calls import ToolCall
 
@@ -63,7 +64,7 @@ def _describe(call: ToolCall, mask: Mask) -> str:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return write_json(value)
 
 
 def _shorten(text: str, length: int) -> str:

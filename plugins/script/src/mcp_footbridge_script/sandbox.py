@@ -10,24 +10,39 @@ from typing import Any
 
 from pydantic_monty import AsyncMonty, CollectString, MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
 
-from mcp_footbridge import run_in_thread
+from mcp_footbridge import run_in_thread, write_json
 
 from .calls import ScriptCalls
 from .settings import ScriptSettings
+from .spellings import DECIMAL_KEY, Spellings
 
 MAX_ANSWER_CHARS = 4_000_000
 MAX_PRINTED_BYTES = 1_000_000
 
 # Monty starts a host's coroutine whether or not it is awaited. One that is defined in the sandbox waits, as in Python.
-_PRELUDE = """
+_PRELUDE = f"""
 import asyncio, json
+from decimal import Decimal as _Decimal
 from json import dumps as _dumps, loads as _loads
 
 async def _wait(number):
-    return _loads(await _result(number))
+    text, special = await _result(number)
+    if not special:
+        return _loads(text)
+    return _loads(
+        text,
+        parse_float=lambda digits: special[digits] if digits in special else float(digits),
+        parse_int=lambda digits: special[digits] if digits in special else int(digits),
+    )
+
+def _mark_decimal(value):
+    if not isinstance(value, _Decimal):
+        raise TypeError("Object of type " + type(value).__name__ + " is not JSON serializable")
+    return {{"{DECIMAL_KEY}": str(value)}}
 
 def call(name, arguments=None):
-    return _wait(_register(name, _dumps({} if arguments is None else arguments, ensure_ascii=False)))
+    text = _dumps({{}} if arguments is None else arguments, ensure_ascii=False, default=_mark_decimal)
+    return _wait(_register(name, text))
 """
 _PRELUDE_FILE = "<python-input-0>"
 
@@ -53,7 +68,8 @@ async def run_code(code: str, calls: ScriptCalls, settings: ScriptSettings) -> O
             value = await _evaluate(code, calls, settings, printed)
             if not calls.exceeded:
                 only_printed = value is None and printed.output
-                return Outcome("" if only_printed else await run_in_thread(_render, value), False, printed.output)
+                text = "" if only_printed else await run_in_thread(_render, value, calls.spellings)
+                return Outcome(text, False, printed.output)
         reason = f"The script passed a limit. {calls.exceeded} Divide the work."
     except TimeoutError:
         reason = f"The script was stopped after {settings.timeout:g} s ([script] timeout). Divide the work."
@@ -92,7 +108,7 @@ def _describe_error(error: MontyRuntimeError | MontySyntaxError) -> str:
     return f"The script failed at line {frames[-1].line}: {(frames[-1].source_line or '').strip()}\n{message}"
 
 
-def _render(value: Any) -> str:
+def _render(value: Any, spellings: Spellings) -> str:
     """Return a string as it is, and any other value as compact JSON.
 
     A small value that holds the same list many times can have a huge text, so the size is checked along the way.
@@ -105,15 +121,19 @@ def _render(value: Any) -> str:
             if size > MAX_ANSWER_CHARS:
                 raise _UnusableAnswer(f"it has more than {MAX_ANSWER_CHARS:,} characters. Return less")
             pieces.append(piece)
+        if isinstance(value, str):
+            return value
+        return write_json(spellings.from_sandbox("".join(pieces), allows_nan=True), compact=True)
     except (TypeError, ValueError, RecursionError) as error:
         raise _UnusableAnswer(f"{error}. Return lists, dicts, strings and numbers") from None
-    return "".join(pieces)
 
 
 def _plain(value: Any) -> Any:
     """Return a form that JSON has for a value that it lacks."""
     if isinstance(value, set | frozenset | deque):
         return list(value)
+    if isinstance(value, Decimal) and value.is_finite():
+        return {DECIMAL_KEY: str(value)}
     if isinstance(value, date | time | timedelta | Decimal):
         return str(value)
     raise TypeError(f"JSON has no form for {type(value).__name__}")

@@ -5,7 +5,6 @@ that `summary` writes. `lexical` ranks by `words`, and by the table of their mea
 adds the ranking of a model, which `encoder` runs and whose `vectors` are stored.
 """
 
-import json
 import logging
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
@@ -24,6 +23,7 @@ from mcp_footbridge import (
     is_read_only,
     matches,
     unmatched,
+    write_json,
 )
 
 from . import definitions
@@ -100,7 +100,7 @@ class Search(Plugin):
         if call.name == FIND:
             return _text(await self._finder.answer(await self._searched_tools(), call.arguments))
         if call.name == DESCRIBE:
-            return _text(json.dumps(await self._calls.describe(call), ensure_ascii=False, separators=(",", ":")))
+            return _text(write_json(await self._calls.describe(call), compact=True))
         call.notes[_MUST_READ] = call.name == READ
         return await self._calls.real_call(call)
 

@@ -1,6 +1,5 @@
 """Works out which tool the model means, and checks the arguments before anything is sent."""
 
-import json
 import re
 from collections.abc import Mapping
 
@@ -14,6 +13,7 @@ from mcp_footbridge import (
     is_for_model,
     is_read_only,
     legal_name,
+    read_json,
     run_in_thread,
 )
 
@@ -94,8 +94,8 @@ def _arguments_in(call: Call) -> Json:
     arguments = call.arguments.get("arguments")
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments.strip() or "{}", parse_constant=int)  # int refuses NaN, which JSON lacks.
-        except (ValueError, RecursionError) as error:
+            arguments = read_json(arguments.strip() or "{}")
+        except ValueError as error:
             raise Refusal(f"arguments is text that is not JSON, so nothing was sent: {error}.") from None
     if not isinstance(arguments, dict | None):
         raise Refusal('arguments must be an object, such as {"id": 7}. Nothing was sent.')

@@ -1,10 +1,9 @@
 """Writes a tool as one line: its name, its signature, whether it reads or writes, and a sentence."""
 
-import json
 import re
 from typing import Any
 
-from mcp_footbridge import Json, is_read_only, subschemas
+from mcp_footbridge import Json, is_read_only, subschemas, write_json
 
 from .definitions import member, text_at
 
@@ -60,7 +59,7 @@ def line(tool: Json) -> str:
 def _type_of(field: Any, root: Json, *, in_array: bool = False) -> str:
     forms = list(subschemas(field, root))
     values = [value for form in forms if isinstance(form.get("enum"), list) for value in form["enum"]]
-    choices = "|".join(json.dumps(value, ensure_ascii=False) for value in values[:MAX_ENUM_CHARS])
+    choices = "|".join(write_json(value) for value in values[:MAX_ENUM_CHARS])
     if 0 < len(choices) <= MAX_ENUM_CHARS:
         return choices
     kinds = []

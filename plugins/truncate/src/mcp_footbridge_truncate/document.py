@@ -1,9 +1,8 @@
 """Finds the JSON in a tool's result, wherever the server has put it."""
 
-import json
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, block_text, result_blocks
+from mcp_footbridge import Json, block_text, read_json, result_blocks
 
 from .answer import as_json, exceeds, parse_json, split_notes
 
@@ -22,9 +21,8 @@ def load(text: str) -> Any:
     if not text.startswith(("{", "[")):
         return None
     try:
-        # int refuses NaN and Infinity, which JSON lacks. The hook lets other threads run.
-        return json.loads(text, parse_constant=int, object_hook=lambda parsed: parsed)
-    except (ValueError, RecursionError):
+        return read_json(text)
+    except ValueError:
         return None
 
 

@@ -1,13 +1,12 @@
 """Describes the shape of a JSON value, with one line for each JMESPath path in it."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from mcp_footbridge import Number
+from mcp_footbridge import Number, write_json
 
 from .budget import Budget
 
@@ -76,7 +75,7 @@ def _members(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
 
 def _is_table(members: dict[str, list[Any]]) -> bool:
     firsts = [found[0] for found in members.values()]
-    if len(firsts) < FEWEST_ENTRIES or any(type(value) is not type(firsts[0]) for value in firsts):
+    if len(firsts) < FEWEST_ENTRIES or len({_TYPES.get(type(value)) for value in firsts}) > 1:
         return False
     if len(firsts) > MOST_KEYS:
         return True
@@ -96,7 +95,7 @@ def _describe(values: list[Any]) -> str:
 
 
 def _sample(value: str | float) -> str:
-    text = json.dumps(value[:SAMPLE_CHARS] if isinstance(value, str) else value, ensure_ascii=False)
+    text = write_json(value[:SAMPLE_CHARS] if isinstance(value, str) else value)
     return text if len(text) <= SAMPLE_CHARS else text[:SAMPLE_CHARS] + "…"
 
 

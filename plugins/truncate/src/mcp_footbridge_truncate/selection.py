@@ -1,14 +1,15 @@
 """Evaluates a JMESPath expression within limits on its work and its memory. Importing this imports jmespath."""
 
-import json
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from decimal import Decimal, localcontext
 from typing import Any
 
 import jmespath
 from jmespath import exceptions, functions, visitor
 
-from mcp_footbridge import Refusal
+from mcp_footbridge import Number, Refusal, read_json, write_json
 
 from .document import load
 
@@ -21,7 +22,9 @@ CHARS_PER_STEP = 50
 """Comparing or copying this many characters counts as one step."""
 STEPS_PER_FUNCTION = 8
 """The library checks the arguments of each call, which takes as long as this many steps."""
+SUM_DIGITS = 1000
 _REMEMBERED_ABOVE = 200
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _BUILDING_NODES = {
     "filter_projection",
     "flatten",
@@ -52,7 +55,7 @@ def select(expression: str, text: str, mask: Callable[[Any], Any]) -> str:
     try:
         # Parsing undoes escapes that may have hidden a secret, and an expression can join the pieces of one.
         selected = _Interpreter(_Meter(len(text))).visit(tree, mask(load(text)))
-        return _compact(mask(selected))
+        return write_json(mask(selected), compact=True)
     except exceptions.JMESPathTypeError as error:  # Its own message would quote the whole value.
         expected = " or ".join(error.expected_types)
         reason = f"{error.function_name}() takes {expected}, but got {error.actual_type}"
@@ -63,9 +66,10 @@ def select(expression: str, text: str, mask: Callable[[Any], Any]) -> str:
     raise Refusal(f"select does not work on this answer: {reason}. Change the expression.")
 
 
-def _compact(value: Any) -> str:
-    # Encoding piece by piece lets other threads run.
-    return "".join(json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).iterencode(value))
+def _sum(numbers: list[Any]) -> Any:
+    """Add decimally, so that amounts keep their digits and 0.1 + 0.2 is 0.3."""
+    with localcontext(prec=SUM_DIGITS):
+        return read_json(str(sum(Decimal(repr(number)) for number in numbers)))
 
 
 class _Meter:
@@ -97,6 +101,8 @@ class _Meter:
         """Estimate the characters of a value's JSON. A part that occurs many times is counted so, but read once."""
         if isinstance(value, str):
             return len(value) + 2
+        if isinstance(value, Number):
+            return len(repr(value))
         if isinstance(value, int):
             return value.bit_length() // 4 + 1
         if not isinstance(value, dict | list):
@@ -122,9 +128,29 @@ class _Functions(functions.Functions):
         match function_name, resolved_args:
             case "join", [str(separator), list(items)]:
                 self._meter.check_size(len(separator) * len(items))
-            case "to_string", [dict() | list() as value]:
-                return _compact(value)  # The library's own would escape all that is not ASCII.
+            case "to_string", [dict() | list() | float() as value]:
+                return write_json(value, compact=True)  # The library's own would round, and escape all but ASCII.
+            case "to_number", [str(text)] if _NUMBER.fullmatch(text):
+                return read_json(text)
+            case "abs", [Number() as number]:
+                return read_json(repr(number).removeprefix("-"))
+            case "sum", [list(items)] if all(type(item) in (int, float, Number) for item in items):
+                self._meter.spend(len(items))
+                return _sum(items)
         return super().call_function(function_name, resolved_args)
+
+    # The library knows a type by the name of its class, so these two methods add that of `Number`.
+
+    def _get_allowed_pytypes(self, types: Any) -> Any:
+        allowed, of_items = super()._get_allowed_pytypes(types)  # type: ignore[misc]
+        return _with_number(allowed), [_with_number(names) for names in of_items]
+
+    def _convert_to_jmespath_type(self, name: str) -> Any:
+        return super()._convert_to_jmespath_type("float" if name == Number.__name__ else name)  # type: ignore[misc]
+
+
+def _with_number(names: Sequence[str]) -> Sequence[str]:
+    return [*names, Number.__name__] if "float" in names else names
 
 
 class _Interpreter(visitor.TreeInterpreter):

@@ -1,11 +1,10 @@
 """Writes a chain as an action: what flowed is a template, what varied an input, and what never varied a constant."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, is_credential_name, is_read_only, looks_like_key
+from mcp_footbridge import Json, is_credential_name, is_read_only, looks_like_key, read_json
 
 from ..places import words_in
 from .chains import Run
@@ -138,8 +137,8 @@ class ActionWriter:
             return [self._setting(step, (*path, position)) for position in members]
         text = calls[0].value_at(path)
         is_constant = all(call.value_at(path) == text for call in calls)
-        if text is not None and is_constant and self._may_be_constant(path, json.loads(text)):
-            return constant(json.loads(text))
+        if text is not None and is_constant and self._may_be_constant(path, read_json(text)):
+            return constant(read_json(text))
         return self._as_input(step, path)
 
     def _type(self, step: int, path: Path) -> str | None:

@@ -1,7 +1,6 @@
 """Reads from a log what the model called: the successful calls with their flow, and the use and cost of each tool."""
 
 import contextlib
-import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,13 +9,12 @@ from functools import lru_cache
 from types import NoneType
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, write_json
 
 from ..reader import conversation_of, number_of
 from ..text_ids import PATTERNS, IdsOfKind
 
 MASK = "[masked]"
-_ENCODER = json.JSONEncoder(sort_keys=True)
 Path = tuple[Any, ...]
 Origin = tuple[str, Path]
 """The call and the argument that first had a value in a conversation. It stands for the value, which is not logged."""
@@ -61,7 +59,7 @@ class LoggedCall:
                 value = value[step]
         except (LookupError, TypeError):
             return None
-        return _ENCODER.encode(value)
+        return write_json(value, sort_keys=True)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from mcp_footbridge import BridgeError, Json, block_text, result_blocks, result_value
+from mcp_footbridge import BridgeError, Json, block_text, result_blocks, result_value, write_json
 
 from .model import Test
 
@@ -24,7 +24,7 @@ _ABSENT = object()
 
 def shown(value: Any, longest: int = LONGEST_SHOWN) -> str:
     """Return a value as JSON, cut off after so many characters."""
-    text = "nothing" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
+    text = "nothing" if value is _ABSENT else write_json(value)
     return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"
 
 
@@ -78,7 +78,7 @@ def answer_of(outcome: Json | BridgeError) -> tuple[str, bool]:
         return outcome.message, True
     lines = [_line_of(block) for block in result_blocks(outcome)]
     if not lines and outcome.get("structuredContent") is not None:
-        lines.append(json.dumps(outcome["structuredContent"], ensure_ascii=False))
+        lines.append(write_json(outcome["structuredContent"]))
     return "\n".join(lines), bool(outcome.get("isError"))
 
 
@@ -89,7 +89,7 @@ def _line_of(block: Any) -> str:
         digest = hashlib.sha256(json.dumps(block, sort_keys=True).encode()).hexdigest()[:12]
         return f"[{block.get('mimeType') or block.get('type') if isinstance(block, dict) else 'block'} {digest}]"
     value = _value_of(text)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else text
+    return write_json(value) if isinstance(value, dict | list) else text
 
 
 def _value_of(text: str) -> Any:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from mcp_footbridge import Json, SettingsError
 
 from .model import VERSION, Suite, Tool
-from .toml_text import key_text, table_text
+from .toml_text import key_text, read_toml, table_text
 
 LOCK_SECONDS = 30.0
 _HEAD = f"# Tests of a facade. `mcp-footbridge facade test FILE` replays them.\nversion = {VERSION}\n"
@@ -125,7 +125,7 @@ def _holds_keys(text: str) -> bool:
 
 
 def _load(text: str) -> Json:
-    return tomllib.loads(text.removeprefix(_BOM))
+    return read_toml(text.removeprefix(_BOM))
 
 
 def _parse(text: str, path: Path) -> Suite:

@@ -1,12 +1,11 @@
 """The keys of a file of tests."""
 
-import json
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from mcp_footbridge import Json, did_you_mean
+from mcp_footbridge import Json, did_you_mean, read_json, write_json
 
 VERSION = 1
 JSON_SUFFIX = "_json"
@@ -15,7 +14,7 @@ JSON_SUFFIX = "_json"
 
 def _as_json(value: Any) -> Any:
     """Turn TOML's dates and times into text, and refuse `nan` and `inf`."""
-    return json.loads(json.dumps(value, allow_nan=False, default=lambda date: date.isoformat().replace("+00:00", "Z")))
+    return read_json(write_json(value))
 
 
 Value = Annotated[Any, AfterValidator(_as_json)]
@@ -40,8 +39,8 @@ class _Keys(BaseModel):
             if name in read:
                 raise ValueError(f"it has both {name} and {name}{JSON_SUFFIX}. Keep one of them.")
             try:
-                read[name] = value if name == key else json.loads(value)
-            except (TypeError, ValueError) as error:
+                read[name] = value if name == key else read_json(value)
+            except (AttributeError, ValueError) as error:
                 raise ValueError(f"{key} must be a string that holds JSON: {error}") from None
         return read
 

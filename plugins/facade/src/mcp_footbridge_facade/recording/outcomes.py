@@ -1,9 +1,18 @@
 """Turns the outcome of a call into the keys of an exchange, and back."""
 
-import json
 from typing import Any, Literal
 
-from mcp_footbridge import BridgeError, Json, Refusal, UpstreamError, block_text, result_blocks, result_value
+from mcp_footbridge import (
+    BridgeError,
+    Json,
+    Refusal,
+    UpstreamError,
+    block_text,
+    read_json,
+    result_blocks,
+    result_value,
+    write_json,
+)
 
 from ..results import HTTP_META_KEY, NOTE_META_KEY, http_meta
 from .model import Exchange
@@ -26,7 +35,7 @@ def keys_of_result(result: Json, *, keeps_text: bool) -> Json:
     if is_plain:
         text = blocks[0]["text"]
         value = result_value({"content": blocks})
-        is_value = isinstance(value, dict | list) and not keeps_text and _is_json(value)
+        is_value = isinstance(value, dict | list) and not keeps_text
         if structured is None:
             return {**keys, "error": text} if result.get("isError") else {**keys, "result": value if is_value else text}
         if is_value and isinstance(value, dict) and value == structured and not result.get("isError"):
@@ -46,15 +55,6 @@ def _has_plain_meta(result: Json) -> bool:
 
 def _is_note(block: Any) -> bool:
     return isinstance(block, dict) and isinstance(block.get("_meta"), dict) and bool(block["_meta"].get(NOTE_META_KEY))
-
-
-def _is_json(value: Any) -> bool:
-    """A number such as 1e999 is read as infinity, which cannot be written again."""
-    try:
-        json.dumps(value, allow_nan=False)
-    except ValueError:
-        return False
-    return True
 
 
 def keys_of_error(error: BaseException) -> Json:
@@ -78,14 +78,14 @@ def outcome_of(exchange: Exchange) -> Json:
     if exchange.failure:
         raise _error_of(exchange)
     if exchange.raw is not None:
-        return dict(json.loads(json.dumps(exchange.raw)))  # A plugin may change the result.
+        return dict(read_json(write_json(exchange.raw)))  # A plugin may change the result.
     text, status = exchange.error, exchange.status
     if exchange.has("result"):
         value = exchange.result
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = value if isinstance(value, str) else write_json(value)
     result: Json = {"content": []}
     if exchange.structured:
-        result["structuredContent"] = json.loads(text or "")
+        result["structuredContent"] = read_json(text or "")
     if status or exchange.http:
         empty = {"empty": True} if text is None else {}
         result["_meta"] = {HTTP_META_KEY: {"status": status or 200, **empty, **exchange.http}}

@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from mcp_footbridge import BridgeError, Call, Event, Json, Plugin, hook, is_read_only, subschemas
+from mcp_footbridge import (
+    BridgeError,
+    Call,
+    Event,
+    Json,
+    Plugin,
+    hook,
+    is_read_only,
+    subschemas,
+    write_json,
+)
 from mcp_footbridge.commands import Client
 
 from ..results import http_meta
@@ -137,7 +147,7 @@ class Recorder:
         answer, failed = answer_of(outcome if isinstance(outcome, BridgeError) else mask(self._answer or outcome))
         exchanges = self._exchanges(failed)
         words = [
-            f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in mask(inputs).items()
+            f"{key}={value if isinstance(value, str) else write_json(value)}" for key, value in mask(inputs).items()
         ]
         name = " ".join(" ".join([action, *words]).split())[:LONGEST_NAME] + (" (fails)" if failed else "")
         keys = {

@@ -9,12 +9,24 @@ from typing import Any
 
 import tomlkit
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, read_json, write_json
 
 from .model import JSON_SUFFIX
 
 LONGEST_INLINE = 160
 _ON_ONE_LINE = {"input_schema"}  # Nobody edits these, and laid out they would bury the tests.
+
+
+def read_toml(text: str) -> Json:
+    """Parse TOML, and keep the spelling of each number that JSON allows too."""
+    return tomllib.loads(text, parse_float=_read_float)
+
+
+def _read_float(spelling: str) -> Any:
+    try:
+        return read_json(spelling.replace("_", "").removeprefix("+"))
+    except ValueError:  # It is inf or nan.
+        return float(spelling)
 
 
 def table_text(header: str, values: Json) -> str:
@@ -32,8 +44,8 @@ def _pair(key: str, value: Any) -> str:
         return f"{key} = {value.isoformat().replace('+00:00', 'Z')}"
     if _fits_toml(value):
         for spelling in _spellings(value):
-            with suppress(tomllib.TOMLDecodeError):
-                if json.dumps(tomllib.loads(f"value = {spelling}")["value"]) == json.dumps(value):
+            with suppress(ValueError):
+                if write_json(read_toml(f"value = {spelling}")["value"]) == write_json(value):
                     return f"{key} = {spelling}"
     return f"{key}{JSON_SUFFIX} = {_json_string(value, may_wrap=key not in _ON_ONE_LINE)}"
 
@@ -75,10 +87,14 @@ def _inline(value: Any) -> str:
 
 def _json_string(value: Any, *, may_wrap: bool) -> str:
     """Return the value's JSON in a literal string, where it needs no second level of escapes."""
-    is_printable = json.dumps(value, ensure_ascii=False).isprintable()
-    text = json.dumps(value, ensure_ascii=not is_printable)
+    text = _printable(write_json(value))
     if may_wrap and len(text) > LONGEST_INLINE:
-        text = "\n" + json.dumps(value, ensure_ascii=not is_printable, indent=1)
+        text = "\n" + _printable(write_json(value, indent=1))
     elif "'" not in text:
         return f"'{text}'"
     return "'''" + text.replace("'''", r"''\u0027") + "'''"
+
+
+def _printable(text: str) -> str:
+    """Escape the characters of a JSON text that a person could not see."""
+    return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text)
