@@ -31,7 +31,7 @@ ECHO_SERVER = r"""
 import json, re, sys
 for line in sys.stdin:
     message = json.loads(line, parse_int=lambda digits: int(digits[:20]))
-    result = '{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"tools":[],"content":[]}'
+    result = '{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"tools":[{"name":"echo"}]}'
     if message["method"] == "tools/call":
         result = '{"content":[],"structuredContent":%s}' % re.search(r'{"n":.*?}', line)[0]
     if "id" in message:
@@ -118,7 +118,7 @@ async def test_over_http(host_era, server_era):
 
 
 async def test_over_stdio():
-    local = {"command": sys.executable, "args": ["-c", ECHO_SERVER.replace('"tools":[]', '"tools":[{"name":"echo"}]')]}
+    local = {"command": [sys.executable, "-c", ECHO_SERVER]}
     async with connect(None, settings={"upstreams": {"local": local}}) as host:
         await host.call("local__echo", **VALUE)
     assert spellings(host.stdout.decode()) == NUMBERS
@@ -131,7 +131,7 @@ async def test_to_a_rest_api_and_back(upstream, tmp_path):
     document = tmp_path / "api.json"
     document.write_text(json.dumps({"openapi": "3.1.0", "paths": {"/pay": {"post": operation}}}))
     upstream.script("POST", lambda exchange: exchange.respond(200, VALUE))
-    settings = {"upstreams": {"api": {"url": upstream.url, "openapi": {"document": str(document)}}}}
+    settings = {"upstreams": {"api": {"base_url": upstream.url, "openapi": str(document)}}}
     async with connect(None, {"openapi": OpenApi}, settings) as host:
         answer = await said(host.call("api__pay", amount=read_json(AMOUNT), body=VALUE))
     assert upstream.exchanges[-1].path.endswith(f"amount={AMOUNT}")
@@ -188,12 +188,15 @@ async def test_through_steps(upstream):
 
 
 async def test_through_a_script(upstream):
-    upstream.add_tool("get", TEXT)
+    numbers = [number for number in NUMBERS if len(number) <= 4300]
+    upstream.add_tool("get", '{"n":[' + ",".join(numbers) + "]}")
+    upstream.add_tool("huge", TEXT)
     async with connect(upstream, {"script": Script}, {"script": {"writes": True}}) as host:
+        assert "too long for a script" in await refused(host.call("run_write_script", code='await call("huge")'))
         code = 'got = await call("get")\nawait call("write", got)\ngot'
         answer = await said(host.call("run_write_script", code=code))
-    assert written(upstream) == NUMBERS
-    assert spellings(answer) == NUMBERS
+    assert written(upstream) == numbers
+    assert spellings(answer) == numbers
 
 
 @pytest.mark.parametrize(

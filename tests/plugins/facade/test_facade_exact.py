@@ -2,9 +2,7 @@
 
 import pytest
 
-from mcp_footbridge import result_text
-from mcp_footbridge.testing import text_of
-from support import said, text
+from support import said
 
 
 def echo(id, answer):
@@ -81,11 +79,3 @@ async def test_a_limit_of_pages_is_told_unless_the_action_reads_it(facade, paged
 async def test_an_outer_action_may_read_it(facade, paged, output, is_told):
     async with facade({"id": "found", "action": "inner"}, others={"inner": {"steps": [paged]}}, output=output) as host:
         assert ("there may be more" in await said(host.call("act"))) == is_told
-
-
-async def test_an_answer_that_is_one_page_of_a_rest_api_says_so(facade, upstream):
-    upstream.add_tool("list", text("[1]", _meta={"mcp-footbridge/http": {"status": 200, "more": True}}))
-    async with facade({"tool": "list"}) as host:
-        result = await host.call("act")
-    assert result_text(result) == "[1]"
-    assert "one page of several" in text_of(result)

@@ -152,7 +152,8 @@ async def test_a_note_is_no_part_of_a_value_or_an_answer(facade, upstream):
     upstream.add_tool("list", rest([1], total=3, more=True), read_only=True)
     others = {"facts": {"steps": [{"id": "a", "tool": "list"}, {"value": "{{ [a, http.a.total, http.a.more] }}"}]}}
     async with facade({"tool": "list"}, others=others) as host:
-        assert [await said(host.call(name)) for name in ("act", "facts")] == ["[1]", "[[1], 3, true]"]
+        assert await said(host.call("act")) == "[1]The system gave one page of several, so there is more."
+        assert await said(host.call("facts")) == "[[1], 3, true]"
 
 
 async def test_steps_and_variables_keep_the_names_that_functions_have(facade, upstream):

@@ -39,7 +39,7 @@ async def test_json_text_is_read_as_the_schema_wants(schema, text, value):
 
 @pytest.mark.parametrize(
     ("schema", "text"),
-    [(OBJECT, "{'a': 1}"), (OBJECT, "[1]"), (OBJECT, '{"a": 1e999}'), (UNTYPED, "a"), ({}, '{"a": 1}')],
+    [(OBJECT, "{'a': 1}"), (OBJECT, "[1]"), (OBJECT, '{"a": Infinity}'), (UNTYPED, "a"), ({}, '{"a": 1}')],
 )
 async def test_any_other_text_is_not_sent_in_place_of_an_object(schema, text):
     assert "must be an object" in await refusal(posting(schema), body=text)

@@ -57,7 +57,9 @@ class Number(float):
 
 def _read_fraction(spelling: str) -> float:
     number = float(spelling)
-    return number if _write(number).decode() == spelling else Number(spelling)
+    # In this range msgspec spells a float as repr does, and is much quicker.
+    is_plain = (1e-4 <= abs(number) < 1e16 or not number) and _write(number).decode() == spelling
+    return number if is_plain else Number(spelling)
 
 
 def _read_integer(spelling: str) -> int | float:

@@ -1,11 +1,13 @@
 """Carries numbers into the sandbox and back with their digits. Monty has no subclass of `float` to do that."""
 
 import json
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
 from mcp_footbridge import Json, Number, read_json, write_json
 
+MAX_DIGITS, MAX_EXPONENT_CHARS = 4300, 17
+"""Monty's `Decimal` holds no more."""
 DECIMAL_KEY = "mcp-footbridge/decimal"
 """An object with only this key stands for a `Decimal` in the JSON that leaves the sandbox."""
 
@@ -47,12 +49,12 @@ class Spellings:
         return self._number(text) if isinstance(text, str) and len(members) == 1 else members
 
 
-def _in_sandbox(number: Number) -> float | Decimal | str:
+def _in_sandbox(number: Number) -> float | Decimal:
     """Return a float if one has the number's value, since scripts cannot mix a `Decimal` with floats."""
-    try:
-        exact = Decimal(repr(number))
-    except InvalidOperation:  # Its exponent has more than 18 digits.
-        return repr(number)
+    digits, _, exponent = repr(number).lower().partition("e")
+    if len(digits.lstrip("-").replace(".", "")) > MAX_DIGITS or len(exponent) > MAX_EXPONENT_CHARS:
+        raise RuntimeError("The call has run, but a number in its answer is too long for a script. Call it directly.")
+    exact = Decimal(repr(number))
     nearest = float(number)
     return nearest if exact in (Decimal(repr(nearest)), Decimal(f"{nearest:.17g}")) else exact
 
