@@ -104,6 +104,15 @@ async def test_select_counts_what_the_pages_show(upstream):
         assert text_of(await host.call("read_more", cursor=cursor, select="length([?role=='admin'])")) == "90"
 
 
+@pytest.mark.parametrize("quoted", [False, True])
+async def test_select_reads_the_text_that_structured_content_repeats(upstream, quoted):
+    source = f'{{"balance": 1234567.123456789012345678, "notes": "{"x " * 900}"}}'
+    structured = {"path": "a.json", "content": source} if quoted else json.loads(source)
+    async with bridge(upstream, text(source, structuredContent=structured)) as host:
+        cursor = cursor_of(await host.call("report"))
+        assert text_of(await host.call("read_more", cursor=cursor, select="balance")) == "1234567.123456789012345678"
+
+
 async def test_a_secret_that_converting_puts_together_is_not_cut_in_two(upstream):
     page = "<p>" + f"&#115;{SECRET[1:7]}<span>{SECRET[7:]}</span>x" * 500 + "</p>"
     async with bridge(upstream, page, markdown_tools=["*"]) as host:

@@ -49,7 +49,11 @@ def _document(blocks: list[Any], structured: Any) -> Document | None:
         if isinstance(wrapped, dict | list) and _repeats(blocks, wrapped):
             structured = wrapped
     if _repeats(blocks, structured):
-        return Document(as_json(structured), [block for block in blocks if block_text(block) is None])
+        # The pages show the text, whose numbers may have more digits than the structured content's.
+        text = in_text.text if in_text and load(in_text.text) == structured else as_json(structured)
+        return Document(text, [block for block in blocks if block_text(block) is None])
+    if in_text and isinstance(structured, dict) and in_text.text in structured.values():
+        return in_text  # The structured content only adds facts about that text, such as a file's path.
     if in_text and not exceeds(structured, len(in_text.text)):
         return in_text
     return Document(as_json(structured), in_text.other_blocks if in_text else blocks)
