@@ -5,7 +5,8 @@ from pydantic import Field
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
 from .._protocol.exact_json import Number, read_json, write_json
 from .._protocol.messages import Json
-from .._support.credentials import is_credential_name, looks_like_key
+from .._support.credential_search import replace_credentials
+from .._support.credentials import is_credential_name, is_secret, looks_like_key
 from .._support.threads import run_in_thread
 from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
@@ -48,11 +49,13 @@ __all__ = [
     "is_credential_name",
     "is_for_model",
     "is_read_only",
+    "is_secret",
     "legal_name",
     "looks_like_key",
     "matches",
     "read_json",
     "reject_reference",
+    "replace_credentials",
     "resolve_ref",
     "result_blocks",
     "result_text",

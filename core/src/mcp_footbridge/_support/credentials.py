@@ -1,5 +1,6 @@
 """Recognises credentials by their names and by their looks. Each caller says how sure it needs to be."""
 
+import functools
 import re
 from typing import Literal
 
@@ -22,18 +23,121 @@ _CERTAIN_KEY = r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}"
 _LIKELY_KEY = _CERTAIN_KEY + r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}|^(sk|pk|xox.|glpat|gh.)[-_]\S{12}"
 _POSSIBLE_KEY = _LIKELY_KEY + r"|^(?=.{16})(.*[0-9]|.*[a-z][A-Z].*[a-z][A-Z])"
 
+ISSUED_TOKEN = (
+    r"(?<![\w-])(?:(?:sk|rk|xox.|xapp|glpat|gh[pousr]|github_pat|sbp|ntn|lin_api|figd|tvly|pplx|shpat)[-_]"
+    r"(?=[\w-]*[A-Z0-9])[\w-]{16,}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)"
+)
+"""Matches a token whose prefix shows that a well-known service issued it."""
+SCHEME = r"(?i:bearer|basic|token) +(?=\S)"
 
+# These patterns match a name as `name_words` writes it: in lower case, with spaces between its words.
+_PASSWORD = (
+    r"(pass ?(word|wd|wrd|wort|phrase|code)s?|(?<!by)(?<!com)(?<!ask)(?<!over)(?<!multi)pass|pwd?|pswd?|\bpsk"
+    r"|kennwort|senha|contrase[nñ]a|mot ?de ?passe|wachtwoord|\bmdp"
+    r"|\b(pin( ?code)?|t?otp|(t?otp|mfa|fa) ?seed|seed ?phrase|mnemonic|creds))\b"
+)
+_STAGE = r"( (prod|production|dev|test|staging|local|old|new|admin|root|db))?$"
+_PASSWORD_NAME = _PASSWORD + _STAGE
+_SESSION_OR_KEY_ID = r"(session|key|token|secret) ?id$"
+_THING_NAME = (
+    r"\b(org|organi[sz]ation|owner|project|tenant|account|workspace|team|realm|region|zone|bucket|repo|repository"
+    r"|branch|database|db|schema|table|index|collection|namespace|host|domain|email|profile|model|channel|root|home"
+    r"|store|storage|cache|backend|provider|source|env)$"
+)
+_PROPERTY_NAME = (
+    r"(\b(ids?|uuid|ref|sha|commit|version|location|port|address|endpoint|ur[il]s?|issuer|audience|authority|scopes?"
+    r"|files?|paths?|dir|directory|folder|sock|mechanism|mode|type|method|strategy|flow|scheme|format|algorithm"
+    r"|level|policy|prefix|field|column|var|command|cmd|timeout|ttl|expiry|lifetime|interval|seconds|minutes|hours"
+    r"|days|ms|limit|budget|count|size|length|enabled|disabled|required)|name)$"
+)
+_CREDENTIAL_WORD = rf"(\bapi ?key|\btoken|\bsecret|\bpat)\b|{_PASSWORD}"
+_DATA_NAME = (
+    r"^(no|use|enable|disable|skip|require) |\bmax .*tokens?$|\b(input|output|thinking) tokens$"
+    r"|\b(projects?|spaces?|issue|board|team|org|organi[sz]ation|repo|component|plan|sort|partition|primary|foreign"
+    r"|row|object|cache|routing|idempotency|public|host) ?keys?$"
+    r"|\b(oracle|db|account|service) sid$|application credentials$"
+    r"|\b(project|company|org|site|store|product|status|area|state|airport) code$"
+)
+_LOOKALIKES = r"\b(key ?(cloak|chain|ring|vault)|tokenizers?|(mon|hot|tur)keys?|(claude|vs) code)\b|\bcode (?=\w)"
+_MODE = (
+    r"(?i)none|null|yes|no|on|off|auto|default|(en|dis)abled|optional|required|latest|basic|bearer|digest|oauth2?|oidc"
+    r"|token|api[-_]?key|pat|jwt|iam|sso|ntlm|kerberos|browser|interactive|(az)?cli|env(var)?|\d{1,3}"
+)
+_PATH = r"(~|\.{0,2}|[A-Za-z]:|\$\{\w+\})[/\\][\w .@~/\\-]*|[\w./-]+\.(json|pem|key|p8|p12|txt|ya?ml)"
+_ODD_PASSWORD = r"(?=.*[A-Za-z])(?=.*\d)(?=.*\w[!#$%&*^])[\w!#$%&*^@+.?/:-]{6,64}"
+
+
+def name_words(name: str) -> str:
+    """Return a name's words in lower case, without digits: `dbPass2` and `DB_PASS` both give `db pass`."""
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+@functools.lru_cache(maxsize=1024)  # The masker asks about the same few keys in every answer.
 def is_credential_name(name: str, confidence: Literal["possible", "plausible", "likely", "certain"]) -> bool:
     """Judge a name: `api_key` is certain, `db_password` likely, `sort_key` plausible and `session_id` possible."""
-    name = name.lower()
+    lower = name.lower()
     if confidence == "possible":
-        return bool(re.search(_POSSIBLE_NAME, name)) and not re.search(_HARMLESS_NAME, name)
+        is_named = re.search(_POSSIBLE_NAME, lower) or _names_password(name)
+        return bool(is_named) and not re.search(_HARMLESS_NAME, lower)
     if confidence == "plausible":
-        return bool(re.search(_ENDING, name.replace("_", "-")))
-    return bool(re.search(_CERTAIN_NAME if confidence == "certain" else _LIKELY_NAME, re.sub("[^a-z0-9]", "", name)))
+        return bool(re.search(_ENDING, lower.replace("_", "-"))) or _names_password(name)
+    return bool(re.search(_CERTAIN_NAME if confidence == "certain" else _LIKELY_NAME, re.sub("[^a-z0-9]", "", lower)))
+
+
+def _names_password(name: str) -> bool:
+    return any(re.search(_PASSWORD_NAME, name_words(spelling)) for spelling in (name, name.lower()))
 
 
 def looks_like_key(text: str, confidence: Literal["possible", "likely", "certain"]) -> bool:
     """Judge a text: 16 letters and digits in a row are certain, a UUID is likely, and `release-2025.10.1` possible."""
     patterns = {"possible": _POSSIBLE_KEY, "likely": _LIKELY_KEY, "certain": _CERTAIN_KEY}
     return bool(re.search(patterns[confidence], text))
+
+
+def looks_random(text: str) -> bool:
+    """Tell whether a text is one generated word, such as a key, and not a name, a version or a path."""
+    if not re.fullmatch(r"[\w+/=.:~-]{16,}", text) or "://" in text or _is_path(text):
+        return False
+    return _is_jumbled(text) or looks_like_key(text, "likely")
+
+
+def _is_jumbled(text: str) -> bool:
+    """Tell whether a text changes between small letters, capitals and digits more often than words do."""
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", text)
+    return len(pieces) * 2.6 > len(text) and bool(re.search(r"[a-z][A-Z]", text))
+
+
+def looks_like_password(text: str) -> bool:
+    """Tell whether a word mixes letters, digits and signs in a way that only a password does."""
+    return "://" not in text and not re.search(r"\$[A-Z_]{3}", text) and bool(re.fullmatch(_ODD_PASSWORD, text))
+
+
+def _is_path(text: str) -> bool:
+    is_base64 = re.fullmatch(r"/[A-Za-z0-9/]{15,}", text) and (_is_jumbled(text) or looks_like_key(text, "certain"))
+    return bool(re.fullmatch(_PATH, text)) and not is_base64
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Tell whether a whole value is a secret, by what its name says and by what it looks like.
+
+    `DB_PASS=postgres` is one. `PROJECT_KEY=SHOP`, `AUTH_MODE=oauth` and `TENANT_ID` with a UUID are data.
+    """
+    if value.lower() in ("", "true", "false", "0", "1"):
+        return False
+    if re.match(f"{SCHEME}|{ISSUED_TOKEN}|-----BEGIN [A-Z ]*PRIVATE", value):
+        return True
+    words = name_words(name)
+    is_generated = looks_random(value) or looks_like_password(value)
+    if re.search(_DATA_NAME, words):
+        return is_generated
+    if _names_password(name):
+        is_folder = name in ("PWD", "OLDPWD") and _is_path(value)
+        is_chips_pin = words.endswith("pin") and len(value) < 4
+        return not (is_folder or is_chips_pin)
+    if re.search(_THING_NAME, words) and not re.search(_CREDENTIAL_WORD, words):  # `TOKEN_DB` is that thing's token.
+        return is_generated and bool(re.search(r"\b(key|auth|session)\b", words))
+    if re.search(_PROPERTY_NAME, words) and not re.search(_SESSION_OR_KEY_ID, words):
+        return is_generated and bool(re.search(rf"\b(key|session|auth id)\b|{_CREDENTIAL_WORD}", words))
+    if is_credential_name(re.sub(_LOOKALIKES, "", words) if re.search(_LOOKALIKES, words) else name, "possible"):
+        return not (_is_path(value) or (re.fullmatch(_MODE, value) and not words.endswith(("secret", "token", "key"))))
+    return is_generated

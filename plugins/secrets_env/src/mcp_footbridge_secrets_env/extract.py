@@ -1,17 +1,20 @@
-"""Extracts the credentials from headers, cookies, URLs and command lines, so that each can be masked."""
+"""Extracts the credentials from headers, cookies, URLs, variables and command lines, so that each can be masked."""
 
 import base64
 import contextlib
+import json
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 from urllib.parse import unquote, unquote_plus
 
-from mcp_footbridge import is_credential_name, looks_like_key
+from mcp_footbridge import is_credential_name, is_secret, looks_like_key, replace_credentials
 
 _USERINFO = re.compile(r"[^/]*//([^/?#]*)@")
 _SCHEME = re.compile(r"(bearer|basic|token)\s+\S", re.IGNORECASE)
 _PATH_OR_URL = r"(~|\.{0,2}|[A-Za-z]:)[/\\][^\n=+]*|[A-Za-z][\w+.-]*://[^\s@?#]+"
+_SCHEME_WITH_USER_NAMES = r"(?i)(postgres|mysql|maria|mongo|ssh|ftp)[\w+]*:$"  # Elsewhere, a lone user is a token.
+_LOGIN_NAME = r"(?i)(log[io]ns?|auth|creds|credentials?|user_?pass\w*)$"
 _FLAG = r"[\w.-]+"
 _URL_ARGUMENT = r"(?:[\w.-]+=)?[A-Za-z][\w+.:-]*://\S+"
 # What follows `--max-token`, `--auth` or `--no-auth` is a number, a mode or a path, which must not be masked.
@@ -19,10 +22,8 @@ _HARMLESS_FLAG = r"(?i)(max.token|auth|authentication)$"
 
 
 def is_credential(name: str, value: str) -> bool:
-    """Return whether a named value is a credential. An empty value or a switch such as `true` never is."""
-    if value.lower() in ("", "true", "false", "0", "1"):
-        return False
-    return is_credential_name(name, "possible") or bool(_SCHEME.match(value))
+    """Return whether a value is a credential by its name or scheme. A switch, a mode or a project's key is not."""
+    return (is_credential_name(name, "possible") or bool(_SCHEME.match(value))) and is_secret(name, value)
 
 
 def is_plain_location(value: str) -> bool:
@@ -73,7 +74,8 @@ def url_credentials(url: str) -> dict[str, str]:
     userinfo = _USERINFO.match(url)
     if userinfo:
         user, _, password = userinfo[1].partition(":")
-        found["password"] = unquote(password or user)
+        if password or not re.search(_SCHEME_WITH_USER_NAMES, url.partition("//")[0]):
+            found["password"] = unquote(password or user)
     query = url.partition("#")[0].partition("?")[2]
     for pair in query.split("&"):
         name, _, value = pair.partition("=")
@@ -133,9 +135,37 @@ def written_command_credentials(words: Sequence[str]) -> list[str]:
 
 
 def command_secrets(words: Sequence[str]) -> list[str]:
-    """Return the secrets in a local server's arguments: those after a flag such as `--token`, or within a URL."""
-    secrets = _flag_secrets(words)
+    """Return the secrets in a local server's arguments: those after a flag such as `--token`, or within a value."""
+    secrets = [*_flag_secrets(words), *_secrets_within(words)]
     for word in words:
         if "://" in word:
             secrets += url_credentials(word).values()
+    return list(dict.fromkeys(filter(None, secrets)))
+
+
+def value_secrets(name: str, value: str) -> list[str]:
+    """Return the secrets within a variable's value, such as the password of a connection string or of `user:password`.
+
+    Whether the value is a secret as a whole is for the caller to say, since the user may have declared it public.
+    """
+    is_login = re.search(_LOGIN_NAME, name) and re.match(r"[\w.@+-]+[:/]", value)
+    label = "login" if is_login else "user" if name.lower().endswith(("user", "users")) else "value"
+    secrets = [*url_credentials(value).values(), *_secrets_within([f"{label}={value}"]), *_secrets_within([value])]
+    return list(dict.fromkeys(filter(None, secrets)))
+
+
+def _secrets_within(words: Sequence[str]) -> list[str]:
+    """Return each credential as it is written and as it is decoded, and the credentials that it holds in turn."""
+    secrets = []
+
+    def collect(name: str, secret: str) -> str:
+        if "${" not in secret:  # The program fills such a reference in.
+            secrets.extend([secret, unquote(secret)])
+            with contextlib.suppress(ValueError):
+                secrets.append(json.loads(f'"{secret}"'))
+            if not any(word.removeprefix("value=") == secret for word in words[:1]):
+                secrets.extend(value_secrets(name, secret))
+        return secret
+
+    replace_credentials(words, collect)
     return secrets

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mcp_footbridge import is_credential_name, looks_like_key
+from mcp_footbridge import is_credential_name, looks_like_key, replace_credentials
 from mcp_footbridge.commands import Setup
 
 Replacer = Callable[[str, str], str]
@@ -21,34 +21,16 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"([\w.${}-]*|\[.*\])(:(\d+|\$\{\w+\}))?")
 _SECRET_BESIDE_REFERENCE = re.compile(r"""(?<==)[^\s;,&"]{4,}|(?<=:)[^\s/:@]+(?=@)|(?=[\w+-]*\d)[\w+-]{8,}""")
-_NAME_BEFORE_VALUE = re.compile(r"""(?<![\w-])-*([\w-]+)(?:\\*["']?[=:] ?|(?<=[a-z]) (?!-))(\\*["'])?(?=\S)""")
-_UNQUOTED_VALUE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?[^\s"';,]*""", re.IGNORECASE)
-_LOGINS = (
-    re.compile(r"[\w.-]+:(.+)@(?:tcp|unix)\(.*"),  # Go's MySQL driver
-    re.compile(r"jdbc:oracle:\w+:[\w.-]+/(.+)@.+"),
-    re.compile(r"(?:\w+/)?[A-Za-z0-9]{20,}:([\w+/=-]{16,})"),  # A key's id, then its secret
-)
-"""Logins that are not URLs. The group is the password."""
-_SHORT_SECRET_NAME = re.compile(
-    r"(^|[_-])(pw|(pin|pass)[_-]?code|pin|t?otp|(t?otp|mfa|2fa)[_-]?seed|seed[_-]?phrase|mnemonic)$", re.IGNORECASE
-)
 _CREDENTIAL_TABLES = ("headers", "env", "arguments")
 
 
-def names_short_secret(name: str) -> bool:
-    """Tell whether a name is one for a secret that looks like any number or word, such as a PIN."""
-    return bool(_SHORT_SECRET_NAME.search(name))
-
-
-def is_secret_name(name: str) -> bool:
-    if names_short_secret(name):
-        return True
+def _is_secret_name(name: str) -> bool:
     return is_credential_name(name, "plausible") or is_credential_name(name, "certain")
 
 
-def _redact_secret(name: str, text: str, replace: Replacer) -> str:
+def redact_secret(name: str, text: str, replace: Replacer) -> str:
     """Replace a value that is known to be secret. A scheme such as Bearer and any `${NAME}` references stay."""
-    if not text or (_HARMLESS.fullmatch(text) and not is_secret_name(name)):
+    if not text or (_HARMLESS.fullmatch(text) and not _is_secret_name(name)):
         return text
     found = _SCHEME.match(text)
     scheme = found[0] if found else ""
@@ -64,13 +46,13 @@ def _redact_url(url: re.Match[str], replace: Replacer) -> str:
     """Replace a URL's password, the values in its query and fragment, and the path segments that look like keys."""
 
     def segment(text: str) -> str:
-        return _redact_secret("key", text, replace) if looks_like_key(text, "possible") else text
+        return redact_secret("key", text, replace) if looks_like_key(text, "possible") else text
 
     def parameter(pair: re.Match[str]) -> str:
         name, value = pair.groups()
         if name is None:
-            return _redact_secret("key", value, replace)
-        return f"{name}={_redact_secret(name, value, replace)}"
+            return redact_secret("key", value, replace)
+        return f"{name}={redact_secret(name, value, replace)}"
 
     if not _HOST.fullmatch(url["host"]):  # The URL is malformed, perhaps by a slash in its password.
         return replace("url", url[0])
@@ -78,9 +60,9 @@ def _redact_url(url: re.Match[str], replace: Replacer) -> str:
     if url["user"]:
         name, colon, password = url["user"].partition(":")
         if colon:
-            user = f"{segment(name)}:{_redact_secret('password', password, replace)}@"
+            user = f"{segment(name)}:{redact_secret('password', password, replace)}@"
         else:
-            user = f"{_redact_secret('password', name, replace)}@"
+            user = f"{redact_secret('password', name, replace)}@"
     path = "/".join(map(segment, url["path"].split("/")))
     rest = re.sub(r"(?<=[?&#])(?:([^=&#]+)=)?([^&#]*)", parameter, url["rest"])
     return url["scheme"] + user + url["host"] + path + rest
@@ -92,62 +74,15 @@ def _redact_text(name: str, text: str, replace: Replacer) -> str:
     if url:
         return _redact_url(url, replace)
     is_key = looks_like_key(text, "likely") and re.fullmatch(r"[\w.+=-]+", text)
-    if is_key or is_secret_name(name) or _SCHEME.match(text):
-        return _redact_secret(name or "key", text, replace)
+    if is_key or _is_secret_name(name) or _SCHEME.match(text):
+        return redact_secret(name or "key", text, replace)
     return text
 
 
-def _redact_named_values(text: str, replace: Replacer) -> str:
-    """Replace each value that follows a secret's name. A quoted value reaches to its closing quotation mark."""
-    shown, position = "", 0
-    for found in _NAME_BEFORE_VALUE.finditer(text):
-        name, quote = found.groups()
-        if found.start() < position or not is_secret_name(name):
-            continue
-        pattern = re.compile(rf".*?(?=(?<!\\){re.escape(quote)}|$)", re.DOTALL) if quote else _UNQUOTED_VALUE
-        value = pattern.match(text, found.end())
-        if value:
-            shown += text[position : found.end()] + _redact_secret(name, value[0], replace)
-            position = value.end()
-    return shown + text[position:]
-
-
-def _redact_argument(name: str, word: str, replace: Replacer) -> str:
-    """Replace the secrets in one argument of a command. `name` is the flag before it, if there is one."""
-    if is_secret_name(name):
-        return _redact_secret(name, word, replace)
-    for login in filter(None, (pattern.fullmatch(word) for pattern in _LOGINS)):
-        return word[: login.start(1)] + _redact_secret("password", login[1], replace) + word[login.end(1) :]
-    # This matches `--key=x`, `KEY=x` and `Header: x`.
-    pair = re.fullmatch(r"(-*([\w.-]+)(?:=|: ?)(?!//))(.+)", word, re.DOTALL)
-    if pair:
-        return pair[1] + _redact_argument(pair[2], pair[3], replace)
-    if re.search(r"[\s{;]", word) and not _SCHEME.match(word):
-        # The argument is a shell command, JSON or a connection string, so it may hold several named values.
-        word = re.sub(r"""\w+://[^\s"']+""", lambda url: _redact_text("", url[0], replace), word)
-        return _redact_named_values(word, replace)
-    return _redact_text(name, word, replace)
-
-
-def _name_of_argument(earlier: Sequence[str], word: str) -> str:
-    """Return the name that the words before an argument give to it, or an empty text."""
-    third, second, last = ["", "", *earlier][-3:]
-    if word.startswith("--"):
-        return ""
-    if (third, last) == ("-u", "-p") and not re.fullmatch(r"[\d.]+:[\d.:]+(/\w+)?", word):  # Docker's -p maps ports.
-        return "password"
-    if second in ("-H", "--headers") and re.fullmatch(r"[\w-]+", last):  # mcp-proxy takes a header as two words.
-        return last
-    return last.lstrip("-") if re.fullmatch(r"--?[\w-]+", last) else ""
-
-
 def redact_command(words: Sequence[str], replace: Replacer) -> list[str]:
-    """Return a command with the secrets among its arguments replaced."""
-    shown = list(words[:1])
-    for index, word in enumerate(words[1:], 1):
-        name = _name_of_argument(words[max(index - 3, 0) : index], word)
-        shown.append(_redact_argument(name, word, replace))
-    return shown
+    """Return a command with the secrets among its arguments replaced, and all that may be one in their URLs."""
+    shown = replace_credentials(words, lambda name, text: redact_secret(name, text, replace), guess=True)
+    return [re.sub(r"""\w+://[^\s"']+""", lambda url: _redact_text("", url[0], replace), word) for word in shown]
 
 
 def redact_setting(path: Sequence[str], value: Any, replace: Replacer, *, private: bool) -> Any:
@@ -176,7 +111,7 @@ def redact_setting(path: Sequence[str], value: Any, replace: Replacer, *, privat
     url = _URL.fullmatch(value) if is_address else None
     if url:
         return _redact_url(url, replace)
-    return _redact_secret(name, value, replace) if private else _redact_text(name, value, replace)
+    return redact_secret(name, value, replace) if private else _redact_text(name, value, replace)
 
 
 def load_setup(options: argparse.Namespace) -> Setup:

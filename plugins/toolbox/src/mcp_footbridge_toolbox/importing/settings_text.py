@@ -32,7 +32,7 @@ _AUDIT = """\
 _HEAD = """\
 # Settings for mcp-footbridge, imported from {path}.
 # A server's tools are named NAME__tool. A lazy server starts at its first call, once its tools have been stored.
-# Secrets are references to the bridge's variables, and are masked in answers unless they are listed as public.
+# Each ${{NAME}} is a variable of the bridge. It is a secret, and masked in answers, unless it is listed as public.
 """
 
 

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from dotenv import dotenv_values
 
-from mcp_footbridge import REFERENCE, is_credential_name, looks_like_key
+from mcp_footbridge import REFERENCE, is_secret, replace_credentials
 
-from ..redact import Replacer, is_secret_name, names_short_secret, redact_command, redact_setting
+from ..redact import Replacer, redact_secret
 from .host_file import HostFile, decode
 from .servers import CannotImport
 
@@ -24,25 +24,24 @@ _BRACED = r"\$\{(?P<inner>[^{}]+)\}"
 _SPELLINGS = {"gemini": _BRACED + r"|\$(?P<bare>[A-Za-z_]\w*)", "opencode": r"\$?\{(?P<inner>(?:env|file):[^{}]+)\}"}
 _FILLS_PLAIN_NAMES = ("claude-code", "gemini")
 _FILLS_NOTHING = ("claude-desktop", "codex")
-_PUBLIC_NAME = re.compile(
-    r"(^|_)(DIR|DIRECTORY|FOLDER|PATH|ROOT|HOME|FILE|HOST|PORT|REGION|PROFILE|USER|USERNAME|LEVEL|BASENAME|SOCK|DISPLAY"
-    r"|(BASE|API)_URL)$"
+_CONNECTION_NAME = re.compile(
+    r"(?i)dsn$|conn(ection)?_?(str|string|ur[il])?$|webhook|headers$"
+    r"|(database|db|postgres(ql)?|pg|sql|mongo|redis|amqp|broker|jdbc|rpc)_?ur[il]"
 )
-_SECRET_WORD = re.compile(r"pass|pwd|secret|token|(^|[_-])(pat|key|pw)$|apikey|cookie", re.IGNORECASE)
+"""The names of variables that usually have a password or a key somewhere in their value."""
+_ANY_WORD = "unknown"
+"""Stands for a value that is not known yet, so that only its name decides."""
 _SHORTEST_TRACED = 12
 """A secret of this length is also replaced wherever else it stands. A shorter one may be a common word."""
 
 
-def _is_path(value: str) -> bool:
-    is_rooted = re.match(r"(~|\.{0,2}|[A-Za-z]:)[/\\]", value)
-    return bool(is_rooted and (re.search(r"\.\w{1,5}$", value) or os.path.exists(os.path.expanduser(value))))
+def _holds_secret(name: str, value: str) -> bool:
+    word = f"{_label(name)}={value}"
+    return is_secret(name, value) or replace_credentials([word], lambda *_: "", guess=True) != [word]
 
 
-def _is_plain(name: str, value: str) -> bool:
-    """Tell whether a value is clearly no secret, although its name may suggest one: a path, or a mode."""
-    is_short_secret = names_short_secret(name) and len(value) >= 4  # A pin with fewer digits is a chip's.
-    is_word = re.fullmatch(r"[a-z-]{1,15}|\d{1,5}", value) and not (_SECRET_WORD.search(name) or is_short_secret)
-    return bool(is_word) or _is_path(value)
+def _label(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)
 
 
 def _variable_name(text: str) -> str:
@@ -96,6 +95,7 @@ class Variables:
     """The variables that come from the host's own environment."""
     public: set[str] = field(default_factory=set)
     secrets: set[str] = field(default_factory=set)
+    """The secret values, and the `${NAME}` references that stand where a secret does."""
     env_file: str = ""
     """The entry's `envFile`, as the host's file spells it."""
     reserved: set[str] = field(default_factory=set)
@@ -150,7 +150,8 @@ class Translator:
         label = kind if not rest or rest.startswith("-") else Path(rest).name
         name = variables.add(self._name_for(label), spelling)
         if kind != "file" and not self._asks_for_password(rest):
-            self._judge_name(name)
+            default = rest.removeprefix("-") if rest.startswith("-") else ""
+            self._judge(name, label, [default, filled_in(self._file, spelling) or ""])
         return name
 
     def _asks_for_password(self, input_id: str) -> bool:
@@ -163,11 +164,19 @@ class Translator:
         """Have the host pass a variable of its own environment to the bridge."""
         if name not in self._variables.passed:
             self._variables.passed.append(name)
-        self._judge_name(name)
+        self._judge(name, name, [os.environ.get(name, "")])
 
-    def _judge_name(self, name: str) -> None:
-        if name == "PWD" or (_PUBLIC_NAME.search(name.upper()) and not is_credential_name(name, "possible")):
-            self._variables.public.add(name)
+    def _judge(self, variable: str, name: str, values: list[str]) -> None:
+        """Make a variable public, unless its name in the host's file or one of its known values suggests a secret.
+
+        If a public value turns out to hold a password, as a URL may, the bridge still masks that part.
+        """
+        known = [value for value in values if value]
+        is_suspect = is_secret(name, _ANY_WORD) or (not known and _CONNECTION_NAME.search(name))
+        if name != "PWD" and (is_suspect or any(_holds_secret(name, value) for value in known)):
+            return
+        if f"${{{variable}}}" not in self._variables.secrets:
+            self._variables.public.add(variable)
 
     def _name_for(self, label: str) -> str:
         # The prefix keeps a server's variable, such as HTTPS_PROXY, from acting on the bridge itself.
@@ -178,11 +187,12 @@ class Translator:
         self._variables.secrets.add(value)
         return f"${{{self._variables.add(self._name_for(label), value)}}}"
 
-    def _if_secret(self, label: str, value: str) -> str:
-        has_secret_name = is_secret_name(label) or is_credential_name(label, "possible")
-        is_suspect = label == "url" or has_secret_name or looks_like_key(value, "possible")
-        is_plain = _is_plain(label, value) or (label.startswith("no-") and not looks_like_key(value, "likely"))
-        return self.secret(label, value) if is_suspect and not is_plain else value
+    def _credential(self, label: str, text: str) -> str:
+        """Rewrite a text that stands where a credential does. The references in it are secrets too."""
+        for name in REFERENCE.findall(text):
+            self._variables.secrets.add(f"${{{name}}}")
+            self._variables.public.discard(name)
+        return redact_secret(label, text, self.secret) if REFERENCE.search(text) else self.secret(label, text)
 
     def _without_known_secrets(self, text: str, replace: Replacer) -> str:
         for secret in sorted(self._variables.secrets, key=lambda one: (-len(one), one)):
@@ -191,42 +201,24 @@ class Translator:
         return text
 
     def command(self, words: list[str]) -> list[str]:
-        return [self._without_known_secrets(word, self.secret) for word in redact_command(words, self._if_secret)]
+        replaced = replace_credentials(words, self._credential, guess=True)
+        return [self._without_known_secrets(word, self.secret) for word in replaced]
 
     def url(self, url: str) -> str:
         def replace(label: str, value: str) -> str:
-            has_secret_name = is_credential_name(label, "possible") or names_short_secret(label)
-            if has_secret_name or looks_like_key(value, "possible") or label == "url":
-                # The bridge percent-encodes what it fills into a part of a URL.
-                return self.secret(label, value if label == "url" else unquote(value))
-            return value
+            return self._credential(label, unquote(value))  # The bridge percent-encodes what it fills into a URL.
 
-        return self._without_known_secrets(redact_setting(["url"], url, replace, private=True), replace)
+        # The search needs a scheme, which a reference at the start would hold.
+        scheme = "https://" if REFERENCE.match(url) else ""
+        replaced = replace_credentials([scheme + url], replace, guess=True)[0].removeprefix(scheme)
+        return self._without_known_secrets(replaced, replace)
 
     def value(self, name: str, text: str) -> str:
         """Rewrite the value of a variable or a header, whose references are the bridge's already."""
-        if text.lower() in SWITCHES:
-            return text
-        if not REFERENCE.search(text):
-            scheme = re.match(r"(?i)(bearer|basic|token) +(?=\S)", text)
-            if scheme:
-                return scheme[0] + self.secret(name, text[scheme.end() :])
-            if is_credential_name(name, "possible"):
-                # The bridge accepts no literal under such a name, so a harmless value moves too, but is not masked.
-                if not _is_plain(name, text):
-                    return self.secret(name, text)
-                variable = self._variables.add(self._name_for(name), text)
-                self._variables.public.add(variable)
-                return f"${{{variable}}}"
-            if re.fullmatch(r"[\w+=-][\w+/=.:-]*", text) and "://" not in text and looks_like_key(text, "likely"):
-                return self.secret(name, text)
-        if re.fullmatch(r"\S+://\S+", text):
-            return self._embedded_url(text)
-        label = re.sub(r"[^\w.-]", "_", name)
-        return self.command(["", f"{label}={text}"])[1].removeprefix(f"{label}=")
-
-    def _embedded_url(self, url: str) -> str:
-        def replace(label: str, value: str) -> str:
-            return self.secret(label, value) if is_credential_name(label, "possible") else self._if_secret(label, value)
-
-        return self._without_known_secrets(redact_setting(["url"], url, replace, private=True), self.secret)
+        scheme = re.match(r"(?i)(bearer|basic|token) +(?=\S)", text)
+        if scheme:
+            return scheme[0] + self._credential(name, text[scheme.end() :])
+        if is_secret(name, text):
+            return self._credential(name, text)
+        label = _label(name)
+        return self.command([f"{label}={text}"])[0].removeprefix(f"{label}=")
