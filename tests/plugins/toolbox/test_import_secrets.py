@@ -72,6 +72,11 @@ def test_a_reference_is_judged_by_its_names_its_place_and_its_value(imported, mo
     assert ("public" in tomllib.loads(text)["upstreams"]["s"].get("secrets_env", {})) == is_public
 
 
+def test_a_default_that_holds_a_reference_is_left_to_the_host(imported):
+    _, entry = imported({"command": "a", "env": {"CONFIG": "${THING:-${HOME}/config}"}})
+    assert entry["env"] == {"S_THING": "${THING:-${HOME}/config}"}
+
+
 async def test_the_settings_start_and_mask_the_passwords_alone(imported, tmp_path):
     data = {"PROJECT_KEY": "SHOPFRONT", "AUTH_MODE": "Kerberos5", "TENANT_ID": "3f2b8c1e-0a4d-4c6e-9b7a-1d2e3f4a5b6c"}
     secrets = {"dbPass": "hunter-one", "DB_LOGIN": "appuser/hunter-two", "DB": "Server=shop-db;Pwd=hunter-three"}

@@ -30,7 +30,7 @@ _LOGINS = (
 """Credentials that their syntax alone gives away. The group is the secret."""
 _NAME_BEFORE_VALUE = r"""(?<![\w.%\[\]/@-])-*(?P<name>[\w.%\[\]-]+)(?:\\*["'] ?: *| ?= ?|:(?!//) ?)(?=\S)"""
 _QUOTED = r"""(?s)(\\*["'])(?P<value>.*?)(?<!\\)\1(?!["'])"""
-_SHELL_WORD = r""""([^"]*)"|'([^']*)'|(\S+)"""
+_SHELL_WORD = r""""([^"]*)"|'([^']*)'|([^\s"']+)"""
 _SHELL_VARIABLE = r"\$[A-Z_][A-Z_0-9]*|\$\(.*"
 _LAUNCHERS = r"npx|bunx|pnpx|pnpm|npm|yarn|uvx?|pipx|cargo|docker|podman|mkdir"
 _PORTS = r"(?:[\d.]+:)?[\d-]+:[\d-]+(/\w+)?|22|80|443|1433|1521|27017|[3-9]\d{3}"
@@ -96,7 +96,7 @@ class _Search:
             yield from self._named(flag.lstrip("-"), word)
         elif index > 1 and words[index - 2] in ("-H", "--headers") and re.fullmatch(r"[\w-]+", flag):
             yield from self._named(flag, word)  # mcp-proxy takes a header as two words.
-        elif index and "=" not in word.rstrip("=") and "/" not in word:
+        elif index and not flag.endswith((":", "=")) and not re.search(r"/|=[^=]", word):
             yield from self._named("", word)
 
     def _named(self, name: str, value: str) -> Iterator[_Span]:

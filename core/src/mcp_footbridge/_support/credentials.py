@@ -109,7 +109,8 @@ def _is_jumbled(text: str) -> bool:
 
 def looks_like_password(text: str) -> bool:
     """Tell whether a word mixes letters, digits and signs in a way that only a password does."""
-    return "://" not in text and not re.search(r"\$[A-Z_]{3}", text) and bool(re.fullmatch(_ODD_PASSWORD, text))
+    has_address_or_variable = re.search(r"://|@.*[/:]|\$[A-Z_]{3}", text)
+    return bool(re.fullmatch(_ODD_PASSWORD, text)) and not has_address_or_variable
 
 
 def _is_path(text: str) -> bool:

@@ -81,9 +81,8 @@ class _TableBuilder:
             raise CannotImport("its OAuth client's id is a reference, which the bridge does not fill in")
         if "client_secret" in oauth:
             secret = translate.references(oauth["client_secret"])
-            oauth["client_secret"] = (
-                secret if REFERENCE.fullmatch(secret) else translate.secret("client_secret", secret)
-            )
+            move = translate.credential if REFERENCE.fullmatch(secret) else translate.secret
+            oauth["client_secret"] = move("client_secret", secret)
         if any(re.search(r"[\s:]", header) for header in server.headers):
             raise CannotImport("the name of one of its headers holds a space or a colon")
         return {"url": translate.url(url), "secrets_env": {"headers": self._values(server.headers)}, "oauth": oauth}

@@ -20,7 +20,7 @@ from .servers import CannotImport
 
 SWITCHES = ("", "true", "false", "0", "1")
 """The values that are no secret under any name."""
-_BRACED = r"\$\{(?P<inner>[^{}]+)\}"
+_BRACED = r"\$\{(?P<inner>(?:\$\{[^{}]+\}|[^{}])+)\}"  # A default may hold another reference.
 _SPELLINGS = {"gemini": _BRACED + r"|\$(?P<bare>[A-Za-z_]\w*)", "opencode": r"\$?\{(?P<inner>(?:env|file):[^{}]+)\}"}
 _FILLS_PLAIN_NAMES = ("claude-code", "gemini")
 _FILLS_NOTHING = ("claude-desktop", "codex")
@@ -187,7 +187,7 @@ class Translator:
         self._variables.secrets.add(value)
         return f"${{{self._variables.add(self._name_for(label), value)}}}"
 
-    def _credential(self, label: str, text: str) -> str:
+    def credential(self, label: str, text: str) -> str:
         """Rewrite a text that stands where a credential does. The references in it are secrets too."""
         for name in REFERENCE.findall(text):
             self._variables.secrets.add(f"${{{name}}}")
@@ -201,12 +201,12 @@ class Translator:
         return text
 
     def command(self, words: list[str]) -> list[str]:
-        replaced = replace_credentials(words, self._credential, guess=True)
+        replaced = replace_credentials(words, self.credential, guess=True)
         return [self._without_known_secrets(word, self.secret) for word in replaced]
 
     def url(self, url: str) -> str:
         def replace(label: str, value: str) -> str:
-            return self._credential(label, unquote(value))  # The bridge percent-encodes what it fills into a URL.
+            return self.credential(label, unquote(value))  # The bridge percent-encodes what it fills into a URL.
 
         # The search needs a scheme, which a reference at the start would hold.
         scheme = "https://" if REFERENCE.match(url) else ""
@@ -217,8 +217,8 @@ class Translator:
         """Rewrite the value of a variable or a header, whose references are the bridge's already."""
         scheme = re.match(r"(?i)(bearer|basic|token) +(?=\S)", text)
         if scheme:
-            return scheme[0] + self._credential(name, text[scheme.end() :])
+            return scheme[0] + self.credential(name, text[scheme.end() :])
         if is_secret(name, text):
-            return self._credential(name, text)
+            return self.credential(name, text)
         label = _label(name)
         return self.command([f"{label}={text}"])[0].removeprefix(f"{label}=")
