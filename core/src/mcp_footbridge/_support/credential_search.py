@@ -23,6 +23,8 @@ _LOGINS = (
     r"(?<![\w.-])[\w.-]+:(\S+)@(?:tcp|unix)\(",  # Go's MySQL driver
     r"jdbc:oracle:\w+:[\w.-]+/(\S+)@",
     r"^[A-Za-z]\w*/([^\s/]+)@(?://)?[\w.-]+(?::\d+[/:]|/)\w",  # Oracle's own tools
+    r"^[A-Za-z]\w*/([^\s/]+)@[A-Z][A-Z_\d]+(?<!HEAD)$",  # The same, with a database's alias
+    r"^[\w.-]+:(?!//)([^\s:]+)@(?!sha256:)[\w.-]+(?::\d+|/\w)",  # A URL without its scheme
     r"^(?:\w+/)?[A-Za-z0-9]{20,}:([\w+/=-]{16,})$",  # A key's id, then its secret
     r"\bBearer +([\w+/=.~-]{8,}|\$\{\w+\})",
     f"({ISSUED_TOKEN})",
@@ -61,7 +63,8 @@ def replace_credentials(words: Sequence[str], replace: Callable[[str, str], str]
                 kept.append(span)
         text, position = "", 0
         for name, start, end in sorted(kept, key=lambda span: span.start):
-            if not re.fullmatch(_SHELL_VARIABLE, word[start:end]):
+            is_filled_by_shell = " " in word and re.fullmatch(_SHELL_VARIABLE, word[start:end])
+            if not is_filled_by_shell:
                 text += word[position:start] + replace(name, word[start:end])
                 position = end
         replaced.append(text + word[position:])
@@ -103,7 +106,7 @@ class _Search:
         """Judge a value as a whole, and then as a user's name with a password."""
         is_named = is_credential_name(name, "possible")
         scheme = re.match(SCHEME, value)
-        login = re.fullmatch(r"[A-Za-z][\w.@+-]*([:/])(?!/)(\S+)", value)
+        login = re.fullmatch(r"(?!.*@[\w.-]+:\d+$)[A-Za-z][\w.@+-]*([:/])(?!/)(\S+)", value)
         if login and not is_named and _is_login(name, login[1], login[2]):
             yield _Span("password", *login.span(2))
         elif (is_named or (self._guess and not re.search(r"=[^=]", value))) and is_secret(name, value):
@@ -112,8 +115,8 @@ class _Search:
     def _in_word(self, word: str) -> Iterator[_Span]:
         pair = re.fullmatch(r"(?s)-*([\w.-]+)(?:=|:(?!//) ?)(.+)", word)
         if pair:
-            # In `Password=x;Server=y` and in `TOKEN=x serve`, the first value is not all the rest.
-            is_list = re.search(r"[;\s][\w ]+=[^=]|^\S+ (\S+ )*-|&&", pair[2]) or pair[2].startswith(("'", '"'))
+            # In `Password=x;Server=y` and in `TOKEN=x serve --port 1`, the first value is not all the rest.
+            is_list = re.match(r"""(?s)\w+=(["']|.*([;\s]\w[\w ]*=[^=]| -|&&))""", word)
             whole = [] if is_list else self._named(pair[1], pair[2])
             yield from (span.shifted(pair.start(2)) for span in whole)
         text, offset = (pair[2], pair.start(2)) if pair else (word, 0)
@@ -147,7 +150,9 @@ class _Search:
         for segment in re.finditer(r"(?<=/)[^/]+", address):
             text = segment[0]
             is_key = looks_random(text) and (self._guess or is_hook or looks_like_key(text, "certain"))
-            ends_hook = is_hook and segment.end() == len(address) and re.fullmatch(r"[A-Za-z0-9]{12,}", text)
+            ends_hook = (
+                is_hook and segment.end() == len(address) and re.fullmatch(r"\w{12,}|(?=.*[A-Z\d])[\w-]{8,}", text)
+            )
             if (is_key or ends_hook) and not re.fullmatch(_BEFORE_AN_ID, before):
                 yield _Span("key", *segment.span())
             before = text
@@ -174,12 +179,11 @@ def _value_at(text: str, name: re.Match[str]) -> tuple[int, int]:
 
 def _is_login(name: str, separator: str, rest: str) -> bool:
     """Tell whether a value such as `app:x` or `app/x` is a user's name and a password."""
-    if "@tcp(" in rest or re.search(r"@.*[/:]", rest):  # An address follows, and the password ends before it.
-        return False
     words = name_words(name)
     if re.search(r"\b(log[io]ns?|userinfo)$", words) or looks_like_password(rest):
         return True
-    return separator == ":" and bool(re.search(r"^u$|\busers?$", words))
+    has_address = re.search(r"@.*[/:(]", rest)  # The password then ends before it.
+    return separator == ":" and not has_address and bool(re.search(r"^u$|\busers?$", words))
 
 
 def _belongs_to_launcher(words: Sequence[str], index: int) -> bool:

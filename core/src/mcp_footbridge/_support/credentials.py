@@ -42,10 +42,10 @@ _SESSION_OR_KEY_ID = r"(session|key|token|secret) ?id$"
 _THING_NAME = (
     r"\b(org|organi[sz]ation|owner|project|tenant|account|workspace|team|realm|region|zone|bucket|repo|repository"
     r"|branch|database|db|schema|table|index|collection|namespace|host|domain|email|profile|model|channel|root|home"
-    r"|store|storage|cache|backend|provider|source|env)$"
+    r"|store|storage|cache|backend|server|provider|source|env)$"
 )
 _PROPERTY_NAME = (
-    r"(\b(ids?|uuid|ref|sha|commit|version|location|port|address|endpoint|ur[il]s?|issuer|audience|authority|scopes?"
+    r"(\b(ids?|uuid|arn|ref|sha|commit|version|location|port|address|endpoint|ur[il]s?|issuer|audience|authority|scopes?"
     r"|files?|paths?|dir|directory|folder|sock|mechanism|mode|type|method|strategy|flow|scheme|format|algorithm"
     r"|level|policy|prefix|field|column|var|command|cmd|timeout|ttl|expiry|lifetime|interval|seconds|minutes|hours"
     r"|days|ms|limit|budget|count|size|length|enabled|disabled|required)|name)$"

@@ -148,24 +148,39 @@ def value_secrets(name: str, value: str) -> list[str]:
 
     Whether the value is a secret as a whole is for the caller to say, since the user may have declared it public.
     """
-    is_login = re.search(_LOGIN_NAME, name) and re.match(r"[\w.@+-]+[:/]", value)
-    label = "login" if is_login else "user" if name.lower().endswith(("user", "users")) else "value"
-    secrets = [*url_credentials(value).values(), *_secrets_within([f"{label}={value}"]), *_secrets_within([value])]
+    secrets = [
+        *url_credentials(value).values(),
+        *_secrets_within([_as_variable(name, value)]),
+        *_secrets_within([value]),
+    ]
     return list(dict.fromkeys(filter(None, secrets)))
 
 
+def _as_variable(name: str, value: str) -> str:
+    """Return `NAME=value` with a name that has only the value's parts searched, and says whether it is a login."""
+    label = "login" if re.search(_LOGIN_NAME, name) else "user" if re.search("(?i)users?$", name) else "value"
+    return f"{label}={value}"
+
+
 def _secrets_within(words: Sequence[str]) -> list[str]:
-    """Return each credential as it is written and as it is decoded, and the credentials that it holds in turn."""
+    """Return each credential and those that it holds in turn, both as they are written and as they are decoded."""
+    outer = _credentials(words)
+    inner = [found for name, secret in outer for found in _credentials([_as_variable(name, secret)])]
     secrets = []
+    for _, secret in [*outer, *inner]:
+        secrets += [secret, unquote(secret), secret.strip("\"'")]
+        with contextlib.suppress(ValueError):
+            secrets.append(json.loads(f'"{secret}"'))
+    return secrets
+
+
+def _credentials(words: Sequence[str]) -> list[tuple[str, str]]:
+    found = []
 
     def collect(name: str, secret: str) -> str:
         if "${" not in secret:  # The program fills such a reference in.
-            secrets.extend([secret, unquote(secret)])
-            with contextlib.suppress(ValueError):
-                secrets.append(json.loads(f'"{secret}"'))
-            if not any(word.removeprefix("value=") == secret for word in words[:1]):
-                secrets.extend(value_secrets(name, secret))
+            found.append((name, secret))
         return secret
 
     replace_credentials(words, collect)
-    return secrets
+    return found
