@@ -245,6 +245,50 @@ def test_a_files_name_stays_the_same_in_every_release(tmp_path):
     assert store.path.name == "fe7edad459c091e1597694d1e6a59b3a.json"
 
 
+@pytest.mark.parametrize("grant", ["client_credentials", "authorization_code", "device_code"])
+@pytest.mark.parametrize("kept", ["*.issuer", "*.json"], ids=["after a logout", "released token file"])
+async def test_the_secret_stays_with_its_first_issuer(bridge, authority, upstream, tmp_path, grant, kept):
+    async with bridge(**CLIENT, grant="client_credentials") as host:
+        await said(host.call("write"))
+    for file in set(tmp_path.iterdir()) - set(tmp_path.glob(kept)):
+        file.unlink()
+    async with FakeUpstream() as site:
+        other = Authority(site, upstream)
+        with pytest.raises(RpcError, match=f'issuer = "{other.url}"'):
+            async with bridge(**CLIENT, grant=grant):
+                pass
+        assert {exchange.verb for exchange in site.exchanges} == {"GET"}
+        async with bridge(**CLIENT, grant="client_credentials", issuer=other.url) as host:
+            await said(host.call("write"))
+
+
+async def test_the_secret_does_not_follow_a_token_endpoint_to_another_origin(bridge, authority):
+    async with bridge(**CLIENT, grant="client_credentials") as host, FakeUpstream() as site:
+        authority.paths["token"] = "/moved"
+        authority.access.clear()
+        await said(host.call("write"))
+        authority.metadata = {"token_endpoint": site.url}
+        authority.access.clear()
+        assert f'token_endpoint = "{site.url}"' in await refused(host.call("write"))
+        assert not site.exchanges
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        ('{"version": 1, "issuer": "https://a.test", "token_endpoint": "https://a.test/t"}', "than 'https://a.test'"),
+        ('{"version": 2}', "later release"),
+        ("{", "is damaged"),
+    ],
+)
+async def test_a_record_of_the_first_use_is_found_and_read(bridge, authority, tmp_path, record, words):
+    (tmp_path / "d425a462d8170469e3559c97002a6bc9.issuer").write_text(record)
+    with pytest.raises(RpcError, match=words):
+        async with bridge(**CLIENT, grant="client_credentials"):
+            pass
+    assert not authority.grants
+
+
 async def test_client_credentials(bridge, authority):
     async with bridge(**CLIENT, grant="client_credentials") as host:
         authority.access.clear()

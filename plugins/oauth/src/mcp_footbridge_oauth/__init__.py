@@ -2,8 +2,8 @@
 
 This module holds the hooks. `sign_in` decides how to recover from a rejected request, `account` holds the tokens,
 `store` saves them, `unsaved` keeps those that cannot be saved yet, `readiness` prepares for a renewal, `flow` talks to
-the authorization server, which `discovery` finds, `device` polls for the device flow, and `browser` receives the
-redirect. None of those is imported until a server asks for OAuth or a token file exists.
+the authorization server, which `discovery` finds and `first_use` checks, `device` polls for the device flow, and
+`browser` receives the redirect. None of those is imported until a server asks for OAuth or a token file exists.
 """
 
 import logging

@@ -14,7 +14,7 @@ from .errors import AuthError
 from .http_client import Transport, origin_of, require_encryption
 from .settings import OAuthSettings
 
-_SAFE_TO_PASTE = re.compile(r"https?://[\w.~:/%{}=?&+,-]{1,200}", re.ASCII)
+SAFE_TO_PASTE = re.compile(r"https?://[\w.~:/%{}=?&+,-]{1,200}", re.ASCII)
 """None of these characters has a meaning between double quotes in TOML, JSON or a shell."""
 _API_WITHOUT_METADATA = (
     "The API publishes no OAuth metadata. Set [oauth] client_id, and either issuer or token_endpoint. "
@@ -37,7 +37,7 @@ def device_endpoint(server: sdk.AuthorizationServerMetadata) -> str | None:
 
 def _other_issuer(published: object) -> AuthError:
     fault = "The authorization server's metadata names another issuer than the one that it was fetched for"
-    if not (isinstance(published, str) and _SAFE_TO_PASTE.fullmatch(published)):
+    if not (isinstance(published, str) and SAFE_TO_PASTE.fullmatch(published)):
         return AuthError(f"{fault}, and that name is no plain URL. Check the server's URL and [oauth] issuer.")
     return AuthError(f'{fault}. If you trust that name, set [oauth] accept_issuer = "{published}"')
 

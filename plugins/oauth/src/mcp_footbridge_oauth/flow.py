@@ -14,6 +14,7 @@ from . import device
 from .browser import FIXED_PORT_URI
 from .discovery import ServerFinder, device_endpoint
 from .errors import AuthError, InvalidGrantError
+from .first_use import FirstUse
 from .http_client import Transport
 from .sdk_errors import NO_REGISTRATION, explain, is_outage, translate_sdk_errors
 from .settings import OAuthSettings
@@ -55,6 +56,7 @@ class Flow:
         token_url: str | None = None,
     ) -> None:
         self._settings, self._secret, self._mask_secret = settings, secret, mask_secret
+        self._first_use = FirstUse(settings, secret, address.url) if secret else None
         omitted = {} if settings.send_resource else {"resource": None}
         challenge = None
         if error:
@@ -94,10 +96,18 @@ class Flow:
     def _configure(self, **changes: Any) -> None:
         self._context = replace(self._context, settings=replace(self._context.settings, **changes))
 
-    def _use_own_client(self, issuer: str) -> None:
-        """Use the configured client, but never send its secret to another authorization server than before."""
+    def _record_use(self, server: sdk.AuthorizationServerMetadata) -> None:
+        """Remember where the client's secret is about to go. Raise `AuthError` if it must not go there."""
+        if self._first_use:
+            self._first_use.record(server, is_signed_in=self._context.tokens is not None)
+
+    def _use_own_client(self, server: sdk.AuthorizationServerMetadata) -> None:
+        """Use the configured client, but never with another authorization server than before."""
         if not self._settings.client_id:
             return
+        if self._first_use:
+            self._first_use.check(server)
+        issuer = server.issuer
         before = self._context.tokens.authorization_server.issuer if self._context.tokens else issuer
         if before.rstrip("/") != issuer.rstrip("/"):
             raise AuthError(
@@ -118,7 +128,7 @@ class Flow:
         with translate_sdk_errors():
             self._discovery = await self._finder.find(self._context, self._grant)
             server = self._discovery.authorization_server
-            self._use_own_client(server.issuer)
+            self._use_own_client(server)
         has_document = self._settings.client_metadata_url and server.client_id_metadata_document_supported
         if not (self._settings.client_id or has_document or server.registration_endpoint):
             raise AuthError(NO_REGISTRATION)
@@ -166,6 +176,7 @@ class Flow:
     async def finish(self, pending: sdk.PendingAuthorization, callback_url: str) -> StoredTokens:
         """Exchange the code in the redirect URL for tokens."""
         with translate_sdk_errors():
+            self._record_use(pending.discovery.authorization_server)
             url = self._finder.with_expected_issuer(callback_url, pending.discovery.authorization_server.issuer)
             return _to_stored(await _STEPS.finish_authorization(self._context, pending, url))
 
@@ -181,6 +192,7 @@ class Flow:
                 parameters["scope"] = " ".join(scopes)
             if self._settings.send_resource:
                 parameters["resource"] = self._discovery.resource
+            self._record_use(self._discovery.authorization_server)
             code = await device.request_code(self._transport, str(self._device_endpoint), client, parameters)
             self._mask_secret(code.device_code)
             show(code.instructions)
@@ -203,6 +215,7 @@ class Flow:
                 )
             else:
                 await self.discover()
+                self._record_use(self._discovery.authorization_server)
             selected = await _STEPS.select_scopes(self._context, self._discovery)
             scopes = [scope for scope in selected if scope != "offline_access"]
             form = {**self._settings.parameters, "grant_type": "client_credentials"}
@@ -238,5 +251,6 @@ class Flow:
         tokens = self._context.tokens
         if tokens is None:
             raise InvalidGrantError("There is no sign-in.")
-        self._use_own_client(tokens.authorization_server.issuer)
+        self._use_own_client(tokens.authorization_server)
+        self._record_use(tokens.authorization_server)
         return tokens

@@ -35,7 +35,7 @@ class OAuthSettings(Settings):
     scopes: list[str] | None = None
     """The scopes to ask for, instead of those that the server suggests."""
     issuer: str | None = Field(None, pattern=r"^https?://\S+$")
-    """The authorization server, instead of the one that the server names. No other then gets the client's secret."""
+    """The authorization server, instead of the one that the server names or that client_secret was first used with."""
     accept_issuer: str | None = Field(None, pattern=r"^\S+$")
     """The one other name under which the authorization server may publish its metadata and answer."""
     token_endpoint: str | None = Field(None, pattern=_ENDPOINT)

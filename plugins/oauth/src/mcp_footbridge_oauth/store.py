@@ -78,6 +78,43 @@ class StoredTokens(BaseModel):
         return time.time() >= self.expires_at - min(MARGIN_SECONDS, lifetime / 2)
 
 
+@contextlib.contextmanager
+def explain_os_errors(path: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = TemporaryAuthError if error.errno in _SHORTAGES else AuthError
+        raise kind(f"{path} cannot be {verb}: {error.strerror}. Mend that, or set [oauth] folder.") from None
+
+
+def read_tokens(path: Path) -> StoredTokens | None:
+    with explain_os_errors(path, "read"):
+        try:
+            written = json.loads(_retry_while_in_use(path.read_bytes, READ_SECONDS))
+            if written["version"] == VERSION:
+                return StoredTokens.model_validate(written["tokens"])
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            raise AuthError(f"{path} is damaged. Run mcp-footbridge logout, and sign in again.") from None
+    raise AuthError(f"{path} was written by a later release of mcp-footbridge. Upgrade this one.")
+
+
+def write_json(path: Path, value: Json) -> None:
+    """Replace a file atomically with one that only its owner can read."""
+    with explain_os_errors(path, "written"):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".tmp")
+        try:
+            with open(descriptor, "w", encoding="utf-8") as file:
+                json.dump(value, file, indent=2)
+                file.flush()
+                os.fsync(descriptor)
+            _retry_while_in_use(lambda: os.replace(draft, path), CHANGE_SECONDS)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
 class TokenStore:
     """Owns one token file: its name, its atomic replacement, and the locks that bridges take on it."""
 
@@ -85,32 +122,13 @@ class TokenStore:
         self.path = token_path(url, settings)
 
     def read(self) -> StoredTokens | None:
-        with self._explain_os_errors("read"):
-            try:
-                written = json.loads(_retry_while_in_use(self.path.read_bytes, READ_SECONDS))
-                if written["version"] == VERSION:
-                    return StoredTokens.model_validate(written["tokens"])
-            except FileNotFoundError:
-                return None
-            except (ValueError, KeyError, TypeError):
-                raise AuthError(f"{self.path} is damaged. Run mcp-footbridge logout, and sign in again.") from None
-        raise AuthError(f"{self.path} was written by a later release of mcp-footbridge. Upgrade this one.")
+        return read_tokens(self.path)
 
     def write(self, tokens: StoredTokens) -> None:
-        with self._explain_os_errors("written"):
-            # mkstemp makes a file that only its owner can read.
-            descriptor, draft = tempfile.mkstemp(dir=self.path.parent, suffix=".tmp")
-            try:
-                with open(descriptor, "w", encoding="utf-8") as file:
-                    json.dump({"version": VERSION, "tokens": tokens.model_dump()}, file, indent=2)
-                    file.flush()
-                    os.fsync(descriptor)
-                _retry_while_in_use(lambda: os.replace(draft, self.path), CHANGE_SECONDS)
-            finally:
-                Path(draft).unlink(missing_ok=True)
+        write_json(self.path, {"version": VERSION, "tokens": tokens.model_dump()})
 
     def delete(self) -> None:
-        with self._explain_os_errors("deleted"):
+        with explain_os_errors(self.path, "deleted"):
             _retry_while_in_use(lambda: self.path.unlink(missing_ok=True), CHANGE_SECONDS)
 
     @contextlib.contextmanager
@@ -136,7 +154,7 @@ class TokenStore:
         raise TemporaryAuthError("Another bridge is still renewing the token. Try again.")
 
     def _acquire(self, purpose: str) -> BaseFileLock | None:
-        with self._explain_os_errors("locked"):
+        with explain_os_errors(self.path, "locked"):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = FileLock(self.path.with_suffix(f".{purpose}.lock"), mode=0o600)
             try:
@@ -144,11 +162,3 @@ class TokenStore:
             except Timeout:
                 return None
         return lock
-
-    @contextlib.contextmanager
-    def _explain_os_errors(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            kind = TemporaryAuthError if error.errno in _SHORTAGES else AuthError
-            raise kind(f"{self.path} cannot be {verb}: {error.strerror}. Mend that, or set [oauth] folder.") from None
