@@ -119,13 +119,13 @@ async def test_everything_is_listed_and_each_request_goes_to_its_owner(bridge, c
     async with bridge(protocol) as host:
         assert b"Advice of crm." in host.stdout and b"Advice of wiki." in host.stdout
         assert await read(host, "wiki://page/7") == "wiki"  # The host has listed nothing yet.
-        assert await uris(host) == ["crm://home", "demo://readme", "wiki://home", "demo://wiki__readme"]
+        assert await uris(host) == ["crm://home", "demo://crm__readme", "wiki://home", "demo://wiki__readme"]
         assert await templates(host) == ["crm://page/{id}", "wiki://page/{id}"]
         assert {"crm__greet", "wiki__greet"} < set(await prompts(host))
         assert (await host.request("prompts/get", {"name": "wiki__greet"}))["description"] == "wiki greet"
         assert await complete(host, PAGE) == ["wiki"]
         assert await complete(host, {"type": "ref/prompt", "name": "wiki__greet"}) == ["wiki"]
-        assert "not found" in await refused(read(host, "other://thing"))
+        assert "other://wiki__thing" in await refused(read(host, "other://thing"))
     assert [x.params["uri"] for x in wiki.seen("resources/read")] == ["wiki://page/7"]
     assert wiki.seen("completion/complete")[1].params["ref"]["name"] == "greet"
     assert not crm.seen("resources/read") + crm.seen("prompts/get") + crm.seen("completion/complete")
@@ -137,7 +137,7 @@ async def test_a_uri_that_two_have_is_kept_apart_in_reads_links_and_updates(brid
     wiki.protocol = theirs
     async with bridge(protocol) as host:
         alias = (await uris(host))[-1]
-        assert [await read(host, uri) for uri in ("demo://readme", alias)] == ["crm", "wiki"]
+        assert [await read(host, uri) for uri in ("demo://crm__readme", alias)] == ["crm", "wiki"]
         assert wiki.seen("resources/read")[0].params["uri"] == "demo://readme"
         assert (await host.call("wiki__find", uri="demo://readme"))["content"][0]["uri"] == alias
         await subscribe(host, alias)
@@ -167,6 +167,66 @@ async def test_a_narrowed_upstream_gives_only_what_its_visible_tools_point_to(br
         assert not [method for method in methods if wiki.seen(method)]
         await host.call("wiki__find", uri="wiki://page/7")
         assert await read(host, "wiki://page/7") == "wiki"
+
+
+@pytest.mark.parametrize("method", ["resources/read", "resources/subscribe", "completion/complete"])
+@pytest.mark.parametrize("uri", ["demo://readme", "crm://page/7"], ids=["listed", "template"])
+async def test_a_shared_uri_is_refused_with_those_that_work(bridge, crm, wiki, method, uri):
+    wiki.script(
+        "resources/templates/list",
+        lambda x: x.reply({"resourceTemplates": [{"uriTemplate": "crm://{a}/7", "name": "page"}]}),
+    )
+    params = {"ref": {"type": "ref/resource", "uri": uri}} if method == "completion/complete" else {"uri": uri}
+    async with bridge() as host:
+        words = await refused(host.request(method, params))
+        assert not crm.seen(method) + wiki.seen(method)
+        for name in ("crm", "wiki"):
+            alias = uri.replace("://", f"://{name}__")
+            assert alias in words
+            assert await read(host, alias) == name
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+async def test_a_uri_that_a_second_upstream_comes_to_have_is_not_read_from_the_first(bridge, crm, wiki, is_listed):
+    wiki.add_tool("make", "Done." if is_listed else "It is at demo://readme.")
+    wiki.script(
+        "resources/list",
+        lambda x: x.reply({"resources": [{"uri": "demo://other", "name": "other"}]}),
+        times=1 if is_listed else None,
+    )
+    async with bridge() as host:
+        assert "demo://readme" in await uris(host)
+        await subscribe(host, "demo://readme")
+        await host.call("wiki__make")
+        assert "demo://wiki__readme" in await refused(read(host, "demo://readme"))
+        await host.request("resources/unsubscribe", {"uri": "demo://readme"})
+        assert crm.seen("resources/unsubscribe")
+
+
+async def test_a_uri_that_only_a_text_has_named_goes_to_its_upstream(bridge, wiki):
+    wiki.add_tool("make", "See [it](report://7), and crm://home.")
+    async with bridge() as host:
+        await host.call("wiki__make")
+        assert await read(host, "report://7") == "wiki"
+        assert await read(host, "crm://home") == "crm"
+
+
+async def test_a_hidden_resource_is_not_named_nor_taken_for_anothers(bridge, wiki):
+    wiki.add_tool("make", "It is at demo://readme.")
+    async with bridge(**NARROWING[0]) as host:
+        assert await uris(host) == ["crm://home", "demo://readme"]
+        assert await read(host, "demo://readme") == "crm"
+        await host.call("wiki__make")
+        assert "wiki" not in await refused(read(host, "demo://readme"))
+
+
+async def test_a_view_that_two_have_is_read_from_its_tools_upstream(bridge, crm, wiki):
+    for server in (crm, wiki):
+        server.add_tool("chart", _meta={"ui": {"resourceUri": "ui://chart"}})
+    async with bridge() as host:
+        tools = await host.tools()
+        for name in ("crm", "wiki"):
+            assert await read(host, tools[f"{name}__chart"]["_meta"]["ui"]["resourceUri"]) == name
 
 
 async def test_a_link_from_a_hidden_step_or_another_upstream_opens_nothing(bridge):

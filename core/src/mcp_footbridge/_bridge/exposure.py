@@ -13,8 +13,8 @@ from .route import NOT_LISTED, Route
 from .router import Router
 from .uris import MAX_URIS, links_in
 
-Judge = Callable[[Offer, str], Awaitable[bool]]
-"""It tells whether the host may have an offer. For a resource, it also takes the URI as the host knows it."""
+Judge = Callable[[Offer], Awaitable[bool]]
+"""It tells whether the host may have an offer."""
 
 
 class Exposure:
@@ -27,20 +27,25 @@ class Exposure:
     async def note_links(self, route: Route, tool: str | None, uris: list[str]) -> None:
         """Take note of the URIs in a result. Without a tool, the host has asked for that result itself."""
         if tool is None or tool in (await self._policies.catalogue()).tools:
-            self._links.update({(route.name, uri): None for uri in uris})
+            self._links.update({(route.name, self._own(uri)): None for uri in uris})
             while len(self._links) > MAX_URIS:
                 del self._links[next(iter(self._links))]
+
+    def _own(self, uri: str) -> str:
+        """Return a URI of the host's as its upstream has it."""
+        resolved = self._router.uris.resolve(uri)
+        return resolved[1] if resolved else uri
 
     async def judge_for(self, route: Route) -> Judge:
         """Return the judge of what one upstream offers, as the layers are now."""
         is_narrowed, views = await self._look_at_tools(route)
 
-        async def allows(offer: Offer, uri_for_host: str) -> bool:
+        async def allows(offer: Offer) -> bool:
             verdicts = {await hook(offer=offer) for hook in self._hooks}
             if "hide" in verdicts:
                 return False
             if "linked" in verdicts or (is_narrowed and "show" not in verdicts):
-                is_linked = uri_for_host in views or (route.name, uri_for_host) in self._links
+                is_linked = offer.name in views or (route.name, offer.name) in self._links
                 return is_linked and offer.kind == "resource"
             return True
 
@@ -59,5 +64,5 @@ class Exposure:
             return bool(route.name), set()
         hides_some = route.known is NOT_LISTED or bool(offered - visible.keys())
         return bool(route.name) and hides_some, {
-            uri for name in offered & visible.keys() for uri in links_in(visible[name])
+            self._own(uri) for name in offered & visible.keys() for uri in links_in(visible[name])
         }

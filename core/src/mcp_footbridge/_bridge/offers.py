@@ -1,32 +1,32 @@
 """Serves the upstreams' resources, prompts, completions and instructions as those of one server."""
 
 import asyncio
-from functools import partial
 from typing import Any
 
 from .._api.call import HostRequest
 from .._api.catalogue import MAX_NAME_CHARS, short_name
 from .._api.plugin import Offer
 from .._protocol.eras import LIST_KEYS
-from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, BridgeError
+from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
 from .._protocol.messages import Json, change_at, find_lookalike, object_at, without
 from .._support import log
 from .exposure import Exposure
+from .resources import URI_MEMBERS, ResourceFinder
 from .route import Route
 from .router import Router
-from .uris import links_in, with_links
 
-_RESOURCE_LISTS = ("resources/list", "resources/templates/list")
 _BY_URI = ("resources/read", "resources/subscribe", "resources/unsubscribe")
-METHODS = (*_RESOURCE_LISTS, *_BY_URI, "prompts/list", "prompts/get", "completion/complete")
+METHODS = (*URI_MEMBERS, *_BY_URI, "prompts/list", "prompts/get", "completion/complete")
 
 
 class Offers:
     """Owns the routing of the requests in `METHODS`. Each goes to its owner, if the host may have what it names."""
 
     def __init__(self, router: Router, exposure: Exposure) -> None:
-        self._router, self._exposure, self._owners = router, exposure, router.uris
+        self._router, self._exposure, self._resources = router, exposure, ResourceFinder(router, exposure)
         self._long_names: dict[str, str] = {}
+        self._subscriptions: dict[str, tuple[Route, str]] = {}
+        """What each URI meant when the host subscribed to it, since another upstream may have come to share it."""
 
     async def with_allowed_instructions(self, route: Route, greeting: Json) -> Json:
         greeting = await route.apply_instruction_hooks(greeting)
@@ -35,7 +35,7 @@ class Offers:
         try:
             async with asyncio.timeout(route.handshake_seconds_left()):
                 allows = await self._exposure.judge_for(route)
-                is_allowed = await allows(Offer(kind="instructions", name="", upstream=route.name), "")
+                is_allowed = await allows(Offer(kind="instructions", name="", upstream=route.name))
         except TimeoutError:
             name, is_allowed = route.name or "with plain names", False
             log.warning("The instructions of the upstream %s are withheld: they could not be checked in time.", name)
@@ -47,9 +47,11 @@ class Offers:
         own = params.get("uri")
         if not isinstance(own, str):
             return None
-        uri, allows = self._owners.for_host(route.name, own), await self._exposure.judge_for(route)
-        is_allowed = await allows(Offer(kind="resource", name=own, upstream=route.name), uri)
-        return {**message, "params": {**params, "uri": uri}} if is_allowed else None
+        allows = await self._exposure.judge_for(route)
+        if not await allows(Offer(kind="resource", name=own, upstream=route.name)):
+            return None
+        subscribed = next((uri for uri, meant in self._subscriptions.items() if meant == (route, own)), None)
+        return {**message, "params": {**params, "uri": subscribed or await self._resources.for_host(route, own)}}
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         if method in LIST_KEYS:
@@ -62,7 +64,7 @@ class Offers:
             raise BridgeError(f"{method} needs a {key}.", code=INVALID_PARAMS)
         if find_lookalike([*params, *subject], ("name", "uri", "ref", "type")):
             raise BridgeError(f"{method} has a member that a server could misread.", code=INVALID_PARAMS)
-        route, own = await (self._find_prompt if is_prompt else self._find_resource)(subject[key])
+        route, own = await (self._find_prompt(subject[key]) if is_prompt else self._find_resource(method, subject[key]))
         params = {**params, "ref": {**subject, key: own}} if is_completion else {**params, key: own}
         try:
             result = await route.upstream.request(method, params, host_request)
@@ -71,9 +73,11 @@ class Offers:
                 return {"completion": {"values": []}}  # The capability was another upstream's.
             raise
         if is_prompt:
-            result = with_links(result, partial(self._owners.claim_link, route.name))
-            await self._exposure.note_links(route, None, links_in(result))
-            return result
+            return await self._router.with_own_links(route, None, result)
+        if method == "resources/subscribe":
+            self._subscriptions[subject[key]] = route, own
+        elif method == "resources/read":
+            self._router.note_answer(route, result)
         return dict(change_at(result, ("contents", "uri"), lambda uri: subject[key] if uri == own else uri))
 
     async def _list(self, method: str, params: Any, host_request: HostRequest | None) -> Json:
@@ -84,8 +88,10 @@ class Offers:
             return {**page, key: await self._for_host(routes[0], key, items)} if isinstance(items, list) else page
         if isinstance(params, dict) and params.get("cursor"):
             raise BridgeError("Invalid cursor: the bridge lists everything on one page.", code=INVALID_PARAMS)
-        lists = await asyncio.gather(*(route.items(method) for route in routes))
-        # One upstream follows the other, so that the same one keeps a URI at every start.
+        if method in URI_MEMBERS:
+            lists = await self._resources.lists(method)
+        else:
+            lists = await asyncio.gather(*(route.items(method) for route in routes))
         shown = [await self._for_host(route, key, items) for route, items in zip(routes, lists, strict=True)]
         return {key: [item for items in shown for item in items]}
 
@@ -107,8 +113,8 @@ class Offers:
                     self._long_names[public] = offer.name
             else:
                 offer, is_own = Offer(kind="resource", name=own, upstream=route.name), True
-                public = (self._owners.claim if key == "resources" else self._owners.claim_template)(route.name, own)
-            if is_own and await allows(offer, public):
+                public = await self._resources.for_host(route, own)
+            if is_own and await allows(offer):
                 shown.append({**item, member: public})
         return shown
 
@@ -119,22 +125,10 @@ class Offers:
         route = self._router.route_of(name)
         if route:
             allows = await self._exposure.judge_for(route)
-            if await allows(Offer(kind="prompt", name=name, upstream=route.name), ""):
+            if await allows(Offer(kind="prompt", name=name, upstream=route.name)):
                 return route, name.removeprefix(route.prefix)
         raise BridgeError(f"Unknown prompt: {name[:200]!r}.", code=INVALID_PARAMS)
 
-    async def _find_resource(self, uri: str) -> tuple[Route, str]:
-        routes = {route.name: route for route in self._router.routes}
-        if any(routes) and self._owners.resolve(uri)[0] is None:  # It may be new, or the host may never have listed.
-            await asyncio.gather(*(route.refresh({}, None) for route in routes.values() if not route.has_tools))
-            await self._router.catalogue()
-            await asyncio.gather(*(self._list(method, None, None) for method in _RESOURCE_LISTS))
-        name, own = self._owners.resolve(uri)
-        if name is None:  # A URI that nobody has named is sent to no upstream that it may not be meant for.
-            offering = [route.name for route in routes.values() if route.upstream.description.offers("resources")]
-            name = offering[0] if len(offering) == 1 else ""
-        if name in routes:
-            allows = await self._exposure.judge_for(routes[name])
-            if await allows(Offer(kind="resource", name=own, upstream=name), uri):
-                return routes[name], own
-        raise BridgeError("Resource not found", code=RESOURCE_NOT_FOUND, data={"uri": uri})
+    async def _find_resource(self, method: str, uri: str) -> tuple[Route, str]:
+        subscribed = self._subscriptions.pop(uri, None) if method == "resources/unsubscribe" else None
+        return subscribed or await self._resources.find(uri)

@@ -50,6 +50,9 @@ class Router:
         name, separator, _ = name_or_id.partition(SEPARATOR)
         return bool(separator) and name in self._names
 
+    def with_resources(self) -> list[Route]:
+        return [route for route in self.routes if route.upstream.description.offers("resources")]
+
     @property
     def complete(self) -> bool:
         return all(route.required or route.known is not NOT_LISTED for route in self._routes.values())
@@ -100,6 +103,7 @@ class Router:
     async def catalogue(self) -> Catalogue:
         parts = [await route.catalogue() for route in self._routes.values()]
         if (parts, self.offers_tasks) != self._merged_from:
+            self._claim_views(parts)
             tools: dict[str, Json] = {}
             for route, part in zip(self._routes.values(), parts, strict=True):
                 for name, tool in route.with_prefix(part).items():
@@ -112,6 +116,13 @@ class Router:
             self._merged_from = parts, self.offers_tasks
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
         return self._merged
+
+    def _claim_views(self, parts: list[Catalogue]) -> None:
+        """Record all views before any is shown, so that one which two upstreams have gets an alias for each."""
+        for route, part in zip(self.routes, parts, strict=True):
+            for tool in () if route.required else part.tools.values():
+                for uri in links_in(tool):
+                    self.uris.claim(route.name, uri)
 
     async def before_call(self, call: Call, top: Handler) -> None:
         route = self.route_of(call.name)
@@ -152,9 +163,16 @@ class Router:
         result = await route.call(call, call._judgement.catalogue or latest)
         return await self.with_own_links(route, call.name, result) if self.tracks_links else result
 
+    def note_answer(self, route: Route, result: Json) -> None:
+        """Take note of the URIs that an upstream mentions, if another upstream could have the same ones."""
+        offering = self.with_resources()
+        if route in offering and len(offering) > 1:
+            self.uris.note_answer(route.name, result)
+
     async def with_own_links(self, route: Route, tool: str | None, result: Json) -> Json:
         """Give the links in a result the URIs under which the host can read them."""
+        self.note_answer(route, result)
         if links_in(result):
-            result = with_links(result, route.claim_link)
+            result = with_links(result, partial(self.uris.claim_result_link, route.name))
             await self.note_links(route, tool, links_in(result))
         return result

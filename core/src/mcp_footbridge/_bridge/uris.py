@@ -1,11 +1,12 @@
-"""Knows which upstream each resource belongs to.
+"""Knows which upstreams have each resource.
 
-A URI stays as its upstream gave it, since texts and views refer to it. Only where two upstreams give the same one does
-the second get an alias, which has its name after the scheme: `demo://notes/1` becomes `demo://wiki__notes/1`.
+A URI stays as its upstream gave it, since texts and views refer to it. Only where two upstreams have the same one does
+each get an alias, which has its name after the scheme: `demo://notes/1` becomes `demo://wiki__notes/1`.
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .._config.upstreams import SEPARATOR
@@ -13,7 +14,8 @@ from .._protocol.messages import Json, change_at
 
 MAX_URIS = 100_000
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(//)?|")
-_UNIVERSAL = ("http:", "https:", "file:")  # Whoever links to such a URI means the same thing by it.
+_WEB = ("http:", "https:")  # Whoever links to such a URI means the same thing by it.
+_IN_TEXT = re.compile(r"(?<![A-Za-z0-9+])[A-Za-z][A-Za-z0-9+.-]{0,30}://[^\s\"'`<>\\\]]{1,2000}")
 _VIEWS = [("_meta", "ui", "resourceUri"), ("_meta", "ui/resourceUri"), ("_meta", "openai/outputTemplate")]
 _LINKS = [
     (*blocks, *link) for blocks in (["content"], ["messages", "content"]) for link in (["uri"], ["resource", "uri"])
@@ -40,8 +42,10 @@ def links_in(value: Json) -> list[str]:
 
 def fits_template(uri: str, template: str) -> bool:
     """Tell whether the template's fixed parts are in the URI, in their order."""
+    if not uri.startswith(template.partition("{")[0]):
+        return False
     first, *others = re.split(r"\{[^{}]*\}", template)
-    position = len(first) if uri.startswith(first) else -1
+    position = len(first)
     for part in others:
         if position >= 0:
             found = uri.find(part, position)
@@ -49,52 +53,96 @@ def fits_template(uri: str, template: str) -> bool:
     return position >= 0 and uri.endswith(others[-1] if others else template)
 
 
+def _uris_in_texts(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict | list):
+            pending += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, str) and "://" in item:
+            for uri in _IN_TEXT.findall(item):
+                yield from {uri, uri.rstrip(".,;:!?)}*")}  # The punctuation may belong to the sentence.
+
+
+def _add(table: dict[str, set[str]], uri: str, name: str) -> None:
+    table.setdefault(uri, set()).add(name)
+    if len(table) > MAX_URIS:
+        del table[next(iter(table))]
+
+
 class UriOwners:
-    """Records the owner of each URI and template that the host has been given. The first to claim one keeps it."""
+    """Records which upstreams have listed, linked to or mentioned each URI."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = sorted(names, key=len, reverse=True)
-        self._uris: dict[str, str] = {}
-        self._templates: dict[str, str] = {}
+        self._uris: dict[str, set[str]] = {}
+        self._templates: dict[str, set[str]] = {}
+        self._mentions: dict[str, set[str]] = {}
+        self._schemes: dict[str, set[str]] = defaultdict(set)
+        self.views: dict[str, str] = {}
+        """The owner of each view that the host knows by its plain URI. It stays so if a late upstream has it too."""
+        self.answer_counts = Counter[str]()
+        self.surveyed_at: dict[str, int] = {}
+        """For each upstream, its count of answers when its resources were last listed."""
 
-    def claim(self, name: str, uri: str) -> str:
-        """Return the URI under which the host gets a resource that the upstream lists."""
-        return self._claim(self._uris, name, uri)
+    def claim(self, name: str, uri: str) -> None:
+        _add(self._uris, uri, name)
+        self._schemes[name].add(_split(uri)[0])
 
-    def claim_template(self, name: str, template: str) -> str:
-        return self._claim(self._templates, name, template)
+    def claim_template(self, name: str, template: str) -> None:
+        _add(self._templates, template, name)
+        self._schemes[name].add(_split(template)[0])
 
     def claim_link(self, name: str, uri: str) -> str:
-        """Return the URI under which the host gets a link of the upstream's, which may fit another's template."""
-        if self._owner(uri) in (None, name):
-            return self.claim(name, uri)
-        return uri if uri.lower().startswith(_UNIVERSAL) else _alias(name, uri)
+        """Return the URI under which the host gets the view that a tool's definition points to."""
+        if self.views.get(uri) == name:
+            return uri
+        self.claim(name, uri)
+        public = self.claim_result_link(name, uri)
+        if public == uri:
+            self.views.setdefault(uri, name)
+        return public
 
-    def for_host(self, name: str, uri: str) -> str:
-        return uri if self._owner(uri) in (None, name) else _alias(name, uri)
+    def claim_result_link(self, name: str, uri: str) -> str:
+        """Return the URI under which the host gets a link in an upstream's result."""
+        is_shared = bool(self.holders(uri) - {name})
+        if uri.lower().startswith(_WEB) and is_shared and name not in self.holders(uri):
+            return uri
+        _add(self._mentions, uri, name)
+        if not is_shared or uri.lower().startswith("file:"):
+            self.claim(name, uri)
+        may_be_opened_directly = uri.lower().startswith((*_WEB, "file:"))
+        return alias(name, uri) if (is_shared and not may_be_opened_directly) or self.resolve(uri) else uri
 
-    def resolve(self, uri: str) -> tuple[str | None, str]:
-        """Return the name of the upstream that owns a URI of the host's, if any does, and its own form of the URI."""
-        if uri not in self._uris:
-            scheme, rest = _split(uri)
-            for name in self._names:  # A host may write a URI's authority in lower case.
-                if rest.lower().startswith(name.lower() + SEPARATOR):
-                    return name, scheme + rest[len(name + SEPARATOR) :]
-        return self._owner(uri), uri
+    def note_answer(self, name: str, result: Json) -> None:
+        """Record the URIs in an answer's texts, which the model may ask for as they stand."""
+        self.answer_counts[name] += 1
+        for uri in _uris_in_texts(result):
+            if not uri.lower().startswith(_WEB):
+                _add(self._mentions, uri, name)
 
-    def _owner(self, uri: str) -> str | None:
-        if uri in self._uris:
-            return self._uris[uri]
-        fitting = [template for template in self._templates if template == uri or fits_template(uri, template)]
-        return self._templates[max(fitting, key=len)] if fitting else None
+    def is_outdated(self, name: str) -> bool:
+        return self.surveyed_at.get(name) != self.answer_counts[name]
 
-    def _claim(self, owners: dict[str, str], name: str, uri: str) -> str:
-        if uri not in owners and self.resolve(uri)[1] != uri:  # It would pass for another upstream's alias.
-            return _alias(name, uri)
-        owner = owners.setdefault(uri, name)
-        if len(owners) > MAX_URIS:
-            del owners[next(iter(owners))]
-        return uri if owner == name else _alias(name, uri)
+    def holders(self, uri: str) -> set[str]:
+        """Return the upstreams that have listed the URI, linked to it, or have a template that it fits."""
+        fitting = (names for template, names in self._templates.items() if fits_template(uri, template))
+        return set().union(self._uris.get(uri, ()), *fitting)
+
+    def mentioners(self, uri: str) -> set[str]:
+        return self._mentions.get(uri, set())
+
+    def may_use_scheme(self, name: str, uri: str) -> bool:
+        """Tell whether a URI could be the upstream's own. It is not if all its known ones have other schemes."""
+        return not self._schemes[name] or _split(uri)[0] in self._schemes[name]
+
+    def resolve(self, uri: str) -> tuple[str, str] | None:
+        """If the URI is an alias, return the upstream's name and its own form of the URI."""
+        scheme, rest = _split(uri)
+        for name in self._names:  # A host may write a URI's authority in lower case.
+            if rest.lower().startswith(name.lower() + SEPARATOR):
+                return name, scheme + rest[len(name + SEPARATOR) :]
+        return None
 
 
 def _split(uri: str) -> tuple[str, str]:
@@ -102,6 +150,6 @@ def _split(uri: str) -> tuple[str, str]:
     return scheme[0], uri[scheme.end() :]
 
 
-def _alias(name: str, uri: str) -> str:
+def alias(name: str, uri: str) -> str:
     scheme, rest = _split(uri)
     return scheme + name + SEPARATOR + rest
