@@ -242,7 +242,7 @@ async def test_a_form_is_urlencoded():
 
 
 async def test_swaggers_form_data_is_the_body():
-    document = swagger(param("tags", "formData", type="array"), param("token", "formData", required=True), verb="post")
+    document = swagger(param("tags", "formData", type="array"), param("token", "formData"), verb="post")
     request = await sent(document, body={"tags": ["a", "b"]})
     assert (request.headers["content-type"], request.body) == ("application/x-www-form-urlencoded", b"tags=a,b")
     assert "settings supply it" in await refusal(document, body={"token": "x"})

@@ -1,10 +1,12 @@
 """From an HTTP response to a result: content, errors, second attempts and pages."""
 
 import pytest
-from test_openapi import one, origin, param, rest
+from test_openapi import listed, one, origin, param, rest
 
 from mcp_footbridge import Plugin, hook
 from mcp_footbridge.testing import text_of
+from mcp_footbridge_allowlist import Allowlist
+from mcp_footbridge_guard import Guard
 from mcp_footbridge_openapi import pagination, responses
 from support import TOKEN, refused, said
 
@@ -207,3 +209,91 @@ async def test_a_write_that_is_redirected_back_to_its_own_path_is_sent_there_onc
         api.script("POST", answer)
         assert "may have run" in await refused(host.call("api__op"))
         assert sum(each.path.startswith("/v1/things") for each in api.exchanges) == 1
+
+
+DENY = {"allowlist": {"deny": ["api__*_projects_id", "api__*_drafts_all"]}}
+GUARD = {"guard": {"rules": {"api__get_drafts_id": {"id": {"enum": ["7"]}}}}}
+
+
+def drafts(written):
+    paths = {path: {"get": {}, "delete": {}} for path in ("/drafts/{id}", "/drafts/all", "/projects/{id}")}
+    policies = {"allowlist": Allowlist, "guard": Guard}
+    return rest({"openapi": "3.0.3", "paths": paths}, plugins={key: policies[key] for key in written}, written=written)
+
+
+@pytest.mark.parametrize(
+    ("written", "verb", "status", "location", "is_followed"),
+    [
+        *((DENY, "get", status, "/v1/projects/7", False) for status in (301, 302, 303, 307, 308)),
+        *((DENY, "get", 302, to, False) for to in ("/v1//Pr%6Fjects;a/7/", "/v2/projects/7", "/v1/drafts/all.json")),
+        (DENY, "get", 302, "/v1/drafts/8", True),
+        (DENY, "get", 302, "/blobs/1", True),
+        (DENY, "delete", 307, "/v1/drafts/7/", True),
+        (DENY, "delete", 307, "/blobs/1", False),
+        (GUARD, "get", 302, "/v1/drafts/8", False),
+        (GUARD, "get", 302, "/v1/drafts/7/", True),
+        ({}, "get", 302, "/v1/projects/7", True),
+        ({}, "delete", 308, "/v1/projects/7", False),
+    ],
+)
+async def test_a_redirect_is_followed_only_where_no_policy_could_object(written, verb, status, location, is_followed):
+    async with drafts(written) as (host, api):
+        api.script(verb.upper(), lambda exchange: exchange.respond(status, b"", {"Location": location}), times=1)
+        result = await host.call(f"api__{verb}_drafts_id", id="7")
+        assert len(api.exchanges) == 1 + is_followed
+        assert bool(result.get("isError")) != is_followed
+        assert ("It points to /" in text_of(result)) != is_followed
+
+
+async def test_each_redirect_of_a_chain_is_judged():
+    onward = {"/v1/drafts/7": "/moved", "/moved": "/v1/projects/7"}
+    async with drafts(DENY) as (host, api):
+        api.script("GET", lambda exchange: exchange.respond(302, b"", {"Location": onward[exchange.path]}))
+        assert "/v1/projects/7" in await refused(host.call("api__get_drafts_id", id="7"))
+        assert [each.path for each in api.exchanges] == list(onward)
+
+
+async def test_a_link_to_the_next_page_does_not_lead_to_a_hidden_operation():
+    async with drafts(DENY) as (host, api):
+        api.script("GET", lambda exchange: exchange.respond(200, b"", {"Link": '</v1/projects/7>; rel="next"'}))
+        assert "next" not in (await host.call("api__get_drafts_id", id="7"))["_meta"][META]
+
+
+@pytest.mark.parametrize("value", ["all", "../projects/7"])
+async def test_a_path_argument_does_not_lead_to_a_hidden_operation(value):
+    async with drafts(DENY) as (host, api):
+        assert "Nothing was sent" in await refused(host.call("api__delete_drafts_id", id=value))
+        assert not api.exchanges
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "is_masked"),
+    [
+        ("/login", {"data": {"accessToken": "issued/5b1f0e7d"}}, True),
+        ("/login", b"scope=a&refresh_token=issued%2F5b1f0e7d", True),
+        ("/login", b"issued/5b1f0e7d-abc", True),
+        ("/oauth/token", {"id_token": "issued/5b1f0e7d"}, True),
+        ("/grant", {"access_token": "issued/5b1f0e7d", "token_type": "Bearer"}, True),
+        ("/devices", {"token": "issued/5b1f0e7d"}, False),
+    ],
+)
+async def test_a_token_from_the_apis_token_endpoint_is_masked_from_that_answer_on(path, body, is_masked):
+    scheme = {"type": "oauth2", "flows": {"password": {"tokenUrl": "https://api.example/login"}}}
+    document = one(path=path, verb="post", root={"components": {"securitySchemes": {"s": scheme}}})
+    document["paths"]["/me"] = {"get": {}}
+    async with rest(document) as (host, api):
+        await listed(host)
+        api.script("POST", lambda exchange: exchange.respond(200, body))
+        api.script("GET", lambda exchange: exchange.respond(200, b"You sent issued/5b1f0e7d-abc."))
+        for tool in ("api__op", "api__get_me"):
+            assert ("5b1f0e7d" in await said(host.call(tool))) != is_masked
+
+
+async def test_a_number_keeps_its_digits_in_the_schema_and_in_the_next_pages_arguments():
+    amount = "1234567.123456789012345678"
+    written = b'{"paths": {"/a": {"get": {"parameters": [{"name": "after", "in": "query", "schema": %b}]}}}}'
+    async with rest(written % b'{"type": "number", "maximum": 9.10}') as (host, api):
+        await listed(host)
+        assert b"9.10" in host.stdout
+        api.script("GET", lambda exchange: exchange.respond(200, b"", {"Link": f'<?after={amount}>; rel="next"'}))
+        assert amount in (await host.call("api__get_a"))["content"][-1]["text"]

@@ -77,29 +77,52 @@ async def test_a_querystring_is_a_form():
     assert "settings supply it" in await refusal(document, all={"api_key": "a"})
 
 
-async def test_a_required_parameter_that_looks_like_a_credential_has_a_way_round(caplog):
-    document = one(param("token", required=True), param("Authorization", "header", required=True), verb="delete")
-    document["paths"]["/things"]["get"] = {"parameters": [param("X-Lock-Token", "header", required=True)]}
-    async with rest(document) as (host, _):
-        assert list(await listed(host)) == ["api__get_things"]
-    assert all(f"add {name!r} to not_credentials" in caplog.text for name in ("token", "X-Lock-Token"))
-    caplog.clear()
-    async with rest(document, not_credentials=["token", "x-lock-token", "Authorization"]) as (host, api):
-        assert list((await listed(host))["api__op"]["inputSchema"]["properties"]) == ["token"]
+@pytest.mark.parametrize("place", ["query", "header", "cookie", "formData"])
+async def test_a_required_parameter_that_only_looks_like_a_credential_is_the_models_to_give(place):
+    document = one(param("token", place, required=True), verb="post")
+    assert "token" in await refusal(document, **({"body": {}} if place == "formData" else {}))
+    given = {"token": "device-7"}
+    request = await sent(document, **({"body": given} if place == "formData" else given))
+    assert "device-7" in f"{request.path} {request.headers} {request.body}"
+
+
+async def test_a_read_may_go_without_such_a_parameter():
+    assert (await sent(one(param("token", required=True)))).path == "/v1/things"
+
+
+async def test_an_optional_parameter_that_looks_like_a_credential_has_a_way_round():
+    document = one(param("token"), verb="delete")
+    assert "add 'token' to not_credentials" in await refusal(document, token="a")
+    async with rest(document, not_credentials=["token"]) as (host, api):
         await said(host.call("api__op", token="a"))
-        assert api.exchanges[0].path.endswith("?token=a") and "flaws" not in caplog.text
+        assert api.exchanges[0].path.endswith("?token=a")
 
 
-async def test_the_model_learns_of_a_parameter_that_nobody_supplies():
-    async with rest(one(param("token", required=True), verb="post")) as (host, api):
-        api.script("POST", lambda exchange: exchange.respond(422, b"no"))
-        assert "add 'token' to not_credentials" in await refused(host.call("api__op"))
-    words = await refusal(one(param("token"), verb="delete"), token="a")
-    assert "only if the call means the same" in words and "not_credentials" in words
+async def test_a_write_needs_the_settings_to_supply_a_required_credential():
+    root = {"components": {"securitySchemes": {"s": {"type": "apiKey", "in": "query", "name": "key"}}}}
+    document = one(param("key", required=True), verb="post", root=root)
+    assert "the query of base_url" in await refusal(document)
+    async with rest(document, "/v1?key=${KEY}") as (host, api):
+        assert not (await listed(host))["api__op"]["inputSchema"]["properties"]
+        await said(host.call("api__op"))
+        assert api.exchanges[0].path.endswith(TOKEN)
 
 
-async def test_a_delete_may_depend_on_a_cookie_that_the_api_sets():
-    assert (await sent(one(param("session", "cookie", required=True), verb="delete"))).verb == "DELETE"
+@pytest.mark.parametrize("value", [[], {}])
+async def test_an_empty_value_does_not_stand_for_a_required_parameter(value):
+    assert "cannot be empty" in await refusal(one(param("ids", required=True), verb="delete"), ids=value)
+
+
+async def test_a_write_may_depend_on_a_cookie_that_the_api_sets():
+    document = one(param("session", "cookie", required=True), verb="delete")
+    document["paths"]["/things"]["get"] = {}
+    assert "sent as a cookie" in await refusal(document, session="a; admin=1")
+    async with rest(document) as (host, api):
+        api.script("GET", lambda exchange: exchange.respond(200, b"", {"Set-Cookie": "session=7"}))
+        await said(host.call("api__get_things"))
+        assert "Leave session out" in await refused(host.call("api__op", session="8"))
+        await said(host.call("api__op"))
+        assert api.exchanges[-1].headers["cookie"] == "session=7"
 
 
 @pytest.mark.parametrize(

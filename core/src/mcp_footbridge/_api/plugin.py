@@ -1,7 +1,7 @@
 """What a plugin is, and what it is given."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get_args
@@ -205,10 +205,16 @@ class Web(Protocol):
     async def header_names(self) -> set[str]:
         """Return the lower-case names of the headers that plugins add. They win over those given to `send`."""
 
-    async def send(self, request: "httpx.Request") -> "httpx.Response":
+    async def cookie_names(self, url: "httpx.URL") -> set[str]:
+        """Return the names of the cookies that a request to the URL gets, from plugins or from the upstream itself."""
+
+    async def send(
+        self, request: "httpx.Request", *, may_follow: "Callable[[httpx.URL], bool] | None" = None
+    ) -> "httpx.Response":
         """Return the whole response, whatever its status. Raises `UpstreamError` if there is none.
 
-        Redirects are followed within the origin. A request to another origin bears no credential or cookie.
+        Redirects are followed within the origin. If `may_follow` rejects a target, the redirect itself is returned.
+        A request to another origin bears no credential or cookie.
         """
 
 

@@ -91,10 +91,12 @@ class HttpClient:
         pending: PendingRequest | None = None,
         *,
         once_per_path: bool = False,
+        may_follow: Callable[[Url], bool] | None = None,
     ) -> Response:
         """Send a request. The caller reads the response to its end, or closes it.
 
         With `once_per_path`, a redirect to a path that has had the request is not followed, whatever its query.
+        A redirect whose target `may_follow` rejects is returned as the response.
         """
         paths = set()
         for _ in range(MAX_REDIRECTS + 1):
@@ -110,12 +112,25 @@ class HttpClient:
             moved = response.status_code in (301, 307, 308)
             if not (moved or (pending and pending.is_handshake) or verb in ("GET", "HEAD")):
                 return response
+            try:
+                url = self.within_origin(url, location, may_have_run=once_per_path or not moved)
+            except UpstreamError:
+                await response.aclose()
+                raise
+            if may_follow and not may_follow(url):
+                return response
             await response.aclose()
-            url = self.within_origin(url, location, may_have_run=not moved)
             if once_per_path and url.path in paths:
                 text = "The upstream redirected the request to a path that has had it, so it was not sent again."
                 raise UpstreamError(text, "invalid", may_have_run=True)
-        raise UpstreamError(f"The upstream redirected more than {MAX_REDIRECTS} times.", "invalid", may_have_run=False)
+        text = f"The upstream redirected more than {MAX_REDIRECTS} times."
+        raise UpstreamError(text, "invalid", may_have_run=once_per_path)
+
+    async def cookie_names(self, url: Url) -> set[str]:
+        fields = dict(await self.plugin_headers())
+        if self._cookies:
+            self._cookies.add_to(url, fields)
+        return {pair.partition("=")[0].strip() for pair in fields.get("cookie", "").split(";") if "=" in pair}
 
     async def open_event_stream(self, url: Url, headers: Mapping[str, str]) -> Response:
         """Open a stream of server-sent events with a GET. The caller closes the response."""

@@ -15,7 +15,7 @@ from .base import Transport, TransportOptions
 from .http_client import HttpClient
 from .httpx_transport import incoming_headers, outgoing_headers
 from .pending import PendingRequest
-from .urls import parse_url
+from .urls import Url, parse_url
 
 
 class _Web:
@@ -28,7 +28,15 @@ class _Web:
     async def header_names(self) -> set[str]:
         return set(await self._http.plugin_headers())
 
-    async def send(self, request: httpx.Request) -> httpx.Response:
+    async def cookie_names(self, url: httpx.URL) -> set[str]:
+        return await self._http.cookie_names(parse_url(str(url)))
+
+    async def send(
+        self, request: httpx.Request, *, may_follow: Callable[[httpx.URL], bool] | None = None
+    ) -> httpx.Response:
+        def follows(target: Url) -> bool:
+            return may_follow is None or may_follow(httpx.URL(target.text))
+
         try:
             url = parse_url(str(request.url))
         except ValueError:
@@ -40,7 +48,9 @@ class _Web:
             headers = {name: value for name, value in outgoing_headers(request).items() if name not in reserved}
             # A REST API may do a write, and then redirect to its list, which has the same address.
             once = request.method not in ("GET", "HEAD")
-            response = await http.open(request.method, url, headers, content, self._pending, once_per_path=once)
+            response = await http.open(
+                request.method, url, headers, content, self._pending, once_per_path=once, may_follow=follows
+            )
             async with aclosing(response):
                 body = b"" if request.method == "HEAD" else await http.read(response, self._limit, self._pending)
         finally:

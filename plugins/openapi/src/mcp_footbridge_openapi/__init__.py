@@ -2,7 +2,7 @@
 
 `loader` reads the OpenAPI document and its `files`, `endpoints` finds the operations, and `operations` and `schemas`
 turn them into tools. For each call, `api` has `requests` build the HTTP request, `responses` turn the answer into a
-result, and `notes` add what its headers say.
+result, and `notes` add what its headers say. `destinations` judges redirects, and `issued_tokens` finds new secrets.
 """
 
 import json

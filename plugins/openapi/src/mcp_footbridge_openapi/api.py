@@ -1,24 +1,28 @@
 """Lists the tools of one REST API, and carries out calls to them."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import httpx
 
-from mcp_footbridge import Json, Refusal, UpstreamError, Web
+from mcp_footbridge import Json, Layer, Refusal, UpstreamError, Web
 
-from .credentials import CredentialFilter, token_url, way_round
+from .credentials import CredentialFilter, token_paths, token_url
+from .destinations import Destinations
 from .document import Document
 from .endpoints import READ_METHODS, named_operations
 from .files import Lost
+from .issued_tokens import issued_tokens
 from .next_page import PageFinder
 from .notes import location_of, note_blocks, total_of
-from .operations import Operation
+from .operations import Operation, path_template
 from .pagination import PageTokens, followable
-from .requests import request_for
+from .requests import check_supplied, request_for
 from .responses import content_of, error_of, is_success
 from .schemas import Components
 from .servers import Servers
+from .urls import path_of
 from .values import as_dict
 
 META = "mcp-footbridge/http"
@@ -35,16 +39,17 @@ class Api:
         self,
         document: Document,
         credentials: CredentialFilter,
-        mask: Callable[[str], str],
+        layer: Layer,
         base: httpx.URL,
         *,
         ignore_servers: bool,
     ) -> None:
-        self._credentials, self._mask, self._pages = credentials, mask, PageTokens()
-        self._document = document
+        self._credentials, self._mask, self._pages = credentials, layer.mask, PageTokens()
+        self._document, self._add_secret, self._token_paths = document, layer.add_secret, token_paths(document)
         self.token_url = token_url(document, base)
         self._operations: dict[str, Operation] = {}
         self._tools: dict[str, Json] = {}
+        self._expanded: set[str] = set()
         self._bases: dict[str, httpx.URL] = {}
         self._raw = named_operations(document)
         components: Components = {}
@@ -54,24 +59,17 @@ class Api:
                 self._bases[name] = base if ignore_servers else servers.base_of(name, raw)
                 self._operations[name] = Operation(document, raw, credentials, components)
                 self._tools[name] = self._operations[name].as_tool(name)
-        self._report_unsent()
+        # An operation that is left out is still there at the API, so a redirect could reach it.
+        endpoints = {
+            name: (raw.method, path_of(self._bases.get(name, base)).rstrip("/"), path_template(raw)[0])
+            for name, raw in self._raw.items()
+        }
+        self._destinations = Destinations(endpoints, layer.running, lambda name: name in self._expanded)
         for server, tools in servers.replaced.items():
             document.report(
                 f"base_url is used in place of {server[:200]!r}, the document's own server for {_some(tools)}. If it "
                 "serves them, set ignore_servers to end this warning. If not, add an upstream with that server as its "
                 "base_url."
-            )
-
-    def _report_unsent(self) -> None:
-        """Name each required parameter that is never sent. Some APIs have the same one in every operation."""
-        users: dict[tuple[str, str], list[str]] = {}
-        for tool, operation in self._operations.items():
-            for one in operation.unsent:
-                users.setdefault((one.location, one.name), []).append(tool)
-        for (location, name), tools in users.items():
-            self._document.report(
-                f"The required {location} parameter {name[:100]!r} of {_some(tools)} is never sent, because it looks "
-                f"like a credential. {way_round(location, name)}."
             )
 
     @property
@@ -87,6 +85,7 @@ class Api:
         for name in names:
             with self._leaving_out_on_error(name):
                 self._tools[name]["inputSchema"] = self._operations[name].input_schema()
+                self._expanded.add(name)
 
     @contextlib.contextmanager
     def _leaving_out_on_error(self, name: str) -> Iterator[None]:
@@ -111,18 +110,25 @@ class Api:
         request = request_for(operation, given, base, self._credentials)
         if isinstance(target, httpx.URL):
             request.url = target
-        response = await web.send(request)
+        else:
+            self._destinations.check_path(name, request)
+        await check_supplied(operation, given, request, web)
+        response = await web.send(request, may_follow=partial(self._destinations.allows_redirect, name, request))
+        for secret in issued_tokens(request, response, self._token_paths):
+            self._add_secret(secret)
         metadata: Json = {"status": response.status_code}
         if not response.content:
             metadata["empty"] = True
         if not is_success(response):
-            raise self._error(operation, request, response, metadata)
+            raise self._error(request, response, metadata)
         is_read = operation.method in READ_METHODS
         page = PageFinder(operation, given, self._credentials).find(response)
         if page:
             metadata["more"] = True
         if page and is_read and response.is_success:
             target = page.arguments if page.link is None else followable(page.link, response.request.url, base)
+            if isinstance(target, httpx.URL) and not self._destinations.allows_page(name, response.request, target):
+                target = None
             metadata["next"] = self._pages.token(name, arguments, target) if target else None
         metadata["total"] = total_of(response)
         metadata["location"] = location_of(response, self._credentials, self._mask)
@@ -130,9 +136,7 @@ class Api:
         content = content_of(response, name) + note_blocks(response, metadata, page, is_read=is_read)
         return {"content": content, "_meta": {META: metadata}}
 
-    def _error(
-        self, operation: Operation, request: httpx.Request, response: httpx.Response, metadata: Json
-    ) -> UpstreamError:
+    def _error(self, request: httpx.Request, response: httpx.Response, metadata: Json) -> UpstreamError:
         error = error_of(response, {META: metadata}, self._mask)
         if response.status_code == httpx.codes.METHOD_NOT_ALLOWED and response.request.url != request.url:
             # FastAPI's default redirect is a 307, also where a handler has done its work and points to the result.
@@ -140,10 +144,7 @@ class Api:
             error.message += " That answer came after a redirect."
         if response.status_code in (401, 403):  # Some APIs answer 403 to a request without a token.
             error.token_url = self.token_url
-        if response.status_code in (400, 401, 403, 422):  # The model cannot correct what it has no argument for.
-            for one in operation.unsent[:3]:
-                error.message += (
-                    f" The bridge does not supply the required parameter {one.name[:100]!r}, which looks like a "
-                    f"credential. If that is the cause, tell the user: {way_round(one.location, one.name)}."
-                )
+        location = location_of(response, self._credentials, self._mask) if response.is_redirect else None
+        if location:
+            error.message += f" It points to {location}. If one of your tools serves that address, call it."
         return error

@@ -21,14 +21,26 @@ def _schemes(document: Document) -> list[Json]:
     return [document.resolve(node) for node in document.resolve(schemes).values()]
 
 
-def token_url(document: Document, base: httpx.URL) -> str | None:
-    """Return the document's OAuth token endpoint. One at another origin is not trusted with the client's secret."""
+def _flows(document: Document) -> list[Any]:
+    """Return the document's OAuth flows, beginning with those in which a client signs in as itself."""
     flows: list[tuple[str, Any]] = []
     for scheme in _schemes(document):
         flows += as_dict(scheme.get("flows")).items()
         flows.append((as_string(scheme.get("flow")), scheme))  # In Swagger, the scheme is its one flow.
     flows.sort(key=lambda flow: flow[0] not in ("clientCredentials", "application"))
-    for _, flow in flows:
+    return [flow for _, flow in flows]
+
+
+def token_paths(document: Document) -> set[str]:
+    """Return the paths at which the document says that tokens are issued. `base_url` may stand for any origin."""
+    urls = (as_string(as_dict(flow).get(key)) for flow in _flows(document) for key in ("tokenUrl", "refreshUrl"))
+    paths = {re.sub(r"^[^/]*//[^/]*|[?#].*", "", url.strip()).strip("./") for url in urls}
+    return {f"/{path}" for path in paths if path}
+
+
+def token_url(document: Document, base: httpx.URL) -> str | None:
+    """Return the document's OAuth token endpoint. One at another origin is not trusted with the client's secret."""
+    for flow in _flows(document):
         given = as_string(as_dict(flow).get("tokenUrl")).strip()
         if given and f"/{given}" in document.root["paths"]:  # FastAPI names one of the API's own operations so.
             given = f"{path_of(base).rstrip('/')}/{given}"
@@ -58,7 +70,7 @@ class CredentialFilter:
         return key in self._known or (location == "cookie" and ("header", "cookie") in self._known)
 
     def is_credential(self, location: str, name: str, description: str = "") -> bool:
-        """Return whether a parameter must be withheld from the model."""
+        """Return whether a parameter is a credential, or looks like one."""
         if location == "path":
             return False
         if location == "cookie":
@@ -82,9 +94,7 @@ class CredentialFilter:
         return is_possible or self.is_credential("query", name)
 
 
-def way_round(location: str, name: str) -> str:
-    """Say how a required parameter that is withheld from the model can still be sent."""
-    if location == "cookie":
-        return "Give it in a Cookie header in secrets_env.headers"
-    place = "secrets_env.headers" if location == "header" else "the query of base_url"
-    return f"If it is a credential, give it in {place}. If not, add {name[:100]!r} to not_credentials"
+def place_in_settings(location: str) -> str:
+    """Say where the user supplies a credential that is sent in this part of a request."""
+    places = {"cookie": "a Cookie header in secrets_env.headers", "header": "secrets_env.headers"}
+    return places.get(location, "the query of base_url")

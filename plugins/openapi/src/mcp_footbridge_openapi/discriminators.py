@@ -1,12 +1,11 @@
 """Reads a schema's `discriminator`: the property that tells its subtypes apart, and the values for each."""
 
 import contextlib
-import json
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, read_json
 
 from .document import MAX_REF_CHAIN, Document
 from .files import is_reference
@@ -109,8 +108,8 @@ class Discriminator:
 def _typed(value: str, kind: Any) -> Any:
     """A mapping's keys are strings, also for a property that is not."""
     if kind in ("integer", "number", "boolean"):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(value)
+        with contextlib.suppress(ValueError):
+            return read_json(value)
     return value
 
 

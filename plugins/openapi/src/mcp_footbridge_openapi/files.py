@@ -9,7 +9,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 import httpx
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, read_json
 
 from .urls import quote_literal, same_origin
 from .values import as_dict
@@ -28,7 +28,7 @@ def parse(data: bytes) -> tuple[Any, bool]:
     text = data.decode(json.detect_encoding(data), "replace")
     is_garbled = text.count("\ufffd") > data.count("\ufffd".encode())
     try:
-        return json.loads(text, strict=False), is_garbled
+        return json.loads(text, strict=False, parse_float=read_json), is_garbled
     except (ValueError, RecursionError):
         from .yaml12 import load  # PyYAML is slow to import.
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from mcp_footbridge import Json, Schema
+from mcp_footbridge import Json, Number, Schema
 
 from .styles import as_text
 from .values import as_list, as_string, shorten
@@ -15,8 +15,8 @@ MAX_OPTIONS = 500
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
-    "integer": (int, float),
-    "number": (int, float),
+    "integer": (int, float, Number),
+    "number": (int, float, Number),
     "boolean": (bool,),
     "array": (list,),
     "object": (dict,),
@@ -43,7 +43,7 @@ def is_pattern(pattern: str) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e308
+    return type(value) in (int, float, Number) and abs(value) < 1e308
 
 
 def _is_scalar(value: Any, max_length: int = MAX_DESCRIPTION_LENGTH) -> bool:

@@ -62,7 +62,7 @@ class DocumentLoader:
 
         def build() -> Api:
             credentials = CredentialFilter(document, headers, web.url.params, self._settings.not_credentials)
-            return Api(document, credentials, layer.mask, web.url, ignore_servers=self._settings.ignore_servers)
+            return Api(document, credentials, layer, web.url, ignore_servers=self._settings.ignore_servers)
 
         # Each round shows which URLs are needed next. Those that no tool needs are never fetched.
         while True:

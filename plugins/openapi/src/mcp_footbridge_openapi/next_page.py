@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote
 
 import httpx
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, read_json
 
 from .credentials import CredentialFilter
 from .operations import PLACEHOLDER, Operation
@@ -50,8 +50,8 @@ def _typed(text: str, schema: Json) -> Any:
     types = types_of(schema)
     if types & {"integer", "number"} and re.fullmatch(r"-?[0-9]{1,30}", text):
         return int(text)
-    if "number" in types and "string" not in types and re.fullmatch(r"-?[0-9]{1,30}\.[0-9]{1,30}", text):
-        return float(text)
+    if "number" in types and "string" not in types and re.fullmatch(r"-?(0|[1-9][0-9]*)\.[0-9]+", text):
+        return read_json(text)
     return {"true": True, "false": False}.get(text, text) if "boolean" in types else text
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 
 import httpx
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, write_json
 
 from .credentials import CredentialFilter
 from .next_page import NextPage
@@ -64,7 +64,7 @@ def _next_page_advice(page: NextPage, is_read: bool) -> str:
     changed = {name: value for name, value in page.arguments.items() if value is not None}
     dropped = [name for name in page.arguments if name not in changed]
     lead = "To get it" if is_read else "If this call changes nothing"
-    advice = f"There is a next page. {lead}, call again with {json.dumps(changed, ensure_ascii=False)}"
+    advice = f"There is a next page. {lead}, call again with {write_json(changed)}"
     advice += f", without {', '.join(dropped)}," if dropped else ""
     advice += " and the other arguments unchanged."
     return f"{advice} The API's link also sets {unknown}, which this tool cannot send." if unknown else advice

@@ -1,13 +1,14 @@
 """Describes one operation as a tool."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from mcp_footbridge import Json
 
 from .bodies import JSON, MULTIPART, Body
-from .credentials import CredentialFilter, way_round
+from .credentials import CredentialFilter
 from .document import Document
 from .endpoints import READ_METHODS, RawOperation
 from .files import Lost
@@ -16,9 +17,17 @@ from .parameters import HTTP_TOKEN, Parameter, is_json
 from .schemas import Components, convert
 from .values import as_dict, as_list, as_string, shorten
 
-LOCATIONS = ("path", "query", "header")
+LOCATIONS = ("path", "query", "header", "cookie")
 PLACEHOLDER = re.compile(r"\{[+*]*([^{}]+?)[+*]*\}")
 MAX_DESCRIPTION_LENGTH = 1000
+
+
+def path_template(raw: RawOperation) -> tuple[str, str]:
+    """Return the operation's path, and the query that the document has appended to it."""
+    # To tell operations on one path apart, documents append a query or a fragment, or use RFC 6570's {?a,b}.
+    template = re.sub(r"\{[?&][^{}]*\}", "", raw.path)
+    path, _, query = template.partition("#")[0].partition("?")
+    return path if path.startswith("/") else "/" + path, query
 
 
 class Operation:
@@ -30,23 +39,21 @@ class Operation:
         """Raise `Lost` if the operation could not be sent as the document means it."""
         self._document, self._raw, self._components = document, raw, components
         self.method = raw.method
-        # To tell operations on one path apart, documents append a query or a fragment, or use RFC 6570's {?a,b}.
-        template = re.sub(r"\{[?&][^{}]*\}", "", raw.path)
-        path, _, query = template.partition("#")[0].partition("?")
-        self.path = path if path.startswith("/") else "/" + path
+        self.path, query = path_template(raw)
         self.query = [pair for pair in query.split("&") if pair and "{" not in pair]
         found = self._parameters([pair.partition("=")[0] for pair in query.split("&") if "={" in pair])
-        self.withheld = [one for one in found if credentials.is_credential(one.location, one.name, one.description)]
-        self.unsent = [
-            one for one in self.withheld if one.required and not credentials.is_known(one.location, one.name)
-        ]
-        """The required parameters that nobody supplies, since they look like credentials."""
-        # Without one of these, a request might delete more than was meant. A cookie may come from the API itself.
-        selectors = [one for one in self.unsent if one.location != "cookie"]
-        if selectors and self.method == "DELETE":
-            location, name = selectors[0].location, selectors[0].name
-            raise Lost(f"its required parameter {name[:100]!r} looks like a credential. {way_round(location, name)}")
-        usable = [one for one in found if one not in self.withheld]
+        self.required = [one for one in found if one.required]
+        self.withheld: list[Parameter] = []
+        """The parameters that only the settings can supply."""
+        usable = []
+        for one in found:
+            if not credentials.is_credential(one.location, one.name, one.description):
+                usable.append(one)
+            elif one.required and not credentials.is_known(one.location, one.name):
+                # The API may have set a cookie itself, and may take a read's credential in another header instead.
+                usable.append(replace(one, required=one.location != "cookie" and self.method not in READ_METHODS))
+            else:
+                self.withheld.append(one)
         self.body = self._body(usable)
         self.parameters = _by_argument_name(usable)
         self.arguments: dict[str, Parameter | Body] = dict(self.parameters)
@@ -103,7 +110,7 @@ class Operation:
             raise Lost("its querystring is no urlencoded form. Describe its parts as query parameters")
         if location == "header" and parameter.required and not HTTP_TOKEN.fullmatch(name):
             raise Lost(f"HTTP cannot carry its required header {name[:100]!r}. Correct it in the document")
-        if location == "body" or (name and location in (*LOCATIONS, "formData", "cookie")):
+        if location == "body" or (name and location in (*LOCATIONS, "formData")):
             return parameter
         if name or parameter.required or not location:
             raise Lost("one of its parameters has no name or no valid place. Correct it in the document")

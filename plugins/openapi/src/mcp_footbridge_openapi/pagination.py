@@ -5,13 +5,12 @@ A caller gets a token, never the URL: that may hold a key, and a host could forg
 
 import contextlib
 import hashlib
-import json
 import re
 import secrets
 
 import httpx
 
-from mcp_footbridge import Json, Refusal
+from mcp_footbridge import Json, Refusal, read_json, write_json
 
 from .urls import is_under, joined, with_query_of
 from .values import as_dict
@@ -36,14 +35,14 @@ def next_link(response: httpx.Response) -> str | None:
 def paging_facts(response: httpx.Response) -> dict[str, str]:
     """Return the headers by lower-case name. Each member of a JSON `X-Pagination` header counts as one more."""
     facts = {name: value.strip() for name, value in response.headers.items()}
-    with contextlib.suppress(ValueError, RecursionError):
-        members = as_dict(json.loads(facts.get("x-pagination") or facts.get("pagination", "")))
+    with contextlib.suppress(ValueError):
+        members = as_dict(read_json(facts.get("x-pagination") or facts.get("pagination", "")))
         facts |= {name.lower().replace("_", "-"): str(value) for name, value in members.items()}
     return facts
 
 
 def _fingerprint(tool: str, arguments: Json) -> bytes:
-    return hashlib.sha256(json.dumps([tool, arguments], sort_keys=True).encode()).digest()
+    return hashlib.sha256(write_json([tool, arguments], sort_keys=True).encode()).digest()
 
 
 def followable(link: str, asked: httpx.URL, base: httpx.URL) -> httpx.URL | None:
@@ -68,7 +67,7 @@ class PageTokens:
 
         The same page gets the same token, so that a caller can tell when the links lead in a circle.
         """
-        page = json.dumps([tool, arguments, target], sort_keys=True, default=str)
+        page = write_json([tool, arguments, str(target) if isinstance(target, httpx.URL) else target], sort_keys=True)
         token = hashlib.blake2b(page.encode(), key=self._key, digest_size=16).hexdigest()
         self._known.pop(token, None)  # It counts as the newest again.
         self._known[token] = _fingerprint(tool, arguments), target

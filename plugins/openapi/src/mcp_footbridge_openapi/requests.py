@@ -5,10 +5,11 @@ from typing import Any
 
 import httpx
 
-from mcp_footbridge import Json, Refusal, subschemas
+from mcp_footbridge import Json, Refusal, Web, subschemas
 
 from .bodies import MULTIPART
-from .credentials import CredentialFilter, way_round
+from .credentials import CredentialFilter, place_in_settings
+from .endpoints import READ_METHODS
 from .forms import holds_files
 from .json_text import read_body, read_value
 from .operations import PLACEHOLDER, Operation
@@ -61,7 +62,8 @@ def _credential_refusal(location: str, name: str, credentials: CredentialFilter)
     # It may be a filter, without which a write would reach further than was meant.
     return Refusal(
         f"Leave {name[:100]!r} out only if the call means the same without it. It looks like a credential, so it is "
-        f"sent only if the settings supply it, and they do not. Otherwise tell the user: {way_round(location, name)}."
+        f"sent only if the settings supply it, and they do not. Otherwise tell the user: If it is a credential, "
+        f"give it in {place_in_settings(location)}. If not, add {name[:100]!r} to not_credentials."
     )
 
 
@@ -76,6 +78,11 @@ def _check_names(operation: Operation, given: Json, credentials: CredentialFilte
         known = f"The arguments are: {', '.join(operation.arguments)}." if operation.arguments else "There are none."
         raise Refusal(f"Unknown arguments: {shorten(', '.join(map(repr, unknown)), 300)}. {known}")
     missing = [name for name, one in operation.arguments.items() if one.required and name not in given]
+    if operation.method not in READ_METHODS:
+        fields = [
+            one.name for one in operation.required if one.location == "formData" and one not in operation.withheld
+        ]
+        missing += [f"body.{name}" for name in fields if as_dict(given.get("body")).get(name) in (None, [])]
     if missing:
         raise Refusal(f"Required arguments are missing: {', '.join(missing)}.")
 
@@ -119,6 +126,8 @@ def _query(operation: Operation, given: Json, credentials: CredentialFilter) -> 
         if style.name == "querystring" and not isinstance(given[name], dict):
             raise Refusal(f"{name} must be an object, with the keys of the query.")
         new_pairs = style.pairs(key, given[name], percent_encode)
+        if not new_pairs and operation.parameters[name].required and operation.method not in READ_METHODS:
+            raise Refusal(f"{name} is required, so it cannot be empty.")
         pairs += new_pairs
         object_keys = [other for other, _ in new_pairs if other != key]
         if object_keys and style.name != "deepObject":
@@ -141,11 +150,42 @@ def _check_keys(keys: list[str], argument: str, declared: dict[str, str], creden
 
 
 def _headers(operation: Operation, given: Json) -> dict[str, str]:
-    headers = {"accept": operation.accept}
+    headers, cookies = {"accept": operation.accept}, []
     for name, one in operation.parameters.items():
         if one.location == "header" and name in given:
             value = one.style.joined(given[name], str)
             if not re.fullmatch(r"[\t -~]*", value):
                 raise Refusal(f"{name} is sent as a header, so it must be one line of ASCII.")
             headers[one.name] = value.strip()
-    return headers
+        elif one.location == "cookie" and name in given:
+            value = one.style.joined(given[name], str)
+            if not re.fullmatch(r"[!#-:<-\[\]-~]+", value):
+                raise Refusal(f"{name} is sent as a cookie, so it must be ASCII without spaces, quotes or semicolons.")
+            cookies.append(f"{percent_encode(one.name)}={value}")
+    return {**headers, "cookie": "; ".join(cookies)} if cookies else headers
+
+
+async def check_supplied(operation: Operation, arguments: Json, request: httpx.Request, web: Web) -> None:
+    """Refuse a write that lacks a required cookie or credential, and a cookie that the API's own would replace."""
+    in_cookies = {one.name: name for name, one in operation.parameters.items() if one.location == "cookie"}
+    needed = [one for one in operation.required if one.location == "cookie" or one in operation.withheld]
+    if not needed:
+        return
+    cookies = await web.cookie_names(request.url)
+    given = {key for key, name in in_cookies.items() if arguments.get(name) is not None}
+    if given & cookies:
+        raise Refusal(f"Leave {in_cookies[min(given & cookies)]} out: the API has set that cookie. Nothing was sent.")
+    if operation.method in READ_METHODS:
+        return
+    # OpenAPI says to ignore a parameter named Authorization, and a sign-in begins with a request that lacks it.
+    supplied = {"cookie": cookies | given, "header": {"authorization", *await web.header_names()}}
+    for one in needed:
+        if (one.name.lower() if one.location == "header" else one.name) not in supplied.get(
+            one.location, web.url.params
+        ):
+            argument = in_cookies.get(one.name) if one.location == "cookie" else None
+            remedy = f"Give the argument {argument}, or tell" if argument else "Tell"
+            raise Refusal(
+                f"The required {one.location} parameter {one.name[:100]!r} is missing, so nothing was sent. "
+                f"{remedy} the user to supply it in {place_in_settings(one.location)}."
+            )

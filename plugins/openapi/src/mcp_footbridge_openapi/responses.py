@@ -19,14 +19,15 @@ _MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|\Z)|<[^<>]*>", re.DOTALL | re.
 
 
 def is_success(response: httpx.Response) -> bool:
-    return response.is_success or response.status_code in (303, 304)
+    points_to_result = response.status_code == httpx.codes.SEE_OTHER and response.request.method not in ("GET", "HEAD")
+    return response.is_success or points_to_result or response.status_code == httpx.codes.NOT_MODIFIED
 
 
 def _media(response: httpx.Response) -> str:
     return media_type(response.headers.get("content-type", "")) or "application/octet-stream"
 
 
-def _text(response: httpx.Response) -> str | None:
+def text_of(response: httpx.Response) -> str | None:
     """Return the body as text, or None if it is binary.
 
     Many servers label every file `application/octet-stream`, so the bytes decide unless the type is textual.
@@ -48,7 +49,7 @@ def content_of(response: httpx.Response, tool: str) -> list[Json]:
     media, size = _media(response), len(response.content)
     if not size:
         return []
-    text = None if media in _IMAGES else _text(response)
+    text = None if media in _IMAGES else text_of(response)
     if text is not None:
         return [{"type": "text", "text": text}]
     if size > MAX_BINARY_BYTES:
@@ -63,7 +64,7 @@ def error_of(response: httpx.Response, meta: Json, mask: Callable[[str], str]) -
     """Return the error for a failed response, with a short form of its body in the message."""
     status = response.status_code
     # The body is masked before it is cut, because cutting first could leave half of a secret.
-    body = mask(_text(response) or "")[: 50 * MAX_MESSAGE_LENGTH]
+    body = mask(text_of(response) or "")[: 50 * MAX_MESSAGE_LENGTH]
     words = _MARKUP.sub(" ", body) if _media(response) == "text/html" else body
     message = shorten(" ".join(words.split()), MAX_MESSAGE_LENGTH).rstrip(".")
     detail = f": {message}" if message else ""

@@ -4,6 +4,7 @@ PyYAML's own loaders read `no` and dates as 1.1 does, refuse an anchor that is d
 overflow the C stack on deep nesting. So only its parser is used. An alias shares its value, and is never expanded.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import yaml
+
+from mcp_footbridge import read_json
 
 from .values import as_dict, as_list
 
@@ -59,6 +62,8 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
         return event.value
     number = _NUMBER.fullmatch(event.value)
     if number:
+        with contextlib.suppress(ValueError):  # JSON lacks spellings such as `+1.5` and `.5`.
+            return read_json(event.value)
         return float(event.value) if number["fraction"] else int(event.value)
     return _WORDS.get(event.value, event.value)
 
