@@ -85,7 +85,7 @@ def test_a_recording_keeps_any_number(number):
 
 
 @pytest.mark.parametrize("options", [{}, {"indent": 2}, {"sort_keys": True}])
-@pytest.mark.parametrize("text", ["é\n😀", "\ud800"])
+@pytest.mark.parametrize("text", ["é\n😀", 'é\\n\\"\0\\', "\ud800"])
 def test_the_layout_is_that_of_the_standard_library(options, text):
     value = {"b": [1, 2.5, None, {}, []], "a": {text: text}}
     assert write_json(value, ensure_ascii=True, **options) == json.dumps(value, **options)

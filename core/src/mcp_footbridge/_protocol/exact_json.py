@@ -94,7 +94,6 @@ _write = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number").encod
 _write_sorted = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number", order="sorted").encode
 _read_with_spellings = msgspec.json.Decoder(float_hook=_read_fraction).decode
 _MINUS_ZERO = re.compile(rb"-0(?![^\s,\]}])(?<![^\s,\[:]-0)")
-_FROM_NON_ASCII = re.compile(r'[^\x00-\x7f][^"\\]*')
 _ESCAPE = re.compile(rb"\\u[0-9a-fA-F]{4}")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'0123456789.eE+-",:'))
 
@@ -164,9 +163,13 @@ def write_json(
         text = _write_by_hand(value, None if compact else indent, separators, sort_keys=sort_keys)
     if "null" in text:  # This is what msgspec makes of nan and inf.
         _require_finite([value])
-    if ensure_ascii and not text.isascii():
-        return _FROM_NON_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
-    return text
+    return _in_ascii(text) if ensure_ascii and not text.isascii() else text
+
+
+def _in_ascii(text: str) -> str:
+    """Escape a JSON text as one string, and take back the escapes of its own quotes, backslashes and line breaks."""
+    escaped = json.dumps(text)[1:-1].replace("\\\\", "\0")  # The escaped text has no NUL of its own.
+    return escaped.replace('\\"', '"').replace("\\n", "\n").replace("\0", "\\")
 
 
 def _require_finite(values: Iterable[Any]) -> None:
