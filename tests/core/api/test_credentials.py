@@ -42,6 +42,8 @@ def test_a_password_is_one_under_any_usual_name(name, value):
     [
         "OPENAI_KEY=abc",
         "TOKEN_DB=hunter",
+        "API_KEY=/hunter",
+        "X-Team-Key=a1b2c3d4e5",
         "SESSION_ID=abcdef",
         "REDISCLI_AUTH=hunter",
         "ODD=x9$Kq2z",

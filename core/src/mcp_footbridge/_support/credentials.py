@@ -63,7 +63,10 @@ _MODE = (
     r"(?i)none|null|yes|no|on|off|auto|default|(en|dis)abled|optional|required|latest|basic|bearer|digest|oauth2?|oidc"
     r"|token|api[-_]?key|pat|jwt|iam|sso|ntlm|kerberos|browser|interactive|(az)?cli|env(var)?|\d{1,3}"
 )
-_PATH = r"(~|\.{0,2}|[A-Za-z]:|\$\{\w+\})[/\\][\w .@~/\\-]*|[\w./-]+\.(json|pem|key|p8|p12|txt|ya?ml)"
+_PATH = (
+    r"(~|\.{1,2}|[A-Za-z]:|\$\{\w+\}|/[\w.-]+)[/\\][\w .@~/\\-]*"  # `/word` alone may be a password.
+    r"|[\w./-]+\.(json|pem|p8|p12|txt|ya?ml)"
+)
 _ODD_PASSWORD = r"(?=.*[A-Za-z])(?=.*\d)(?=.*\w[!#$%&*^])[\w!#$%&*^@+.?/:-]{6,64}"
 
 
@@ -129,16 +132,18 @@ def is_secret(name: str, value: str) -> bool:
         return True
     words = name_words(name)
     is_generated = looks_random(value) or looks_like_password(value)
+    # Under a name that may be a credential's, less is enough: `PROJECT_KEY=SHOP` is data, but `a1b2c3d4` is not.
+    is_odd = is_generated or bool(re.fullmatch(r"(?=.*\d)(?=.*[a-z])[A-Za-z0-9]{8,}", value))
     if re.search(_DATA_NAME, words):
-        return is_generated
+        return is_odd if is_credential_name(name, "possible") else is_generated
     if _names_password(name):
-        is_folder = name in ("PWD", "OLDPWD") and _is_path(value)
+        is_folder = name in ("PWD", "OLDPWD") and value.startswith("/")
         is_chips_pin = words.endswith("pin") and len(value) < 4
         return not (is_folder or is_chips_pin)
     if re.search(_THING_NAME, words) and not re.search(_CREDENTIAL_WORD, words):  # `TOKEN_DB` is that thing's token.
-        return is_generated and bool(re.search(r"\b(key|auth|session)\b", words))
+        return is_odd and bool(re.search(r"\b(key|auth|session|credentials?)\b", words))
     if re.search(_PROPERTY_NAME, words) and not re.search(_SESSION_OR_KEY_ID, words):
-        return is_generated and bool(re.search(rf"\b(key|session|auth id)\b|{_CREDENTIAL_WORD}", words))
+        return is_odd and bool(re.search(rf"\b(key|session|auth id)\b|{_CREDENTIAL_WORD}", words))
     if is_credential_name(re.sub(_LOOKALIKES, "", words) if re.search(_LOOKALIKES, words) else name, "possible"):
         return not (_is_path(value) or (re.fullmatch(_MODE, value) and not words.endswith(("secret", "token", "key"))))
     return is_generated
