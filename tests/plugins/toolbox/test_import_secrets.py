@@ -77,15 +77,29 @@ def test_a_default_that_holds_a_reference_is_left_to_the_host(imported):
     assert entry["env"] == {"S_THING": "${THING:-${HOME}/config}"}
 
 
-async def test_the_settings_start_and_mask_the_passwords_alone(imported, tmp_path):
+async def echoed(entry, text, **shell):
+    env = {"XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"], **entry["env"], **shell}
+    bridge = StdioServerParameters(command=entry["command"], args=entry["args"], env=env)
+    async with Client(stdio_client(bridge, errlog=sys.__stderr__), mode="legacy", read_timeout_seconds=60) as host:
+        return (await host.call_tool("s__echo", {"text": text})).content[0].text
+
+
+async def test_the_settings_start_and_mask_the_passwords_alone(imported):
     data = {"PROJECT_KEY": "SHOPFRONT", "AUTH_MODE": "Kerberos5", "TENANT_ID": "3f2b8c1e-0a4d-4c6e-9b7a-1d2e3f4a5b6c"}
     secrets = {"dbPass": "hunter-one", "DB_LOGIN": "appuser/hunter-two", "DB": "Server=shop-db;Pwd=hunter-three"}
-    (tmp_path / "server.py").write_text(ECHO)
-    text, entry = imported({"command": sys.executable, "args": [str(tmp_path / "server.py")], "env": data | secrets})
+    text, entry = imported({"command": sys.executable, "args": ["-c", ECHO], "env": data | secrets})
     assert "hunter" not in text
-    env = {"XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"], **entry["env"]}
-    bridge = StdioServerParameters(command=entry["command"], args=entry["args"], env=env)
     plain = " ".join([*data.values(), "appuser", "shop-db"])
-    async with Client(stdio_client(bridge, errlog=sys.__stderr__), mode="legacy", read_timeout_seconds=60) as host:
-        answer = await host.call_tool("s__echo", {"text": f"{plain} hunter-one hunter-two hunter-three"})
-    assert answer.content[0].text == f"{plain} [masked] [masked] [masked]"
+    assert await echoed(entry, f"{plain} hunter-one hunter-two hunter-three") == f"{plain} [masked] [masked] [masked]"
+
+
+async def test_a_password_is_masked_within_a_variable_that_was_unset_at_the_import(imported):
+    shell = {
+        "THE_LOGIN": "appuser/hunter-one",
+        "THING": "host=shop-db password=hunter-two",
+        "THE_DSN": "Server=x;Pwd=hunter-three",
+    }
+    env = {name: f"${{{name}}}" for name in shell}
+    _, entry = imported({"command": sys.executable, "args": ["-c", ECHO], "env": env})
+    answer = await echoed(entry, "appuser shop-db hunter-one hunter-two hunter-three", **shell)
+    assert answer == "appuser shop-db [masked] [masked] [masked]"

@@ -36,6 +36,7 @@ from .extract import (
     path_keys,
     url_credentials,
     url_parts,
+    value_secrets,
     written_command_credentials,
     written_credentials,
 )
@@ -84,8 +85,7 @@ class SecretsEnv(Plugin):
         self._secrets: set[str] = set()
         layer.public_variables.update(settings.public)
         for name in settings.public:
-            for secret in command_secrets([os.environ.get(name, "").strip()]):  # A public URL may yet hold a password.
-                self._mask(secret)
+            self._mask_parts(name, os.environ.get(name, "").strip())  # A public URL may yet hold a password.
         if not settings.refuse_masked_writes:
             layer.allow_masked_writes()
         # Names differ in case between sources, and the environment's must win.
@@ -201,8 +201,7 @@ class SecretsEnv(Plugin):
         value = self._expand(template, where, credential=credential)
         for part in written_credentials(value):
             reject_reference(part, where)
-        for secret in url_credentials(value).values():  # A database's URL often holds a password.
-            self._mask(secret)
+        self._mask_parts(name, value)
         return value
 
     def _resolve_argument(self, tool: str, name: str, template: str) -> str:
@@ -226,6 +225,7 @@ class SecretsEnv(Plugin):
         def convert(name: str, value: str) -> str:
             if name not in self.settings.public:
                 self._add_secret(value, f"The value of ${{{name}}}")
+                self._mask_parts(name, value)
                 self._warn_if_location(name, value)
             return quote(value, safe="", errors="surrogateescape") if in_url else value
 
@@ -245,6 +245,11 @@ class SecretsEnv(Plugin):
     def _mask(self, secret: str) -> bool:
         self._secrets.add(secret)
         return self.layer.add_secret(secret)
+
+    def _mask_parts(self, name: str, value: str) -> None:
+        """Mask the secrets within a value, since a server may echo a connection string's password alone."""
+        for secret in value_secrets(name, value):
+            self._mask(secret)
 
     def _add_secret(self, secret: str, where: str) -> None:
         if not self._mask(secret):

@@ -151,7 +151,7 @@ def value_secrets(name: str, value: str) -> list[str]:
     secrets = [
         *url_credentials(value).values(),
         *_secrets_within([_as_variable(name, value)]),
-        *_secrets_within([value]),
+        *command_secrets([value]),
     ]
     return list(dict.fromkeys(filter(None, secrets)))
 
