@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_footbridge import Schema, read_json, write_json
+from mcp_footbridge import Schema, read_json, read_toml, write_json
 from mcp_footbridge._protocol.messages import decode, dumps, encode
-from mcp_footbridge.testing import FakeUpstream, connect, text_of
+from mcp_footbridge.testing import FakeUpstream, connect, spawn, text_of
 from mcp_footbridge_audit import Audit
 from mcp_footbridge_facade import Facade
-from mcp_footbridge_facade.recording.toml_text import read_toml, table_text
+from mcp_footbridge_facade.recording.toml_text import table_text
 from mcp_footbridge_guard import Guard
 from mcp_footbridge_openapi import OpenApi
 from mcp_footbridge_script import Script
@@ -185,6 +185,15 @@ async def test_through_steps(upstream):
     assert written(upstream) == NUMBERS
     assert spellings(answer) == NUMBERS
     assert answer.split()[-2:] == [",".join(NUMBERS), AMOUNT]
+
+
+async def test_from_a_settings_file(upstream, tmp_path):
+    step = f'{{ tool = "write", arguments.n = [{AMOUNT}, 1.10] }}'
+    (tmp_path / "bridge.toml").write_text(f"request_timeout = 9.50\n[facade.actions.act]\nsteps = [{step}]\n")
+    async with spawn(upstream.url, "--config", "bridge.toml", cwd=tmp_path) as host:
+        await host.handshake()
+        await said(host.call("act"))
+    assert written(upstream) == [AMOUNT, "1.10"]
 
 
 async def test_through_a_script(upstream):

@@ -292,12 +292,23 @@ async def test_the_lock_holds_no_secret_and_fits_the_next_one(tmp_path, upstream
 
     headers = {"Authorization": "Bearer ${PIN_TOKEN}", "X-Key": "${PIN_SHORT}"}
     project = Project(tmp_path, upstream_url=upstream.url, secrets_env={"headers": headers})
-    await project.pin(env=configure(TOKEN, "q7zx1"))
-    assert TOKEN not in project.lock.read_text() and "q7zx1" not in project.lock.read_text()
-    env = configure("sk-next-0123456789abcdef", "w9yv2")
+    await project.pin(env=configure(TOKEN, "tiger"))
+    assert TOKEN not in project.lock.read_text() and "tiger" not in project.lock.read_text()
+    env = configure("sk-next-0123456789abcdef", "zebra")
     await project.pin("--check", env=env)
     async with project.serve(SecretsEnv, env=env) as host:
-        assert "as_w9yv2" in await host.tools() and b"Your key is" in host.stdout
+        assert "as_zebra" in await host.tools() and b"Your key is" in host.stdout
+
+
+@pytest.mark.parametrize(("word", "is_allowed"), [("admin", True), ("other", False)])
+async def test_a_mask_in_the_lock_fits_a_stock_password_that_stands_as_text(tmp_path, upstream, word, is_allowed):
+    upstream.tools[2:] = [{"name": "admin_list", "description": "Lists administrators.", "inputSchema": {}}]
+    project = Project(tmp_path, upstream_url=upstream.url, secrets_env={"headers": {"X-Key": "${PIN_KEY}"}})
+    await project.pin(env={"PIN_KEY": "admin"})
+    project.lock.write_text(project.lock.read_text().replace("admin", "[masked]"))
+    change(upstream, "admin_list", description=f"Lists {word}istrators.")
+    async with project.serve(SecretsEnv, env={"PIN_KEY": "admin"}) as host:
+        assert ("admin_list" in await host.tools()) == is_allowed
 
 
 async def test_a_lock_that_cannot_be_used_lets_nothing_through_and_says_why(project, upstream, caplog):

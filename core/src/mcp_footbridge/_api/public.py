@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
-from .._protocol.exact_json import Number, read_json, write_json
+from .._protocol.exact_json import Number, read_json, read_toml, write_json
 from .._protocol.messages import Json
 from .._support.credential_search import replace_credentials
 from .._support.credentials import is_credential_name, is_secret, looks_like_key
@@ -54,6 +54,7 @@ __all__ = [
     "looks_like_key",
     "matches",
     "read_json",
+    "read_toml",
     "reject_reference",
     "replace_credentials",
     "resolve_ref",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .._api.settings import Written, absolute_path
 from .._protocol.errors import SettingsError
+from .._protocol.exact_json import read_toml
 from .._protocol.messages import Json
 
 FILE_VERSION = 1
@@ -41,19 +42,17 @@ def _included(file: Path, names: object) -> list[Path]:
 
 
 def _read(file: Path, origin: str) -> Json:
-    import tomllib  # It is slow to import, and many bridges have no file.
-
     subject = f"The settings file {file}{origin}"
     try:
         text = file.read_text(encoding="utf-8-sig")
         if text.lstrip().startswith(("{", "//", "/*")):  # JSON may begin so, and TOML may not.
             raise _hosts_file(file, f"{subject} is JSON, not TOML.")
-        written = tomllib.loads(text)
+        written = read_toml(text)
     except OSError as error:
         raise SettingsError(f"{subject} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{subject} is not UTF-8. Save it in that encoding.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise SettingsError(f"{subject} is not valid TOML: {error}.") from None
     if "mcp_servers" in written:
         raise _hosts_file(file, f"{subject} has [mcp_servers], as Codex's file does.")

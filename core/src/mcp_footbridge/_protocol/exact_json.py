@@ -140,6 +140,17 @@ def read_json(text: str | bytes, *, strict: bool = True) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def read_toml(text: str) -> dict[str, Any]:
+    """Parse TOML as `tomllib.loads` does, and keep the spelling of each number that JSON allows too."""
+    import tomllib  # It is slow to import, and many bridges have no file.
+
+    def read_float(spelling: str) -> float:
+        is_finite = spelling[-1].isdigit()
+        return _read_fraction(spelling.replace("_", "").removeprefix("+")) if is_finite else float(spelling)
+
+    return tomllib.loads(text, parse_float=read_float)
+
+
 def write_bytes(value: Any) -> bytes:
     """Return compact JSON in UTF-8."""
     try:

@@ -1,5 +1,6 @@
 """Tells whether what an upstream says now is what a person has approved."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ from mcp_footbridge import Json
 
 from . import lockfile
 from .definitions import fingerprint, normal_definition, normal_text, without_name
+
+_MASK = "[masked]"
+_MASK_OR_WORD = r"(\[masked\]|[\w.-]{3,40}?)"
 
 
 class Approvals:
@@ -47,7 +51,16 @@ class Approvals:
         return is_allowed
 
     def _variants(self, name: str) -> list[Json]:
-        return self._entry.tools.get(name) or self._entry.tools.get(self._mask(name), [])
+        tools = self._entry.tools
+        fitting = (variants for written, variants in tools.items() if self._fits_masks(written, self._mask(name)))
+        return tools.get(name) or next(fitting, [])
+
+    def _fits_masks(self, written: str, live: str) -> bool:
+        """Tell whether two texts are equal, where a written mask may also stand for a password that reads as a word."""
+        if _MASK not in written:
+            return written == live
+        found = re.fullmatch(_MASK_OR_WORD.join(map(re.escape, written.split(_MASK))), live)
+        return found is not None and all(self._mask({"password": word})["password"] == _MASK for word in found.groups())
 
     def _is_among(self, live: Any, variants: list[Any], normal: Callable[[Any], Any]) -> bool:
         approved = {fingerprint(normal(variant)) for variant in variants}
@@ -55,4 +68,5 @@ class Approvals:
             return True
         # This bridge may know a secret that the command did not, which the core has masked in the live definition.
         approved |= {fingerprint(normal(self._mask(variant))) for variant in variants}
-        return fingerprint(normal(self._mask(live))) in approved
+        masked = fingerprint(normal(self._mask(live)))
+        return any(self._fits_masks(written, masked) for written in approved)

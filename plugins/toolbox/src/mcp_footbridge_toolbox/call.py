@@ -2,9 +2,7 @@
 
 import argparse
 import contextlib
-import json
 import os
-import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
@@ -29,9 +27,8 @@ from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, print
 from .catalogue import PROBES, absent_upstreams, read_catalogue, upstream_of, why_out_of_reach
 from .json_values import list_at, object_at
 from .redact import load_setup
-from .terminal import STDERR, note, one_line
+from .terminal import STDERR, note, one_line, print_json
 
-_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _FIRST_PAGE_NOTE = (
     "That is the first page, as the model gets it. Its cursor ends with this command. "
     "With --whole, the tool is called again and all of its answer is printed."
@@ -75,11 +72,6 @@ def _write_exactly(texts: list[str]) -> None:
     if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
         lines[-1:] = texts[-1:]
     sys.stdout.buffer.write("".join(lines).encode("utf-8", "backslashreplace"))  # UTF-8 has no lone surrogates.
-
-
-def _print_json(value: Json) -> None:
-    """Print JSON as ASCII, which is safe at any terminal, and with the digits that its numbers came with."""
-    print(_BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], write_json(value, indent=2)))
 
 
 def _print_result(result: Json, *, failed: bool) -> None:
@@ -172,7 +164,7 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
         except BridgeError as error:
             if not options.json:
                 raise
-            _print_json({"error": setup.mask(error.to_json())})
+            print_json({"error": setup.mask(error.to_json())})
             return 1
         failed = result.get("isError") is True
         if (
@@ -180,7 +172,7 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
         ):  # The client has masked the result as for a host. A failure often ends up in a log, which hides more.
             result = setup.mask(result)
         if options.json:
-            _print_json(result)
+            print_json(result)
         else:
             _print_result(result, failed=failed)
         if any(isinstance(one, PageWatcher) and one.paged for one in client.plugins.values()):

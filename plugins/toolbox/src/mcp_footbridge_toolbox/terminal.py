@@ -1,14 +1,13 @@
 """Terminal output that the commands share. Data goes to stdout, and remarks go to stderr."""
 
 import argparse
-import json
 import os
 import shutil
 import sys
 import textwrap
 from typing import Any, NoReturn
 
-from mcp_footbridge import SettingsError
+from mcp_footbridge import SettingsError, write_json
 from mcp_footbridge.commands import printable
 
 STDERR = sys.stderr
@@ -76,4 +75,4 @@ def note(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(write_json(value, indent=2, ensure_ascii=True))

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_footbridge import Json, SettingsError
+from mcp_footbridge import Json, SettingsError, read_toml
 
 from .model import VERSION, Suite, Tool
-from .toml_text import key_text, read_toml, table_text
+from .toml_text import key_text, table_text
 
 LOCK_SECONDS = 30.0
 _HEAD = f"# Tests of a facade. `mcp-footbridge facade test FILE` replays them.\nversion = {VERSION}\n"

@@ -138,9 +138,7 @@ class Replay:
         sent = json.dumps([test.input, test.env, *(exchange.arguments for exchange in test.calls)])
         received = json.dumps([[exchange.result, exchange.error, exchange.raw] for exchange in test.calls])
         if MASK in received and MASK not in sent and WILDCARD not in sent:
-            secret = uuid.uuid4().hex
-            layer.add_secret(secret)
-            layer.mask_answer(secret)
+            layer.add_secret(uuid.uuid4().hex)
         else:
             layer.allow_masked_writes()
 

@@ -1,7 +1,6 @@
 """Spells a key with any JSON value as TOML that reads back the same."""
 
 import json
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -9,24 +8,12 @@ from typing import Any
 
 import tomlkit
 
-from mcp_footbridge import Json, read_json, write_json
+from mcp_footbridge import Json, read_toml, write_json
 
 from .model import JSON_SUFFIX
 
 LONGEST_INLINE = 160
 _ON_ONE_LINE = {"input_schema"}  # Nobody edits these, and laid out they would bury the tests.
-
-
-def read_toml(text: str) -> Json:
-    """Parse TOML, and keep the spelling of each number that JSON allows too."""
-    return tomllib.loads(text, parse_float=_read_float)
-
-
-def _read_float(spelling: str) -> Any:
-    try:
-        return read_json(spelling.replace("_", "").removeprefix("+"))
-    except ValueError:  # It is inf or nan.
-        return float(spelling)
 
 
 def table_text(header: str, values: Json) -> str:
