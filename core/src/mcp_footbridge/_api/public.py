@@ -16,6 +16,7 @@ from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference
 from .results import block_text, result_blocks, result_text, result_value
 from .schema import Schema, resolve_ref, subschemas
+from .setting_value import SettingValue
 from .settings import Settings, Source
 from .suggestions import did_you_mean
 
@@ -36,6 +37,7 @@ __all__ = [
     "Plugin",
     "Refusal",
     "Schema",
+    "SettingValue",
     "Settings",
     "SettingsError",
     "Snapshot",

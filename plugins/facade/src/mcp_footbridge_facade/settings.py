@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field
 
-from mcp_footbridge import Settings
+from mcp_footbridge import Settings, SettingValue
 
 
 class _Table(BaseModel):
@@ -18,7 +18,7 @@ class UndoSettings(_Table):
 
     tool: str
     """The tool or action that takes the step back."""
-    arguments: dict[str, JsonValue] | str = {}
+    arguments: dict[str, SettingValue] | str = {}
     """Its arguments. Their templates can use the step's own result."""
 
 
@@ -29,7 +29,7 @@ class NextSettings(_Table):
     """An expression that holds if there is a further page. By default there is one until a page has no items."""
     tool: str | None = None
     """The tool that gives the further pages, if it is not the step's own."""
-    arguments: dict[str, JsonValue] | str = {}
+    arguments: dict[str, SettingValue] | str = {}
     """For the step's own tool, these are laid over the first page's arguments."""
 
 
@@ -42,9 +42,9 @@ class StepSettings(_Table):
     """The tool to call. If the upstream has none of that name, it is an action."""
     action: str | None = None
     """The action to run, even if the upstream has a tool of the same name."""
-    arguments: dict[str, JsonValue] | str = {}
+    arguments: dict[str, SettingValue] | str = {}
     """The arguments of the call. Each string in them is a template."""
-    value: JsonValue = None
+    value: SettingValue = None
     """A computed result, in place of a tool."""
     when: str | None = None
     """An expression. If it is false the step is skipped, and its result is none."""
@@ -85,11 +85,11 @@ class ActionSettings(_Table):
     """The name that a host shows to the person."""
     description: str = ""
     """What the model reads about the action."""
-    input: dict[str, JsonValue] = {}
+    input: dict[str, SettingValue] = {}
     """A JSON Schema for the action's arguments."""
     steps: list[StepSettings] = []
     """The steps, in their order."""
-    output: JsonValue = None
+    output: SettingValue = None
     """A template for the answer. By default, the answer is the last step's result."""
     confirm: str | None = None
     """A template for the question that the person is asked before the first step."""
@@ -114,5 +114,5 @@ class FacadeSettings(Settings):
     """The actions, each under the name that the model sees."""
     expose: list[str] = []
     """Globs of the upstream's tools that stay listed and callable."""
-    vars: dict[str, JsonValue] = {}
+    vars: dict[str, SettingValue] = {}
     """Values that templates can use as vars.NAME. They may refer to public environment variables."""

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from mcp_footbridge import Json, Schema, write_json
+from mcp_footbridge import Json, Schema, SettingValue, write_json
 
 from .paths import is_absolute, is_within
 
@@ -53,7 +53,7 @@ class Rule(BaseModel):
     """The value must not begin with a dash."""
     pattern: str | None = None
     """A regular expression that the value must match. Anchor it with ^ and $."""
-    enum: list[JsonValue] | None = Field(None, min_length=1)
+    enum: list[SettingValue] | None = Field(None, min_length=1)
     """The values that it may have."""
     minimum: int | float | None = None
     """The smallest number that it may be."""
@@ -61,7 +61,7 @@ class Rule(BaseModel):
     """The largest number that it may be."""
     hosts: list[str] | None = Field(None, min_length=1)
     """The value must be an HTTP URL on one of these. *.example.org stands for its subdomains."""
-    fixed: JsonValue = None
+    fixed: SettingValue = None
     """The value to supply. The argument is removed from the listed schema."""
 
     @field_validator("hosts")
