@@ -49,8 +49,8 @@ class Bridge:
         self.routes: list[Route] = []
         for upstream in config.upstreams:
             with self._leaving_out(upstream.name):
-                self.routes.append(Route(self.shared, config.core, upstream, uris, required=only_main))
-        self.router = Router(self.shared, self.routes, names, uris)
+                self.routes.append(Route(self.shared, config.core, upstream, uris, is_sole=only_main))
+        self.router = Router(self.shared, self.routes, names, uris, is_sole=only_main)
         main_plugins = [plugin for route in self.routes if not route.name for plugin in route.chain.plugins.values()]
         self._chain = Chain(self.shared, self.router, main_plugins)
         self._chain.start(config.plugins, log)
@@ -123,7 +123,7 @@ class Bridge:
                 log.warning("%s", task.exception())
         self.shared.tasks.cancel()
         left = max(0.05, deadline - time.monotonic())
-        await asyncio.gather(*(route.upstream.sessions.close(left) for route in self.routes))
+        await asyncio.gather(*(route.upstream.driver.close(left) for route in self.routes))
 
     async def greet(self, hello: ClientHello) -> Json:
         """Answer the host's handshake. It fails only if no upstream can be used."""
@@ -139,7 +139,7 @@ class Bridge:
             route.name: outcome if isinstance(outcome, dict) else await self._stand_in(route)
             for route, outcome in zip(self.routes, outcomes, strict=True)
         }
-        if not self.routes[0].required:
+        if not self.router.sole:
             greeting = merge_greetings(hello, greetings)
             self.router.offers_tasks = not hello.modern and "tasks" in greeting["capabilities"]
             return greeting
@@ -147,11 +147,11 @@ class Bridge:
         return with_list_changes(greetings[""], "tools") if self.plugins else greetings[""]
 
     async def _greet(self, route: Route, hello: ClientHello) -> Json:
-        return await self._offers.with_allowed_instructions(route, await route.greet(hello))
+        return await self._offers.with_allowed_instructions(route, await route.upstream.description.greet(hello))
 
     async def _stand_in(self, route: Route) -> Json:
         """Return the greeting for an upstream that has failed. Stored instructions are judged as live ones are."""
-        greeting = route.upstream.description.greeting()
+        greeting = route.upstream.description.stand_in()
         try:
             return await self._offers.with_allowed_instructions(route, greeting)
         except BridgeError:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from .._api.plugin import Offer
 from .._layers.chain import Chain
 from .._protocol.errors import BridgeError
-from .route import NOT_LISTED, Route
+from .route import Route
 from .router import Router
 from .uris import MAX_URIS, links_in
 
@@ -55,14 +55,14 @@ class Exposure:
         """Tell whether the layers hide any of a named upstream's tools, and which URIs the visible ones point to."""
         if not (self._hooks or (route.name and self._policies is not self._router)):
             return False, set()
-        if route.known is NOT_LISTED and not route.required:
-            await route.refresh({}, None)
+        if not (route.has_tools or self._router.sole):
+            await route.try_refresh()
         try:
             offered = {name for name in (await self._router.catalogue()).tools if self._router.route_of(name) is route}
             visible = (await self._policies.catalogue()).tools
         except BridgeError:  # A server need not have tools.
             return bool(route.name), set()
-        hides_some = route.known is NOT_LISTED or bool(offered - visible.keys())
+        hides_some = not route.has_tools or bool(offered - visible.keys())
         return bool(route.name) and hides_some, {
             self._own(uri) for name in offered & visible.keys() for uri in links_in(visible[name])
         }

@@ -33,7 +33,7 @@ class Offers:
         if not greeting.get("instructions"):
             return greeting
         try:
-            async with asyncio.timeout(route.handshake_seconds_left()):
+            async with asyncio.timeout(route.upstream.description.handshake_seconds_left()):
                 allows = await self._exposure.judge_for(route)
                 is_allowed = await allows(Offer(kind="instructions", name="", upstream=route.name))
         except TimeoutError:
@@ -69,7 +69,7 @@ class Offers:
         try:
             result = await route.upstream.request(method, params, host_request)
         except BridgeError as error:
-            if is_completion and error.code == METHOD_NOT_FOUND and not route.required:
+            if is_completion and error.code == METHOD_NOT_FOUND and not self._router.sole:
                 return {"completion": {"values": []}}  # The capability was another upstream's.
             raise
         if is_prompt:
@@ -82,7 +82,7 @@ class Offers:
 
     async def _list(self, method: str, params: Any, host_request: HostRequest | None) -> Json:
         key, routes = LIST_KEYS[method], self._router.routes
-        if routes[0].required:  # Its pages are relayed as they come.
+        if self._router.sole:  # Its pages are relayed as they come.
             page = await routes[0].upstream.request(method, params, host_request)
             items = page.get(key)
             return {**page, key: await self._for_host(routes[0], key, items)} if isinstance(items, list) else page
@@ -91,7 +91,7 @@ class Offers:
         if method in URI_MEMBERS:
             lists = await self._resources.lists(method)
         else:
-            lists = await asyncio.gather(*(route.items(method) for route in routes))
+            lists = await asyncio.gather(*(route.upstream.description.items(method) for route in routes))
         shown = [await self._for_host(route, key, items) for route, items in zip(routes, lists, strict=True)]
         return {key: [item for items in shown for item in items]}
 
@@ -119,7 +119,7 @@ class Offers:
         return shown
 
     async def _find_prompt(self, name: str) -> tuple[Route, str]:
-        if len(name) == MAX_NAME_CHARS and name not in self._long_names and not self._router.routes[0].required:
+        if len(name) == MAX_NAME_CHARS and name not in self._long_names and not self._router.sole:
             await self._list("prompts/list", None, None)  # It may be a short form from before this process started.
         name = self._long_names.get(name, name)
         route = self._router.route_of(name)

@@ -27,8 +27,10 @@ class ResourceFinder:
 
     async def _survey(self, route: Route) -> dict[str, list[Json]]:
         """Fetch an upstream's resources and templates, and record them as its own."""
-        was_absent, changes = route.upstream.description.absent, self._owners.answer_counts[route.name]
-        lists = dict(zip(URI_MEMBERS, await asyncio.gather(*map(route.items, URI_MEMBERS)), strict=True))
+        was_absent, changes = route.upstream.driver.state.is_absent, self._owners.answer_counts[route.name]
+        lists = dict(
+            zip(URI_MEMBERS, await asyncio.gather(*map(route.upstream.description.items, URI_MEMBERS)), strict=True)
+        )
         for method, member in URI_MEMBERS.items():
             claim = self._owners.claim if member == "uri" else self._owners.claim_template
             for item in lists[method]:
@@ -74,7 +76,7 @@ class ResourceFinder:
         """Return the upstreams that may be meant by a URI that is no alias."""
         routes, owners = self._router.routes, self._owners
         if not owners.holders(uri):  # It may be a view, and the host may never have listed the tools.
-            await asyncio.gather(*(route.refresh({}, None) for route in routes if not route.has_tools))
+            await asyncio.gather(*(route.try_refresh() for route in routes if not route.has_tools))
             await self._router.catalogue()
         if uri in owners.views:
             return [route for route in routes if route.name == owners.views[uri]]
@@ -95,7 +97,7 @@ class ResourceFinder:
 
 def _is_unheard(route: Route) -> bool:
     description = route.upstream.description
-    return description.absent and "resources/list" not in description.snapshots.stored
+    return description.driver.state.is_absent and "resources/list" not in description.snapshots.stored
 
 
 def _ambiguous(uri: str, routes: list[Route]) -> BridgeError:

@@ -14,7 +14,7 @@ from .._layers.shared import SharedState
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, Refusal
 from .._protocol.messages import Json, object_at
 from .._support import log
-from .._upstream.tool_list import gather_pages
+from .._upstream.pages import gather_pages
 from .route import NOT_LISTED, Route
 from .uris import UriOwners, links_in, with_links
 
@@ -26,10 +26,14 @@ class Router:
 
     configured_name: str | None = None
 
-    def __init__(self, shared: SharedState, routes: list[Route], names: Collection[str], uris: UriOwners) -> None:
+    def __init__(
+        self, shared: SharedState, routes: list[Route], names: Collection[str], uris: UriOwners, *, is_sole: bool
+    ) -> None:
         """`names` are all those of [upstreams], also of the ones that have no route."""
         self._shared, self._names, self.uris = shared, names, uris
         self.use(routes)
+        self.sole = self._main if is_sole else None
+        """The main upstream, if there is no other. It gets the host's requests as they are, and the host its errors."""
         self._merged_from: tuple[list[Catalogue], bool] | None = None
         self._merged = NOT_LISTED
         self.has_layers = self.tracks_links = False
@@ -55,7 +59,7 @@ class Router:
 
     @property
     def complete(self) -> bool:
-        return all(route.required or route.known is not NOT_LISTED for route in self._routes.values())
+        return self.sole is not None or all(route.has_tools for route in self.routes)
 
     def is_local(self, tool: str = "") -> bool:
         route = self.route_of(tool)
@@ -64,19 +68,19 @@ class Router:
     def notify(self, message: Json) -> None:
         for route in self._routes.values():
             if route is self._main or message["method"] == "notifications/roots/list_changed":
-                self._shared.tasks.start(route.upstream.sessions.notify(message))
+                self._shared.tasks.start(route.upstream.notify(message))
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         """Pass on a request that is about no tool."""
         route = self.route_of(str(params.get("taskId"))) if isinstance(params, dict) else self._main
-        if method == "ping" and not (route and route.required):
+        if method == "ping" and not self.sole:
             return {}
         if method == "logging/setLevel":
             for other in set(self._routes.values()) - {route}:
                 self._shared.tasks.start(other.upstream.request(method, params, HostRequest(host_request.capabilities)))
-        if method == "tasks/list" and not (route and route.required):
+        if method == "tasks/list" and not self.sole:
             return await self._list_tasks(host_request)
-        if route and (route.required or method != "logging/setLevel" or route.upstream.description.offers("logging")):
+        if route and (self.sole or method != "logging/setLevel" or route.upstream.description.offers("logging")):
             return await route.upstream.request(method, params, host_request)
         if method == "logging/setLevel":
             return {}
@@ -91,17 +95,21 @@ class Router:
                 return list((await gather_pages(fetch, {}, "tasks", MAX_TASK_BYTES))["tasks"])
             return []
 
-        sessions = {route: route.upstream.sessions.current for route in self.routes}
+        sessions = {route: route.upstream.session for route in self.routes}
         asked = [tasks_of(route) for route, session in sessions.items() if session and session.offers("tasks")]
         return {"tasks": [task for tasks in await asyncio.gather(*asked) for task in tasks]}
 
     async def refresh(self, params: Json, host_request: HostRequest | None) -> None:
-        routes = self._routes.values()
-        await asyncio.gather(*(route.refresh(params if route is self._main else {}, host_request) for route in routes))
+        if self.sole:
+            await self.sole.refresh(params, host_request)
+        else:
+            lists = (route.try_refresh(params if route is self._main else {}, host_request) for route in self.routes)
+            await asyncio.gather(*lists)
         self._has_refreshed = True
 
     async def catalogue(self) -> Catalogue:
-        parts = [await route.catalogue() for route in self._routes.values()]
+        """Merge the upstreams' tools. Among several, none is waited for, so that it cannot hold up the others."""
+        parts = [await self.sole.update()] if self.sole else [route.known for route in self.routes]
         if (parts, self.offers_tasks) != self._merged_from:
             self._claim_views(parts)
             tools: dict[str, Json] = {}
@@ -120,7 +128,7 @@ class Router:
     def _claim_views(self, parts: list[Catalogue]) -> None:
         """Record all views before any is shown, so that one which two upstreams have gets an alias for each."""
         for route, part in zip(self.routes, parts, strict=True):
-            for tool in () if route.required else part.tools.values():
+            for tool in () if self.sole else part.tools.values():
                 for uri in links_in(tool):
                     self.uris.claim(route.name, uri)
 
@@ -132,7 +140,7 @@ class Router:
         if route is None:
             return
         # A tool that only the layers above list is a plugin's own, and needs no upstream yet.
-        if not (route.required and route.upstream.is_live) and (
+        if not (self.sole and route.upstream.is_live) and (
             call.name in (await self.catalogue()).tools or call.name not in (await top.catalogue()).tools
         ):
             try:
@@ -144,7 +152,7 @@ class Router:
         is_unlisted = route is self._main and not (self._has_refreshed or self.complete)
         if is_unlisted and call.name not in (await self.catalogue()).tools:
             await self.refresh({}, None)  # The main upstream lacks the tool, so it may be a plugin's own, as above.
-        is_current = route.upstream.tools.known is not None or not route.required
+        is_current = route.upstream.tools.current or not self.sole
         call._judgement.catalogue = await self.catalogue() if is_current else None
 
     async def wait_for(self, tools: Collection[str]) -> None:

@@ -131,7 +131,7 @@ class Client:
         """Return the connections that are open now, by the upstream's name."""
         found = {}
         for route in self._bridge.routes:
-            session = route.upstream.sessions.current
+            session = route.upstream.session
             if session:
                 transport = session.transport
                 number = self._sessions.setdefault(transport, len(self._sessions) + 1) if transport.in_session else None

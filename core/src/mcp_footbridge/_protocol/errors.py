@@ -90,7 +90,7 @@ class Attempt(Protocol):
 
     def drop_session(self) -> None: ...
 
-    def stand_in(self) -> Json | None: ...
+    def stand_in(self, retry_seconds: float | None) -> Json | None: ...
 
 
 class UpstreamError(BridgeError):
@@ -203,10 +203,11 @@ class UpstreamError(BridgeError):
         """
         self._attempt.drop_session()
 
-    def stand_in(self) -> Json | None:
+    def stand_in(self, *, retry_seconds: float | None = None) -> Json | None:
         """Return a greeting for the host in the upstream's place, or None unless the host's handshake is what failed.
 
         The upstream's lists are then empty until a `retry` or a call succeeds, which sends `list_changed`. From then
-        on, a `retry` passes the hooks of all other plugins, also those above.
+        on, a `retry` passes the hooks of all other plugins, also those above. With `retry_seconds`, the core itself
+        tries the upstream again at that interval.
         """
-        return self._attempt.stand_in()
+        return self._attempt.stand_in(retry_seconds)

@@ -1,26 +1,34 @@
-"""Gives the host an upstream's greeting and lists: the live ones, or stand-ins while the upstream is absent."""
+"""Gives the host an upstream's greeting and lists: the live ones, or stand-ins once `lifecycle.py` ends the wait."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable
 
 from .._api.call import HostRequest
 from .._api.catalogue import Catalogue, is_tool
 from .._layers.shared import SharedState
 from .._protocol import eras
-from .._protocol.errors import METHOD_NOT_FOUND, UpstreamError
-from .._protocol.messages import Json, object_at
-from . import mcp_headers
-from .session import UpstreamRequest
+from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
+from .._protocol.messages import Json, encode, object_at
+from .._support import log
+from . import events as on
+from . import lifecycle, mcp_headers
+from .driver import Driver, seconds_until
+from .lifecycle import Patience, Trust
+from .pages import catalogue_of, gather_pages, items_of
+from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
-from .tool_list import ToolList, catalogue_of, gather_pages, items_of
 
-WAKE_SECONDS = 3
-"""A list that was never stored waits this long for an absent upstream."""
+_NO_TOOLS = Catalogue({})
 
 
 class Description:
-    """Owns one upstream's lists, and knows which of them the host has had from a stand-in."""
+    """Owns one upstream's lists, and is the `Worker` of its driver. `send` takes a request through the error hooks.
+
+    The host gets the errors of the sole upstream. Those of one among several are logged, and it adds no tools.
+    """
 
     def __init__(
         self,
@@ -28,99 +36,128 @@ class Description:
         sessions: SessionManager,
         snapshots: Snapshots,
         send: Callable[[UpstreamRequest], Awaitable[Json]],
+        *,
+        name: str,
+        is_sole: bool,
+        is_local: bool,
         max_bytes: int,
     ) -> None:
-        self._shared, self._sessions, self._send, self._max_bytes = shared, sessions, send, max_bytes
-        self.snapshots = snapshots
-        self.tools = ToolList(shared, self._fetch_tools)
-        self.absent = False
-        """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
-        self.is_alone = True
-        """Whether the host is told if the upstream has no tools/list. Among others, it simply adds no tools."""
-        self.is_deferred = False
-        """Whether a snapshot has put off the server's start, and nothing has needed the server since."""
-        self._reaching: asyncio.Task[None] | None = None
+        self._shared, self._sessions, self.snapshots, self._send = shared, sessions, snapshots, send
+        self._name, self._is_sole, self._max_bytes = name, is_sole, max_bytes
+        self._patience = Patience.of(is_sole=is_sole, is_local=is_local)
+        self.driver = Driver(sessions, self, shared.tasks)
+        self.on_tools: Callable[[], object] = lambda: None
+        """It is called when new tools have come."""
+        self._greeted_at = 0.0
         self._stood_in = False
         self._served: dict[str, Json] = {}
+        self._items: dict[str, list[Json]] = {}
+        self._last_warning = ""
 
-    def greeting(self) -> Json:
-        """Return the live greeting or, without a session, a stand-in for it."""
-        if self._sessions.current:
-            return self._sessions.current.greeting
-        self.absent = self._stood_in = True
-        self.stand_in_for_tools()
+    async def greet(self, hello: eras.ClientHello) -> Json:
+        """Return the greeting, or a stand-in for one that is late. Raises `BridgeError` if the upstream is unusable."""
+        self._sessions.hello, self._greeted_at = hello, time.monotonic()
+        session = self.driver.state.ready_session
+        if session and not session.fits(hello):
+            self.driver.handle(on.Dropped(session, notify_server=True))
+        snapshot = await self.snapshots.recall()
+        before = self.driver.state
+        if snapshot and snapshot.start_after and before.phase is lifecycle.Phase.STOPPED and not before.was_ready:
+            self.driver.handle(on.Deferred(snapshot.start_after))
+            return self.stand_in()
+        until = lifecycle.greeting_deadline(before, self._patience, snapshot, self._greeted_at)
+        try:
+            await self.driver.wait(on.ContactNeeded(), until)
+        except UpstreamError as error:
+            if (error.status or 0) < 500 or not self.snapshots.stored:
+                raise
+            self.warn(error)
+        is_awaited = not (self._is_sole or self.snapshots.stored)
+        return lifecycle.hook_greeting(before, self.driver.state) or self.stand_in(is_awaited=is_awaited)
+
+    def handshake_seconds_left(self) -> float | None:
+        """Return how much longer the host's handshake may take, now that `greet` has returned."""
+        if self._shared.attended:
+            return None
+        return lifecycle.checking_seconds(self._patience, self._greeted_at, time.monotonic())
+
+    def stand_in(self, *, is_awaited: bool = False) -> Json:
+        """Return a greeting in the server's place, unless there is a session with a live one."""
+        session = self.driver.state.ready_session
+        if session:
+            return session.greeting
+        self._stood_in = True
+        self.driver.handle(on.StoodIn(self._stored_tools(), is_awaited))
         return eras.stand_in_greeting(self._sessions.hello, self.snapshots.stored.get("initialize"))
 
-    def stand_in_for_tools(self) -> None:
-        """Serve the last tools that are known, which may be none, until the live ones have come."""
+    def _stored_tools(self) -> Catalogue | None:
+        if not self.snapshots.stored:
+            return None
         stored = self.snapshots.stored.get("tools/list", {"tools": []})
         if not self._sessions.hello.modern and self.snapshots.is_modern:
             stored = eras.result_for_legacy_host("tools/list", stored)
-        self.tools.use_stand_in(catalogue_of(stored))
+        return catalogue_of(stored)
 
     def offers(self, capability: str) -> bool:
         """Tell whether the upstream has a capability. One that has never greeted may have any."""
-        greeting = (
-            self._sessions.current.greeting if self._sessions.current else self.snapshots.stored.get("initialize")
-        )
+        session = self.driver.state.ready_session
+        greeting = session.greeting if session else self.snapshots.stored.get("initialize")
         return greeting is None or capability in object_at(greeting, "capabilities")
 
-    async def items(self, method: str) -> list[Json]:
-        """Return all of the prompts, the resources or their templates. An upstream may have none of a kind."""
-        key = eras.LIST_KEYS[method]
-        if not self.offers(method.partition("/")[0]):
-            return []
-        if await self._stays_absent(method):
-            return list(self._stand_in_for(method)[key])
-        return list((await self.whole_list(method, {}))[key])
+    async def tools(self, *, live: bool = False) -> Catalogue:
+        """Return the current tools. Unless `live`, a stand-in will do."""
+        trust = self.driver.state.tools.trust
+        if trust is Trust.OUTDATED or (live and trust is Trust.STAND_IN):
+            try:
+                await self.driver.wait(on.ToolsNeeded())
+            except UpstreamError as error:  # It is about the list, and must not pass for the error of a waiting call.
+                raise BridgeError(f"The upstream's tools cannot be listed. {error}") from None
+        return self.driver.state.tools.latest or _NO_TOOLS
 
-    def _stand_in_for(self, method: str) -> Json:
-        self._served[method] = self.snapshots.stored.get(method, {eras.LIST_KEYS[method]: []})
-        return self._served[method]
+    def list_deadline(self) -> float:
+        """Return when a list that is asked for now stops waiting. A command waits for as long as it takes."""
+        if self._shared.attended:
+            return math.inf
+        state, snapshot = self.driver.state, self.snapshots.snapshot
+        return lifecycle.list_deadline(state, self._patience, snapshot, self._greeted_at, time.monotonic())
 
-    async def refresh_tools(self, params: Json, host_request: HostRequest | None) -> None:
-        if self.absent:
-            self._try_again()
-        else:
-            await asyncio.shield(self.tools.refresh(params, host_request))
-
-    def _try_again(self) -> None:
-        """Start a handshake in the background, since nothing else may be retrying the one that failed."""
-        is_trying = self._sessions.is_opening or (self._reaching and not self._reaching.done())
-        if not (is_trying or self.is_deferred):
-            self._reaching = self._shared.tasks.start(self.reach())
-
-    async def _fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue:
-        return catalogue_of(await self.whole_list("tools/list", params, host_request))
-
-    async def whole_list(self, method: str, params: Json, host_request: HostRequest | None = None) -> Json:
-        """Fetch every page of a list, and pass it to `on_remember`."""
-        key = eras.LIST_KEYS[method]
-        if self._only_stand_in_offered(method):
-            return {key: []}
-        requests: list[UpstreamRequest] = []
-
-        async def fetch(params: Json) -> Json:
-            requests.append(UpstreamRequest(method, params, host_request))
-            return await self._send(requests[-1])
-
+    async def relist(self, params: Json, host_request: HostRequest | None, until: float) -> None:
+        """Fetch the tools for the host's list. If they come too late for it, the known ones stand in."""
         try:
-            result = await gather_pages(fetch, params, key, self._max_bytes)
+            if not await self.driver.wait(on.ListNeeded(self.driver.state.tools.started, params, host_request), until):
+                self.driver.handle(on.ListMissed(self._stored_tools()))
         except UpstreamError as error:
-            if error.code != METHOD_NOT_FOUND or (key == "tools" and self.is_alone):
+            is_down = error.unavailable or error.kind == "broken"  # A server that stops breaks its open connections.
+            has_tools = self.driver.state.tools.latest or self.snapshots.stored
+            if not (is_down and self.snapshots.snapshot and has_tools):
                 raise
-            result, requests[-1].answered = {key: []}, True
-        if key == "tools" and requests[-1].session and requests[-1].session.sends_headers:
-            result[key] = mcp_headers.without_invalid_tools(result[key])
-        if all(request.answered for request in requests):  # An error hook may have answered in the server's place.
-            await self.snapshots.remember(method, result)
-        return result
+            self.warn(error)  # With a snapshot, an upstream that is down keeps its tools.
+            self.driver.handle(on.ListMissed(self._stored_tools(), is_down=True))
+
+    async def items(self, method: str) -> list[Json]:
+        """Return the prompts, the resources or their templates. If they come too late, they are announced."""
+        until = math.inf if self._shared.attended else time.monotonic() + lifecycle.WAIT_SECONDS
+        await asyncio.wait([self._shared.tasks.start(self._load_items(method, until))], timeout=seconds_until(until))
+        return self._items.setdefault(method, self.snapshots.stored.get(method, {}).get(eras.LIST_KEYS[method], []))
+
+    async def _load_items(self, method: str, until: float) -> None:
+        key, kind = eras.LIST_KEYS[method], method.partition("/")[0]
+        try:
+            if not self.offers(kind):
+                items = []
+            else:
+                items = (await self._stand_in_for(method) or await self._whole_list(method, {}))[key]
+        except BridgeError as error:
+            return self.warn(error)
+        if time.monotonic() > until and items != self._items.get(method):
+            self._shared.announce(kind)
+        self._items[method] = items
 
     async def list_page(self, request: UpstreamRequest) -> Json:
         """Answer the host's request for a page of the prompts, the resources or their templates."""
         method, key = request.method, eras.LIST_KEYS[request.method]
-        if await self._stays_absent(method):
-            return self._stand_in_for(method)
+        if stand_in := await self._stand_in_for(method):
+            return stand_in
         if self._only_stand_in_offered(method):
             return {key: []}
         try:
@@ -134,45 +171,99 @@ class Description:
         if is_first and page.get("nextCursor") is None and request.answered and items is not None:
             await self.snapshots.remember(method, {**page, key: list(filter(is_tool, items))})
         elif is_first and self.snapshots.wanted:
-            self._shared.tasks.start(self.whole_list(method, {}))
+            self._shared.tasks.start(self._whole_list(method, {}))
         return page
+
+    async def _stand_in_for(self, method: str) -> Json | None:
+        """Return the stand-in for a list if the upstream is absent. One that was never stored wakes the upstream."""
+        stored = self.snapshots.stored
+        is_offered = method.partition("/")[0] in object_at(stored.get("initialize"), "capabilities")
+        if self.driver.state.is_absent and is_offered and method not in stored:
+            try:
+                await self.driver.wait(on.ContactNeeded(), time.monotonic() + lifecycle.WAKE_SECONDS)
+            except BridgeError as error:
+                self.warn(error)
+        else:
+            self.driver.handle(on.StandInServed())
+        if not self.driver.state.is_absent:
+            return None
+        self._served[method] = stored.get(method, {eras.LIST_KEYS[method]: []})
+        return self._served[method]
+
+    async def _whole_list(self, method: str, params: Json, host_request: HostRequest | None = None) -> Json:
+        """Fetch every page of a list, and pass it to `on_remember`."""
+        key = eras.LIST_KEYS[method]
+        if self._only_stand_in_offered(method):
+            return {key: []}
+        requests: list[UpstreamRequest] = []
+
+        async def fetch(params: Json) -> Json:
+            requests.append(UpstreamRequest(method, params, host_request))
+            return await self._send(requests[-1])
+
+        try:
+            result = await gather_pages(fetch, params, key, self._max_bytes)
+        except UpstreamError as error:
+            if error.code != METHOD_NOT_FOUND or (key == "tools" and self._is_sole):
+                raise
+            result, requests[-1].answered = {key: []}, True
+        if key == "tools" and requests[-1].session and requests[-1].session.sends_headers:
+            result[key] = mcp_headers.without_invalid_tools(result[key])
+        if all(request.answered for request in requests):  # An error hook may have answered in the server's place.
+            await self.snapshots.remember(method, result)
+        return result
 
     def _only_stand_in_offered(self, method: str) -> bool:
         """Tell whether a stand-in announced a list that the server turns out to lack."""
-        session = self._sessions.current
+        session = self.driver.state.ready_session
         return self._stood_in and session is not None and not session.offers(method.partition("/")[0])
 
-    async def _stays_absent(self, method: str) -> bool:
-        offered = object_at(self.snapshots.stored.get("initialize"), "capabilities")
-        if self.absent and method not in self.snapshots.stored and method.partition("/")[0] in offered:
-            await asyncio.wait([self._shared.tasks.start(self.reach())], timeout=WAKE_SECONDS)
-        elif self.absent:
-            self._try_again()
-        return self.absent
-
-    async def reach(self) -> None:
-        """Wait for a session, until the handshake fails or an error hook gives it up."""
-        self.is_deferred = False
-        while not self._sessions.current:
-            request = UpstreamRequest("initialize", internal=True)
+    async def contact(self, *, for_call: bool = False) -> Json | None:
+        """Ask for a session until the handshake fails or an error hook gives it up. No hook can stand in for a call."""
+        while not self.driver.state.ready_session:
+            request = UpstreamRequest("initialize", self._sessions.hello.params, internal=for_call)
             try:
-                await self._send(request)
-                return
+                greeting = await self._send(request)
+                return None if request.answered else greeting
             except UpstreamError as error:
                 if error.kind != "slow" or request.given_up:
                     raise
+        return None
 
-    def session_opened(self) -> None:
-        """Tell the host of each list that now differs from what it has."""
-        if self._sessions.current:
-            self._shared.tasks.start(self.snapshots.remember("initialize", self._sessions.current.greeting))
-        self.absent = False
-        self.tools.recheck()
+    async def ping(self) -> None:
+        await self._send(UpstreamRequest("ping"))
+
+    async def fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue:
+        tools = catalogue_of(await self._whole_list("tools/list", params, host_request))
+        latest = self.driver.state.tools.latest
+        # An unchanged list keeps its identity, so no layer is built again. A host that asks gets every `on_list` run.
+        return latest if host_request is None and latest and encode(latest.tools) == encode(tools.tools) else tools
+
+    def welcome(self, session: Session) -> None:
+        self._sessions.log_connection(session)
+        self._shared.tasks.start(self.snapshots.remember("initialize", session.greeting))
         for method, served in self._served.items():
-            self._shared.tasks.start(self._compare(method, served))
+            self._shared.tasks.start(self._announce_if_other(method, served))
         self._served = {}
 
-    async def _compare(self, method: str, served: Json) -> None:
+    async def _announce_if_other(self, method: str, served: Json) -> None:
         key = eras.LIST_KEYS[method]
-        if (await self.whole_list(method, {}))[key] != served[key]:
+        if (await self._whole_list(method, {}))[key] != served[key]:
             self._shared.announce(method.partition("/")[0])
+
+    def publish(self, *, announce: bool) -> None:
+        self.on_tools()
+        if announce:
+            self._shared.announce("tools")
+
+    def report(self, error: Exception) -> None:
+        if not isinstance(error, BridgeError):
+            log.error("Background work failed", exc_info=error)
+        elif self.driver.state.is_absent or not self._is_sole:
+            self.warn(error)
+
+    def warn(self, error: BridgeError) -> None:
+        """Log why the upstream cannot be used, unless that was the last thing to be logged."""
+        if error.message != self._last_warning:
+            self._last_warning = error.message
+            log.warning("The upstream %s cannot be used. %s", self._name or "with plain names", error)

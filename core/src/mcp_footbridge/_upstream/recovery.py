@@ -10,8 +10,9 @@ from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol.errors import BridgeError, ToolChanged, UpstreamError
 from .._protocol.messages import Json
+from . import events as on
+from .description import Description
 from .session import Session, UpstreamRequest
-from .session_manager import SessionManager
 
 PING_SECONDS = 5
 
@@ -21,10 +22,9 @@ class Recovery:
     """Owns one upstream's error hooks, outermost first. `attempt` sends a request once."""
 
     shared: SharedState
-    sessions: SessionManager
+    description: Description
     hooks: list[Hook]
     attempt: Callable[[UpstreamRequest], Awaitable[Json]]
-    stand_in: Callable[[], Json]
 
     async def send(self, request: UpstreamRequest, hooks: list[Hook] | None = None) -> Json:
         """Send a request through some hooks, or all. An error that comes out can be retried through the same ones."""
@@ -109,11 +109,13 @@ class _Attempt:
 
     def drop_session(self) -> None:
         if self._session:
-            self._recovery.sessions.drop(self._session)
+            self._recovery.description.driver.handle(on.Dropped(self._session))
 
-    def stand_in(self) -> Json | None:
+    def stand_in(self, retry_seconds: float | None) -> Json | None:
         if self.method != "initialize" or self.request.internal or self._recovery.shared.attended:
             return None
-        # The plugin now retries in the background, where the hooks above it would miss errors that they handle.
+        # A plugin may now retry in the background, where the hooks above it would miss errors that they handle.
         self._hooks = [hook for hook in self._recovery.hooks if hook is not self.request.error_hook]
-        return self._recovery.stand_in()
+        greeting = self._recovery.description.stand_in()
+        self._recovery.description.driver.handle(on.RetryOrdered(retry_seconds))
+        return greeting

@@ -1,9 +1,8 @@
-"""Opens, replaces and closes the sessions with one server."""
+"""Opens and closes the sessions with one server, when the driver says so."""
 
 import asyncio
-import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from .._protocol.eras import ClientHello
@@ -20,67 +19,46 @@ _TASK_BYTES = 2048  # Each notification waits in a task of its own.
 
 
 class SessionManager:
-    """Owns the current session, and the log level and subscriptions that a new one must be told of."""
+    """Owns the open sessions, and the log level and subscriptions that a new one must be told of."""
 
-    def __init__(self, connector: Connector, secrets: Secrets, opened: Callable[[], None]) -> None:
-        self._connector, self._secrets, self._opened = connector, secrets, opened
+    def __init__(self, connector: Connector, secrets: Secrets) -> None:
+        self._connector, self._secrets = connector, secrets
         self.hello = ClientHello()
-        self.current: Session | None = None
         self.subscriptions: dict[str, Json] = {}
         self._log_level: Json | None = None
         self._opening: asyncio.Task[None] | None = None
         self._tasks = BackgroundTasks()
         self._live: set[Session] = set()
-        self._first = True
+        self._connection_log_level = logging.INFO
         self._in_order = asyncio.Lock()
         self._waiting_bytes = self._dropped = 0
 
-    @property
-    def is_opening(self) -> bool:
-        return self._opening is not None and not self._opening.done()
+    def start_opening(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a step of a handshake, which `close` is to cancel."""
+        self._opening = self._tasks.start(work)
 
-    async def session(self) -> Session:
-        """Return the current session. All who find none wait for the same handshake."""
-        while self.current is None or not self.current.fits(self.hello):
-            if self.current:
-                self.drop(self.current, notify_server=True)
-            if self._opening is None or self._opening.done():
-                self._opening = self._tasks.start(self._open())
-            try:
-                await asyncio.shield(self._opening)
-            except UpstreamError as shared:
-                error = copy.copy(shared)
-                error.may_have_run, error.in_handshake = False, True
-                raise error from None
-        return self.current
-
-    async def _open(self) -> None:
+    async def connect(self) -> Session:
         session = await self._connector.connect(self.hello)
         self._live.add(session)
-        try:
-            await self._restore(session)
-        except UpstreamError as error:
-            error.in_session = session.transport.in_session
-            self._tasks.start(self._retire(session, notify_server=True))
-            raise
-        self.current = session
-        level = logging.INFO if self._first else logging.DEBUG
-        log.log(level, "Connected to %s: %s.", self._connector.label, self._secrets.excerpt(session.describe()))
-        self._first = False
-        self._opened()
+        return session
 
-    async def _restore(self, session: Session) -> None:
+    def log_connection(self, session: Session) -> None:
+        level, self._connection_log_level = self._connection_log_level, logging.DEBUG
+        log.log(level, "Connected to %s: %s.", self._connector.label, self._secrets.excerpt(session.describe()))
+
+    async def restore(self, session: Session) -> None:
         state = [("logging/setLevel", self._log_level)] if self._log_level else []
         for method, params in [*state, *(("resources/subscribe", one) for one in self.subscriptions.values())]:
             try:
                 await session.request(UpstreamRequest(method, params))
             except UpstreamError as error:
                 if error.unavailable:
+                    error.in_session = session.transport.in_session
                     raise
                 log.warning("The new session refused %s: %s", method, self._secrets.excerpt(error.message))
 
-    async def notify(self, message: Json) -> None:
-        """Send a notification, in order. No session is opened for it, since a new one needs no news of the old."""
+    async def notify(self, message: Json, find_session: Callable[[], Awaitable[Session | None]]) -> None:
+        """Send a notification, in order, if there is a session when its turn comes."""
         if self._waiting_bytes >= BACKLOG_BYTES:
             self._dropped += 1
             return
@@ -88,8 +66,8 @@ class SessionManager:
         self._waiting_bytes += size
         try:
             async with self._in_order:
-                if self.current or self.is_opening:
-                    await (await self.session()).notify(message)
+                if session := await find_session():
+                    await session.notify(message)
         finally:
             self._waiting_bytes -= size
             if self._dropped:
@@ -106,10 +84,8 @@ class SessionManager:
         elif method == "resources/unsubscribe" and isinstance(params, dict):
             self.subscriptions.pop(str(params.get("uri")), None)
 
-    def drop(self, session: Session, *, notify_server: bool = False) -> None:
-        if self.current is session:
-            self.current = None
-            self._tasks.start(self._retire(session, notify_server))
+    def retire(self, session: Session, *, notify_server: bool) -> None:
+        self._tasks.start(self._retire(session, notify_server))
 
     async def _retire(self, session: Session, notify_server: bool) -> None:
         await session.drain()  # What is in flight may yet be answered.

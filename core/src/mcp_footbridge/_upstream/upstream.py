@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import copy
 import itertools
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -22,19 +24,18 @@ from .._protocol.messages import Json
 from .._support import log
 from .._transports.base import TransportOptions
 from .._transports.pending import PendingRequest
-from . import input_rounds
+from . import events as on
+from . import input_rounds, lifecycle
 from .account import Account
 from .connectors import connector_for
 from .description import Description
+from .driver import Driver
 from .ids import IdMap
+from .lifecycle import Phase, Tools, Trust
 from .recovery import Recovery
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
-from .tool_list import ToolList
-
-SLOW_SECONDS = 2
-"""At this interval the hooks hear of a handshake that is still under way."""
 
 
 class Upstream:
@@ -43,10 +44,11 @@ class Upstream:
     configured_name: str | None
     sessions: SessionManager
     description: Description
-    tools: ToolList
+    driver: Driver
     complete = True
 
-    def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig) -> None:
+    def __init__(self, shared: SharedState, settings: CoreSettings, config: UpstreamConfig, *, is_sole: bool) -> None:
+        self._is_sole = is_sole
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.configured_name = config.configured_name or config.name
         self._timeout = config.request_timeout or settings.request_timeout
@@ -62,17 +64,39 @@ class Upstream:
         slots = {} if address.command else self.shared.connections.add_upstream()
         max_bytes, timeout = self._settings.max_message_bytes, self._timeout
         options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots)
-        self.sessions = SessionManager(connector_for(address, options, hooks), secrets, self.reconnected)
-        snapshots = Snapshots(address, hooks, self.shared.tasks)
-        self.description = Description(self.shared, self.sessions, snapshots, self._run_rounds, options.max_bytes)
-        self.tools, stand_in = self.description.tools, self.description.greeting
-        self._recovery = Recovery(self.shared, self.sessions, hooks["on_upstream_error"], self._attempt, stand_in)
+        self.sessions = SessionManager(connector_for(address, options, hooks), secrets)
+        self.description = Description(
+            self.shared,
+            self.sessions,
+            Snapshots(address, hooks, self.shared.tasks),
+            self._run_rounds,
+            name=self.name,
+            is_sole=self._is_sole,
+            is_local=self.is_local(),
+            max_bytes=max_bytes,
+        )
+        self.driver = self.description.driver
+        self._recovery = Recovery(self.shared, self.description, hooks["on_upstream_error"], self._attempt)
 
     def is_local(self, tool: str = "") -> bool:
         return bool(self._address.command)
 
+    @property
+    def tools(self) -> Tools:
+        return self.driver.state.tools
+
+    @property
+    def session(self) -> Session | None:
+        return self.driver.state.ready_session
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the layers see the upstream's own tools, and no stand-in for them."""
+        return self.tools.trust is not Trust.STAND_IN
+
     async def before_call(self, call: Call, top: Handler) -> None:
-        call._judgement.read_only = self.tools.known is not None and is_read_only(self.tools.known.tools.get(call.name))
+        current = self.tools.current
+        call._judgement.read_only = current is not None and is_read_only(current.tools.get(call.name))
         if not self.is_live and call.name not in (await top.catalogue()).tools:
             await self.reach()
 
@@ -80,25 +104,19 @@ class Upstream:
         if tools and not self.is_live:
             await self.reach()
 
-    async def greet(self) -> Json:
-        while not self.description.absent:
-            try:
-                return await self.request("initialize", self.sessions.hello.params)
-            except UpstreamError as error:
-                if error.kind != "slow":
-                    raise
-        return self.description.greeting()
-
-    @property
-    def is_live(self) -> bool:
-        """Whether the layers see the upstream's own tools, and no stand-in for them."""
-        return self.tools.stand_in is None
-
     async def reach(self) -> None:
-        """Wait for a session, and for the live tools in place of any stand-in. Nothing else is sent."""
-        await self.description.reach()
-        if not self.is_live:
-            await self.tools.get()
+        """Wait for a session and for the live tools. Nothing else is sent."""
+        await self.description.contact(for_call=True)
+        await self.description.tools(live=True)
+
+    async def notify(self, message: Json) -> None:
+        """Send a notification. No session is opened for it, since a new one needs no news of the old."""
+
+        async def find_session() -> Session | None:
+            is_opening = self.driver.state.phase in (Phase.CONNECTING, Phase.PREPARING)
+            return await self._await_session() if is_opening else self.session
+
+        await self.sessions.notify(message, find_session)
 
     async def ping(self) -> None:
         """Wait until the server answers. Any answer will do."""
@@ -112,7 +130,10 @@ class Upstream:
         request = UpstreamRequest(method, self._ids.to_upstream(method, params), host_request)
         if method in eras.LIST_KEYS:
             return await self.description.list_page(request)
-        can_wait = self.description.absent and method in ("ping", "logging/setLevel")  # A new session gets the level.
+        can_wait = self.driver.state.is_absent and method in (
+            "ping",
+            "logging/setLevel",
+        )  # A new session gets the level.
         result = {} if can_wait else await self._run_rounds(request)
         self.sessions.remember(method, params)
         return result
@@ -134,7 +155,10 @@ class Upstream:
         request.session, began = None, time.monotonic()
         ran_before, request.may_have_run = request.may_have_run, True
         try:
-            result = await (self._await_handshake() if request.method == "initialize" else self._send(request))
+            if request.method == "initialize":
+                result = (await self._await_session(began + lifecycle.SLOW_SECONDS)).greeting
+            else:
+                result = await self._send(request)
             request.answered = True
             return result
         except BridgeError as error:
@@ -147,20 +171,24 @@ class Upstream:
             if request.session:
                 error.in_session = request.session.transport.in_session
                 if request.call and not error.in_session and (error.unavailable or error.kind == "broken"):
-                    self.tools.suspect()  # Without a session, nothing else shows that the server has restarted.
+                    self.driver.handle(on.ToolsInDoubt())  # Without a session, nothing else shows a restart.
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
             raise self._recovery.masked(error) from None
 
-    async def _await_handshake(self) -> Json:
+    async def _await_session(self, until: float = math.inf) -> Session:
+        """Return the session. All who find none wait for the same handshake, and each gets a copy of its error."""
         try:
-            return (await asyncio.wait_for(self.sessions.session(), SLOW_SECONDS)).greeting
-        except TimeoutError:
-            error = UpstreamError("The upstream has yet to answer the handshake.", "slow", may_have_run=False)
-            error.in_handshake = True
-            raise error from None
+            await self.driver.wait(on.SessionNeeded(), until)
+            if self.session:
+                return self.session
+            error = UpstreamError("The upstream has yet to answer the handshake.", "slow")
+        except UpstreamError as shared:
+            error = copy.copy(shared)
+        error.may_have_run, error.in_handshake = False, True
+        raise error
 
     async def _send(self, request: UpstreamRequest) -> Json:
-        request.session = session = await self.sessions.session()
+        request.session = session = self.session or await self._await_session()
         if request.internal:
             await session.ping()
             return {}
@@ -174,13 +202,13 @@ class Upstream:
             error.may_have_run = False
             if request.account:
                 request.account.failed(error)
-        self.tools.forget()  # The call was refused before it ran, perhaps because the tool's schema has changed.
+        self.driver.handle(on.ToolsChanged())  # The call was refused unrun, perhaps as the tool's schema has changed.
         return await self._send_call(session, request, request.call)
 
     async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
         if session.sends_headers:
             with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
-                request.tool = (await self.tools.get()).tools.get(call.name)
+                request.tool = (await self.description.tools(live=True)).tools.get(call.name)
         request.before_send = partial(self._before_send, call, request.account)
         return await session.request(request)
 
@@ -188,7 +216,7 @@ class Upstream:
         """Check the tool at the last moment, since it may have changed while the call waited for a connection."""
         if call._judgement.recheck:
             if not self.is_live:
-                await self.tools.get()
+                await self.description.tools(live=True)
             await call._judgement.recheck()
         if account and not pending.future.done():
             account.sending()
@@ -210,14 +238,14 @@ class Upstream:
         return account.with_result(result) if account else result
 
     async def catalogue(self) -> Catalogue:
-        return self.tools.stand_in or await self.tools.get()
+        return self.tools.current or await self.description.tools()
 
     def reconnected(self) -> None:
-        self.description.session_opened()
+        self.driver.handle(on.ToolsInDoubt())
 
     def notified(self, message: Json, host_request: HostRequest | None) -> None:
         if message["method"] == "notifications/tools/list_changed":
-            self.tools.forget()
+            self.driver.handle(on.ToolsChanged())
         method, params = message["method"], message.get("params")
         if method == "notifications/resources/updated" and self.on_update:
             return self.on_update(message)
@@ -234,8 +262,4 @@ class Upstream:
     def stream_lost(self, retry: float = 0) -> None:
         """A dead session can wait for the next request, unless the host is counting on news from it."""
         if self.sessions.subscriptions:
-            self.shared.tasks.start(self._ping_after(max(1, retry)))
-
-    async def _ping_after(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-        await self.request("ping", None)
+            self.driver.handle(on.StreamLost(max(1, retry)))

@@ -47,14 +47,13 @@ class ReinitSettings(Settings):
 
 
 class Reinit(Plugin):
-    """Owns the retries for one upstream, and the task that reconnects to it if it was down at the start."""
+    """Owns the retries for one upstream."""
 
     stage = "connect"
     always = True
     settings: ReinitSettings
 
-    _logged_renewal = False
-    _reconnect_task: asyncio.Task[None] | None = None
+    _logged_renewal = _logged_absence = False
     _import_timer: asyncio.TimerHandle | None = None
 
     @cached_property
@@ -92,7 +91,7 @@ class Reinit(Plugin):
 
     async def _retry_within_budget(
         self, error: UpstreamError, began: float, decide: Callable[[UpstreamError], Awaitable[Decision]]
-    ) -> Json:
+    ) -> Json | None:
         """Retry with growing pauses. If the budget runs out, the host's handshake is answered all the same."""
         while not _import_tenacity():
             if time.monotonic() - began >= self.settings.budget:
@@ -130,32 +129,20 @@ class Reinit(Plugin):
             if pause >= 1:
                 latest.message += f" It asks for a pause of {pause:.0f} s."
             latest.message += f" The budget of {budget:g} s for trying again ([reinit] budget) is spent."
-            greeting = latest.stand_in()
-            if greeting is None:
-                raise latest from None
-        self.log.warning("%s The host is served without it until it is back.", latest)
-        if self._reconnect_task:
-            self._reconnect_task.cancel()
-        self._reconnect_task = asyncio.create_task(self._reconnect(latest))
+        greeting = latest.stand_in(retry_seconds=min(max(RECONNECT_DELAY, pause), MAX_RECONNECT_DELAY))
+        if greeting is None:
+            if self.layer.attended and latest.kind == "slow":  # The attended policy decides when that wait ends.
+                return None
+            raise latest
+        if not self._logged_absence:
+            self._logged_absence = True
+            self.log.warning("%s The host is served without it until it is back.", latest)
         return greeting
-
-    async def _reconnect(self, error: UpstreamError) -> None:
-        """Repeat the handshake in the background until it succeeds."""
-        while True:
-            await asyncio.sleep(min(max(RECONNECT_DELAY, retry_after(error)), MAX_RECONNECT_DELAY))
-            try:
-                await error.retry()
-                return
-            except UpstreamError as again:
-                if classify(again) is Decision.NEVER and classify(error) is not Decision.NEVER:
-                    self.log.warning("The upstream is back, but cannot be used. %s", again)
-                error = again
 
     @hook
     def on_stop(self) -> None:
-        for pending in (self._import_timer, self._reconnect_task):
-            if pending:
-                pending.cancel()
+        if self._import_timer:
+            self._import_timer.cancel()
 
     async def _decide(self, error: UpstreamError) -> Decision:
         """Decide whether to send the request again, and drop the session if it turns out to be lost."""

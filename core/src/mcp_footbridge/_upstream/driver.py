@@ -1,0 +1,150 @@
+"""Runs the state machine of `lifecycle.py`: it feeds events in, carries the effects out, and lets requests wait."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Awaitable
+from typing import Protocol, assert_never
+
+from .._api.call import HostRequest
+from .._api.catalogue import Catalogue
+from .._protocol.errors import BridgeError
+from .._protocol.messages import Json
+from .._support.background import BackgroundTasks
+from . import events as on
+from . import lifecycle
+from .lifecycle import Phase, State
+from .session import Session
+from .session_manager import SessionManager
+
+
+class Worker(Protocol):
+    """Does the effects that need the error hooks or the layers."""
+
+    async def contact(self) -> Json | None:
+        """Ask for a session through the error hooks. Return a greeting if a hook gave one in the server's place."""
+
+    async def ping(self) -> None: ...
+
+    async def fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue: ...
+
+    def welcome(self, session: Session) -> None: ...
+
+    def publish(self, *, announce: bool) -> None: ...
+
+    def report(self, error: Exception) -> None:
+        """Hear of work in the background that has failed."""
+
+
+class Driver:
+    """Owns one upstream's state, which changes only in `handle`."""
+
+    def __init__(self, sessions: SessionManager, worker: Worker, tasks: BackgroundTasks) -> None:
+        self.state = State()
+        self._sessions, self._worker, self._tasks = sessions, worker, tasks
+        self._changed = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def handle(self, event: on.Event) -> None:
+        before = self.state
+        self.state, effects = lifecycle.step(before, event, time.monotonic())
+        for effect in effects:
+            self._carry_out(effect)
+        if self.state is not before:
+            self._changed.set()
+            self._changed = asyncio.Event()
+
+    async def wait(self, need: on.Need, until: float = math.inf) -> bool:
+        """Wait until the need is met, or return False at the time `until`. A failure on the way is raised."""
+        before = self.state
+        while True:
+            self.handle(need)
+            if lifecycle.is_met(need, before, self.state):
+                return True
+            if self.state.phase is Phase.CLOSED:
+                raise BridgeError("The bridge is shutting down.")
+            if time.monotonic() >= until:
+                return False
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds_until(until)):
+                    await self._changed.wait()
+            if lifecycle.is_met(need, before, self.state):
+                return True
+            if failure := lifecycle.failure_of(need, before, self.state):
+                raise failure
+
+    def _carry_out(self, effect: on.Effect) -> None:
+        match effect:
+            case on.Connect():
+                self._sessions.start_opening(self._connect())
+            case on.Prepare(session):
+                self._sessions.start_opening(self._prepare(session))
+            case on.Retire(session, notify_server):
+                self._sessions.retire(session, notify_server=notify_server)
+            case on.Contact():
+                self._tasks.start(self._contact())
+            case on.Ping():
+                self._tasks.start(self._worker.ping())
+            case on.Fetch(number, params, host_request):
+                self._tasks.start(self._fetch(number, self._worker.fetch_tools(params, host_request)))
+            case on.Welcome(session):
+                self._worker.welcome(session)
+            case on.Publish(announce):
+                self._worker.publish(announce=announce)
+            case on.SetTimer(at):
+                self._cancel_timer()
+                self._timer = asyncio.get_running_loop().call_later(
+                    at - time.monotonic(), self.handle, on.TimerFired(at)
+                )
+            case _:
+                assert_never(effect)
+
+    async def _connect(self) -> None:
+        try:
+            session = await self._sessions.connect()
+        except Exception as error:
+            self.handle(on.ConnectFailed(error))
+        else:
+            self.handle(on.Connected(session))
+
+    async def _prepare(self, session: Session) -> None:
+        try:
+            await self._sessions.restore(session)
+        except Exception as error:
+            self.handle(on.ConnectFailed(error))
+        else:
+            fits = session.fits(self._sessions.hello)  # The host may have introduced itself anew in the meantime.
+            self.handle(on.Prepared() if fits else on.Dropped(session, notify_server=True))
+
+    async def _contact(self) -> None:
+        try:
+            greeting = await self._worker.contact()
+        except Exception as error:
+            self._worker.report(error)
+            self.handle(on.ContactEnded(error=error))
+        else:
+            self.handle(on.ContactEnded(greeting))
+
+    async def _fetch(self, number: int, fetching: Awaitable[Catalogue]) -> None:
+        try:
+            tools = await fetching
+        except Exception as error:
+            self._worker.report(error)
+            self.handle(on.ListFailed(number, error))
+        else:
+            self.handle(on.Listed(number, tools))
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    async def close(self, seconds: float) -> None:
+        self.handle(on.Closing())
+        self._cancel_timer()
+        await self._sessions.close(seconds)
+
+
+def seconds_until(deadline: float) -> float | None:
+    """Return a deadline as the time-out that asyncio takes."""
+    return None if deadline == math.inf else max(0, deadline - time.monotonic())
