@@ -69,7 +69,7 @@ async def wiki():
 
 @pytest.fixture
 def bridge(crm, wiki, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.WAIT_SECONDS", 20)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.WAIT_SECONDS", 20)
 
     def start(protocol=LEGACY, own=None, **settings):
         settings["upstreams"] = {"crm": {"url": crm.url}, "wiki": {"url": wiki.url, **(own or {})}}
@@ -349,7 +349,7 @@ async def test_a_local_server_has_its_own_folder_and_a_tilde_is_the_home(tmp_pat
 
 
 async def test_instructions_that_cannot_be_judged_within_the_handshakes_wait_are_withheld(bridge, wiki, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.WAIT_SECONDS", 2)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.WAIT_SECONDS", 2)
 
     def delayed(seconds, handler):
         async def handle(exchange):

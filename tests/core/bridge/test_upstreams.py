@@ -20,7 +20,7 @@ BOTH = {"actions": {"act": {"steps": [{"tool": "write"}, {"tool": "crm__write"}]
 
 @pytest.fixture
 async def crm(request, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.WAIT_SECONDS", getattr(request, "param", 20))
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.WAIT_SECONDS", getattr(request, "param", 20))
     async with FakeUpstream() as server:
         server.add_tool("echo", lambda text="": f"crm {text}", read_only=True)
         server.add_tool("write", "crm written")

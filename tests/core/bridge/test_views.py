@@ -35,7 +35,7 @@ async def monitor():
 
 @pytest.fixture
 def bridge(monitor, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.WAIT_SECONDS", 20)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.WAIT_SECONDS", 20)
 
     def start(main=None, more=None, protocol=MODERN, **allowlist):
         settings = {"upstreams": {"monitor": {"url": monitor.url}, **(more or {})}, "allowlist": allowlist}

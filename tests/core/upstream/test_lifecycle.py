@@ -10,7 +10,9 @@ from mcp_footbridge import BridgeError, Snapshot
 from mcp_footbridge._api.catalogue import Catalogue
 from mcp_footbridge._upstream import events as on
 from mcp_footbridge._upstream import lifecycle
-from mcp_footbridge._upstream.lifecycle import PHASES, Patience, Phase, State, Trust, failure_of, is_met, step
+from mcp_footbridge._upstream.lifecycle import PHASES, step
+from mcp_footbridge._upstream.state import Phase, State, Trust
+from mcp_footbridge._upstream.waiting import Patience, failure_of, greeting_deadline, is_met, list_deadline
 from support import ROOT
 
 STORED = Catalogue({"stored": {"name": "stored"}})
@@ -195,8 +197,8 @@ def test_the_host_is_told_when_the_live_tools_differ_from_a_stand_in():
 )
 def test_how_long_the_handshake_and_the_first_list_wait(is_sole, is_local, snapshot, seconds):
     patience = Patience.of(is_sole=is_sole, is_local=is_local)
-    assert lifecycle.greeting_deadline(State(), patience, snapshot, 0) == seconds
-    assert lifecycle.list_deadline(State(), patience, snapshot, 0, 0) == seconds
+    assert greeting_deadline(State(), patience, snapshot, 0) == seconds
+    assert list_deadline(State(), patience, snapshot, 0, 0) == seconds
 
 
 def test_the_architecture_page_shows_the_table_of_phases():

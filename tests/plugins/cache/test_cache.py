@@ -143,7 +143,7 @@ class Observer(Plugin):
 
 @pytest.mark.parametrize("lazy", [False, True])
 async def test_a_call_waits_for_a_slow_start_without_reinit(bridge, local, folder, tmp_path, monkeypatch, lazy):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.SLOW_SECONDS", 0.01)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.SLOW_SECONDS", 0.01)
     await meet(bridge, None, upstream_command=local)
     (tmp_path / "held").touch()
     settings = {"upstream_command": local, "cache": {"folder": str(folder), "lazy": lazy}}
@@ -156,7 +156,7 @@ async def test_a_call_waits_for_a_slow_start_without_reinit(bridge, local, folde
 
 @pytest.mark.parametrize("budget", [0, 0.5])
 async def test_the_budget_ends_a_calls_wait_for_a_slow_start(bridge, local, tmp_path, monkeypatch, budget):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.SLOW_SECONDS", 0.01)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.SLOW_SECONDS", 0.01)
     await meet(bridge, None, upstream_command=local)
     (tmp_path / "held").touch()
     async with bridge(None, upstream_command=local, reinit={"budget": budget}) as host:
@@ -190,7 +190,7 @@ async def test_check_stores_every_list(local, folder, tmp_path):
 
 
 async def test_a_lazy_server_starts_for_a_list_that_was_never_stored(bridge, local, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.WAKE_SECONDS", 20)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.WAKE_SECONDS", 20)
     await meet(bridge, None, upstream_command=local)
     async with bridge(None, upstream_command=local, cache={"lazy": True}) as host:
         assert (await host.request("prompts/list"))["prompts"] == [{"name": "greet"}]
@@ -206,7 +206,7 @@ async def test_a_lazy_server_starts_once_its_list_is_old(bridge, local, tmp_path
 
 
 async def test_the_first_handshake_waits_for_a_local_server(bridge, upstream, local, tmp_path, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.WAIT_SECONDS", 0.1)
     (tmp_path / "held").touch()
     asyncio.get_running_loop().call_later(0.5, (tmp_path / "held").unlink)
     async with bridge(upstream, upstreams={"notes": {"command": local}}) as host:
@@ -418,7 +418,7 @@ async def test_a_list_tries_again_after_a_failed_handshake(bridge, upstream, nam
 
 @pytest.mark.parametrize("is_outdated", [False, True])
 async def test_a_later_list_that_hangs_is_served_the_known_tools(bridge, upstream, monkeypatch, is_outdated):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.RELIST_SECONDS", 0.2)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.RELIST_SECONDS", 0.2)
     release = asyncio.Event()
 
     async def held(exchange):

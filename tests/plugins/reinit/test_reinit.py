@@ -193,7 +193,7 @@ async def test_a_server_that_is_down_at_the_start_joins_later(upstream, protocol
 
 
 async def test_a_handshake_that_hangs_is_answered_for_and_tried_afresh(upstream, bridge, monkeypatch):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.SLOW_SECONDS", 0.05)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.SLOW_SECONDS", 0.05)
     monkeypatch.setattr("mcp_footbridge._upstream.http_connectors.SECOND_TRY_SECONDS", 1)
     upstream.script("initialize", lambda x: None, times=1)
     async with bridge(budget=0) as host:

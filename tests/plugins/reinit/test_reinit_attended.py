@@ -29,7 +29,7 @@ async def test_a_handshake_with_a_server_that_is_down_fails_at_once(setup, upstr
 
 
 async def test_a_handshake_that_hangs_is_announced_once_and_given_up(setup, upstream, monkeypatch, capsys):
-    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.SLOW_SECONDS", 0.05)
+    monkeypatch.setattr("mcp_footbridge._upstream.waiting.SLOW_SECONDS", 0.05)
     monkeypatch.setattr(attended, "HANDSHAKE_SECONDS", 0.5)
     upstream.script("POST", lambda _: asyncio.Event().wait())
     async with setup.open(upstream="wiki") as client:

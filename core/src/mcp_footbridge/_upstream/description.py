@@ -1,4 +1,4 @@
-"""Gives the host an upstream's greeting and lists: the live ones, or stand-ins once `lifecycle.py` ends the wait."""
+"""Gives the host an upstream's greeting and lists: the live ones, or stand-ins once `waiting.py` ends the wait."""
 
 import asyncio
 import math
@@ -13,13 +13,14 @@ from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
 from .._protocol.messages import Json, encode, object_at
 from .._support import log
 from . import events as on
-from . import lifecycle, mcp_headers
+from . import mcp_headers, waiting
 from .driver import Driver, seconds_until
-from .lifecycle import Patience, Trust
 from .pages import catalogue_of, gather_pages, items_of
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
+from .state import Phase, Trust
+from .waiting import Patience
 
 _NO_TOOLS = Catalogue({})
 
@@ -62,10 +63,10 @@ class Description:
             self.driver.handle(on.Dropped(session, notify_server=True))
         snapshot = await self.snapshots.recall()
         before = self.driver.state
-        if snapshot and snapshot.start_after and before.phase is lifecycle.Phase.STOPPED and not before.was_ready:
+        if snapshot and snapshot.start_after and before.phase is Phase.STOPPED and not before.was_ready:
             self.driver.handle(on.Deferred(snapshot.start_after))
             return self.stand_in()
-        until = lifecycle.greeting_deadline(before, self._patience, snapshot, self._greeted_at)
+        until = waiting.greeting_deadline(before, self._patience, snapshot, self._greeted_at)
         try:
             await self.driver.wait(on.ContactNeeded(), until)
         except UpstreamError as error:
@@ -73,13 +74,13 @@ class Description:
                 raise
             self.warn(error)
         is_awaited = not (self._is_sole or self.snapshots.stored)
-        return lifecycle.hook_greeting(before, self.driver.state) or self.stand_in(is_awaited=is_awaited)
+        return waiting.hook_greeting(before, self.driver.state) or self.stand_in(is_awaited=is_awaited)
 
     def handshake_seconds_left(self) -> float | None:
         """Return how much longer the host's handshake may take, now that `greet` has returned."""
         if self._shared.attended:
             return None
-        return lifecycle.checking_seconds(self._patience, self._greeted_at, time.monotonic())
+        return waiting.checking_seconds(self._patience, self._greeted_at, time.monotonic())
 
     def stand_in(self, *, is_awaited: bool = False) -> Json:
         """Return a greeting in the server's place, unless there is a session with a live one."""
@@ -119,7 +120,7 @@ class Description:
         if self._shared.attended:
             return math.inf
         state, snapshot = self.driver.state, self.snapshots.snapshot
-        return lifecycle.list_deadline(state, self._patience, snapshot, self._greeted_at, time.monotonic())
+        return waiting.list_deadline(state, self._patience, snapshot, self._greeted_at, time.monotonic())
 
     async def relist(self, params: Json, host_request: HostRequest | None, until: float) -> None:
         """Fetch the tools for the host's list. If they come too late for it, the known ones stand in."""
@@ -136,7 +137,7 @@ class Description:
 
     async def items(self, method: str) -> list[Json]:
         """Return the prompts, the resources or their templates. If they come too late, they are announced."""
-        until = math.inf if self._shared.attended else time.monotonic() + lifecycle.WAIT_SECONDS
+        until = math.inf if self._shared.attended else time.monotonic() + waiting.WAIT_SECONDS
         await asyncio.wait([self._shared.tasks.start(self._load_items(method, until))], timeout=seconds_until(until))
         return self._items.setdefault(method, self.snapshots.stored.get(method, {}).get(eras.LIST_KEYS[method], []))
 
@@ -180,7 +181,7 @@ class Description:
         is_offered = method.partition("/")[0] in object_at(stored.get("initialize"), "capabilities")
         if self.driver.state.is_absent and is_offered and method not in stored:
             try:
-                await self.driver.wait(on.ContactNeeded(), time.monotonic() + lifecycle.WAKE_SECONDS)
+                await self.driver.wait(on.ContactNeeded(), time.monotonic() + waiting.WAKE_SECONDS)
             except BridgeError as error:
                 self.warn(error)
         else:

@@ -13,10 +13,10 @@ from .._protocol.errors import BridgeError
 from .._protocol.messages import Json
 from .._support.background import BackgroundTasks
 from . import events as on
-from . import lifecycle
-from .lifecycle import Phase, State
+from . import lifecycle, waiting
 from .session import Session
 from .session_manager import SessionManager
+from .state import Phase, State
 
 
 class Worker(Protocol):
@@ -60,7 +60,7 @@ class Driver:
         before = self.state
         while True:
             self.handle(need)
-            if lifecycle.is_met(need, before, self.state):
+            if waiting.is_met(need, before, self.state):
                 return True
             if self.state.phase is Phase.CLOSED:
                 raise BridgeError("The bridge is shutting down.")
@@ -69,9 +69,9 @@ class Driver:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds_until(until)):
                     await self._changed.wait()
-            if lifecycle.is_met(need, before, self.state):
+            if waiting.is_met(need, before, self.state):
                 return True
-            if failure := lifecycle.failure_of(need, before, self.state):
+            if failure := waiting.failure_of(need, before, self.state):
                 raise failure
 
     def _carry_out(self, effect: on.Effect) -> None:

@@ -1,53 +1,21 @@
-"""The state machine of one upstream. It says what each request waits for, until when, and what ends the wait.
+"""The state machine of one upstream. Every transition is here, and nothing here does I/O.
 
-Nothing here does I/O. `step` takes the state, an event and the time, and returns the new state with the effects that
-`driver.py` is to carry out. All waiting is `Driver.wait(need, until)`, which `is_met` or `failure_of` ends.
-
-| who waits                    | need          | until                                                              |
-|------------------------------|---------------|--------------------------------------------------------------------|
-| the host's handshake         | ContactNeeded | `greeting_deadline`, and then it gets a stand-in                   |
-| the host's list of tools     | ListNeeded    | `list_deadline`, and then it gets the last known tools             |
-| a list that was never stored | ContactNeeded | `WAKE_SECONDS`, and then it is empty                               |
-| a call, for the server       | SessionNeeded | the error hooks give up; they hear of it every `SLOW_SECONDS`      |
-| a call, for the live tools   | ToolsNeeded   | the fetch ends, since no call is judged by a stand-in              |
-| any attempt at a request     | SessionNeeded | the handshake ends, whose failure then goes to the error hooks     |
-
-A call that has been sent waits only for its answer, within the `request_timeout`.
+`step` takes the state, an event and the time, and returns the new state with the effects that `driver.py` is to carry
+out. `waiting.py` says which states a request waits for.
 """
 
-import math
 from collections.abc import Sequence
-from enum import Enum
-from typing import NamedTuple
 
 from .._api.call import HostRequest
 from .._api.catalogue import Catalogue
-from .._api.plugin import Snapshot
 from .._protocol.messages import Json
 from . import events as on
-from .events import Effect, Event, Need
-from .session import Session
+from .events import Effect, Event
+from .state import Failure, Phase, State, Tools, Trust
 
-WAIT_SECONDS = 2.5
-"""The host's handshake or list waits this long for one of several upstreams. Claude Code allows a handshake 3 s."""
-RELIST_SECONDS = 10
-"""With a snapshot, a later list waits this long for the only upstream. Hosts give up after 30 seconds."""
-WAKE_SECONDS = 3
-SLOW_SECONDS = 2
 MAX_OUTDATED_FETCHES = 3
 """A list may be outdated on its way, though not for ever. After so many fetches, the last one has to do."""
 MAX_LATE_FETCHES = 2
-
-
-class Phase(Enum):
-    """Where an upstream's session stands."""
-
-    STOPPED = "stopped"
-    CONNECTING = "connecting"
-    PREPARING = "preparing"
-    READY = "ready"
-    DOWN = "down"
-    CLOSED = "closed"
 
 
 # An event that is not in a phase's row leaves the phase as it is.
@@ -59,147 +27,6 @@ PHASES: dict[Phase, dict[type[Event], Phase]] = {
     Phase.DOWN: {on.SessionNeeded: Phase.CONNECTING},
     Phase.CLOSED: {},
 }
-
-
-class Trust(Enum):
-    """What may be done with the tools that are known."""
-
-    OUTDATED = "outdated"  # Whoever needs them waits for a fetch.
-    STAND_IN = "stand-in"  # The layers are shown them, but a call waits for the live ones.
-    CURRENT = "current"
-
-
-class Failure(NamedTuple):
-    error: Exception
-    time: float
-    fetch: int = 0
-
-
-class Tools(NamedTuple):
-    """The tools of an upstream, and the fetches for them, which are numbered from 1."""
-
-    latest: Catalogue | None = None
-    """They are None until the server has listed them or a stored list stands in."""
-    trust: Trust = Trust.OUTDATED
-    started: int = 0
-    running: frozenset[int] = frozenset()
-    outdated: int = 0
-    """The fetches up to this one began before the last change."""
-    accepted: int = 0
-    """The fetch that `latest` comes from."""
-    misses: int = 0
-    made_do: int = 0
-    """The last fetch that was accepted although it was outdated."""
-    is_news: bool = False
-    """Whether the host would not learn of a change unless the bridge announces it."""
-    is_late: bool = False
-    """Whether the host has stopped waiting for them."""
-    failure: Failure | None = None
-
-    @property
-    def current(self) -> Catalogue | None:
-        return self.latest if self.trust is Trust.CURRENT else None
-
-    @property
-    def is_fetching(self) -> bool:
-        return any(number > self.outdated for number in self.running)
-
-
-class State(NamedTuple):
-    phase: Phase = Phase.STOPPED
-    session: Session | None = None
-    """It is set while the phase is preparing or ready."""
-    failure: Failure | None = None
-    """Why the last handshake failed."""
-    is_contacting: bool = False
-    contact: on.ContactEnded | None = None
-    """How the last contact ended."""
-    is_absent: bool = False
-    """Whether the host has had a stand-in for the greeting, and the server has not been reached since."""
-    was_ready: bool = False
-    retry_seconds: float | None = None
-    timer: float | None = None
-    tools: Tools = Tools()
-
-    @property
-    def ready_session(self) -> Session | None:
-        return self.session if self.phase is Phase.READY else None
-
-
-class Patience(NamedTuple):
-    """How many seconds the host waits for an upstream. Only these values set the sole upstream apart from others."""
-
-    first: float
-    """For the handshake and the first list, if there is no snapshot to say it."""
-    most_for_snapshot: float
-    later_list: float
-    """For a later list, if there is a snapshot."""
-    late_list: float
-    """For any list, once the upstream has missed one."""
-
-    @staticmethod
-    def of(*, is_sole: bool, is_local: bool) -> "Patience":
-        if is_sole:
-            return Patience(math.inf, math.inf, RELIST_SECONDS, RELIST_SECONDS)
-        return Patience(WAIT_SECONDS, math.inf if is_local else WAIT_SECONDS, WAIT_SECONDS, 0)
-
-
-def greeting_deadline(state: State, patience: Patience, snapshot: Snapshot | None, began: float) -> float:
-    """Return when the host's handshake, which came at `began`, gets a stand-in."""
-    if state.is_absent:
-        return began
-    if snapshot is None or state.was_ready:
-        return began + patience.first
-    return began + min(snapshot.wait, patience.most_for_snapshot)
-
-
-def checking_seconds(patience: Patience, began: float, now: float) -> float:
-    """Return how long the handshake, which has its greeting, may wait for the layers to judge the instructions."""
-    left = began + WAIT_SECONDS - now
-    # A host that has had to wait longer for the server itself gains nothing if the rest is cut short.
-    return WAIT_SECONDS if left < 0 and patience.most_for_snapshot > WAIT_SECONDS else left
-
-
-def list_deadline(state: State, patience: Patience, snapshot: Snapshot | None, greeted: float, now: float) -> float:
-    """Return when the host's list goes out without the live tools. The first one shares the handshake's time."""
-    if snapshot is None:
-        seconds = patience.first
-    elif state.tools.accepted:
-        seconds = patience.later_list
-    else:
-        seconds = min(max(greeted + snapshot.wait - now, min(snapshot.wait, WAIT_SECONDS)), patience.most_for_snapshot)
-    return now + (min(seconds, patience.late_list) if state.tools.is_late else seconds)
-
-
-def is_met(need: Need, before: State, state: State) -> bool:
-    """Tell whether a wait that began in the state `before` is over."""
-    match need:
-        case on.SessionNeeded():
-            return state.phase is Phase.READY
-        case on.ContactNeeded():
-            return state.phase is Phase.READY or hook_greeting(before, state) is not None
-        case on.ToolsNeeded():
-            return state.tools.trust is Trust.CURRENT or state.tools.made_do != before.tools.made_do
-        case on.ListNeeded():
-            return state.tools.accepted > need.after or (state.is_absent and state.tools.is_late)
-
-
-def failure_of(need: Need, before: State, state: State) -> Exception | None:
-    """Return the error that ends a wait which began in the state `before`. An older failure does not count."""
-    match need:
-        case on.SessionNeeded():
-            return state.failure.error if state.failure and state.failure is not before.failure else None
-        case on.ContactNeeded():
-            return state.contact.error if state.contact and state.contact is not before.contact else None
-        case on.ToolsNeeded() | on.ListNeeded():
-            failure = state.tools.failure
-            is_new = failure and failure is not before.tools.failure and failure.fetch >= before.tools.started
-            return failure.error if failure and is_new else None
-
-
-def hook_greeting(before: State, state: State) -> Json | None:
-    """Return the greeting that an error hook has given in the server's place since the state `before`."""
-    return state.contact.greeting if state.contact and state.contact is not before.contact else None
 
 
 Outcome = tuple[State, Sequence[Effect]]

@@ -25,17 +25,17 @@ from .._support import log
 from .._transports.base import TransportOptions
 from .._transports.pending import PendingRequest
 from . import events as on
-from . import input_rounds, lifecycle
+from . import input_rounds, waiting
 from .account import Account
 from .connectors import connector_for
 from .description import Description
 from .driver import Driver
 from .ids import IdMap
-from .lifecycle import Phase, Tools, Trust
 from .recovery import Recovery
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
+from .state import Phase, Tools, Trust
 
 
 class Upstream:
@@ -156,7 +156,7 @@ class Upstream:
         ran_before, request.may_have_run = request.may_have_run, True
         try:
             if request.method == "initialize":
-                result = (await self._await_session(began + lifecycle.SLOW_SECONDS)).greeting
+                result = (await self._await_session(began + waiting.SLOW_SECONDS)).greeting
             else:
                 result = await self._send(request)
             request.answered = True
