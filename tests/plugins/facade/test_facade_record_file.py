@@ -72,7 +72,7 @@ def test_a_damaged_file_is_named_and_left_alone(tmp_path, content, words):
     for attempt in (read_suite, check_can_add, lambda path: add_test(path, {"action": "a"}, {})):
         with pytest.raises(SettingsError, match=words):
             attempt(path)
-    assert path.read_bytes() == content and not list(tmp_path.glob(".*.draft"))
+    assert path.read_bytes() == content and not list(tmp_path.glob(".*.lock"))
 
 
 @pytest.mark.parametrize("content", ["", "# nothing\n", "version = 1\n"])
@@ -97,13 +97,13 @@ def test_recordings_at_the_same_time_lose_no_test(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_the_draft_of_a_killed_recording_is_named_before_the_action_runs(tmp_path, monkeypatch):
+def test_the_lock_of_a_killed_recording_is_named_before_the_action_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("mcp_footbridge_facade.recording.file.LOCK_SECONDS", 0)
-    draft = tmp_path / ".tests.toml.draft"
-    draft.touch()
-    with pytest.raises(SettingsError, match=r"\.tests\.toml\.draft locks it"):
+    lock = tmp_path / ".tests.toml.lock"
+    lock.touch()
+    with pytest.raises(SettingsError, match=r"\.tests\.toml\.lock locks it"):
         check_can_add(tmp_path / "tests.toml")
-    assert list(tmp_path.iterdir()) == [draft]
+    assert list(tmp_path.iterdir()) == [lock]
 
 
 @posix_only

@@ -28,7 +28,7 @@ class Disk:
 @pytest.fixture
 def disk(monkeypatch):
     disk = Disk()
-    monkeypatch.setattr(store.os, "fsync", disk.fsync)
+    monkeypatch.setattr(os, "fsync", disk.fsync)
     monkeypatch.setattr(account, "STORE_PAUSE_SECONDS", 0.05)
     return disk
 

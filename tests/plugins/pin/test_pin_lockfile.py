@@ -87,7 +87,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_draft(tmp_path, monkeypat
 
     path = tmp_path / "tools.lock"
     lockfile.write(path, ENTRIES)
-    monkeypatch.setattr(lockfile.os, "fsync", disk_full)
+    monkeypatch.setattr("os.fsync", disk_full)
     with pytest.raises(lockfile.LockError, match="No space"):
         lockfile.write(path, {})
     assert lockfile.read(path) == ENTRIES and list(tmp_path.iterdir()) == [path]

@@ -5,6 +5,7 @@ from pydantic import Field
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
 from .._protocol.exact_json import Number, read_json, read_toml, write_json
 from .._protocol.messages import Json
+from .._support.atomic import replace_file, retry_while_in_use
 from .._support.credential_search import replace_credentials
 from .._support.credentials import is_credential_name, is_secret, looks_like_key
 from .._support.threads import run_in_thread
@@ -59,10 +60,12 @@ __all__ = [
     "read_toml",
     "reject_reference",
     "replace_credentials",
+    "replace_file",
     "resolve_ref",
     "result_blocks",
     "result_text",
     "result_value",
+    "retry_while_in_use",
     "run_in_thread",
     "short_name",
     "shows_views",

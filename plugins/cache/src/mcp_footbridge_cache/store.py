@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import tempfile
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from mcp_footbridge import Json, read_json, write_json
+from mcp_footbridge import Json, read_json, replace_file, write_json
 
 VERSION = 1
 MAX_FILES = 200
@@ -85,15 +84,8 @@ class Store:
             self._log.debug("The list cannot be stored: %s", error)
 
     def _write(self, path: Path, data: bytes) -> None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         is_new = not path.exists()
-        descriptor, draft = tempfile.mkstemp(dir=self._folder, prefix=path.name)  # Only its owner can read it.
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(data)
-            os.replace(draft, path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        replace_file(path, data, durable=False, wait=0.1)  # A lost entry costs less than holding up a call.
         if is_new:
             self._remove_oldest()
 

@@ -4,17 +4,14 @@ import asyncio
 import contextlib
 import errno
 import json
-import os
-import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, replace_file, retry_while_in_use
 
 from .errors import AuthError, TemporaryAuthError
 from .paths import token_path
@@ -26,18 +23,6 @@ MARGIN_SECONDS = 30
 READ_SECONDS = 0.1
 CHANGE_SECONDS = 2
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
-
-_T = TypeVar("_T")
-
-
-def _retry_while_in_use(operation: Callable[[], _T], seconds: float) -> _T:
-    """Windows cannot replace or delete a file that another process has open, nor open one that is being replaced."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with contextlib.suppress(PermissionError):
-            return operation()
-        time.sleep(0.01)
-    return operation()
 
 
 class StoredTokens(BaseModel):
@@ -90,7 +75,7 @@ def explain_os_errors(path: Path, verb: str) -> Iterator[None]:
 def read_tokens(path: Path) -> StoredTokens | None:
     with explain_os_errors(path, "read"):
         try:
-            written = json.loads(_retry_while_in_use(path.read_bytes, READ_SECONDS))
+            written = json.loads(retry_while_in_use(path.read_bytes, READ_SECONDS))
             if written["version"] == VERSION:
                 return StoredTokens.model_validate(written["tokens"])
         except FileNotFoundError:
@@ -103,16 +88,7 @@ def read_tokens(path: Path) -> StoredTokens | None:
 def write_json(path: Path, value: Json) -> None:
     """Replace a file atomically with one that only its owner can read."""
     with explain_os_errors(path, "written"):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".tmp")
-        try:
-            with open(descriptor, "w", encoding="utf-8") as file:
-                json.dump(value, file, indent=2)
-                file.flush()
-                os.fsync(descriptor)
-            _retry_while_in_use(lambda: os.replace(draft, path), CHANGE_SECONDS)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        replace_file(path, json.dumps(value, indent=2).encode(), wait=CHANGE_SECONDS)
 
 
 class TokenStore:
@@ -129,7 +105,7 @@ class TokenStore:
 
     def delete(self) -> None:
         with explain_os_errors(self.path, "deleted"):
-            _retry_while_in_use(lambda: self.path.unlink(missing_ok=True), CHANGE_SECONDS)
+            retry_while_in_use(lambda: self.path.unlink(missing_ok=True), CHANGE_SECONDS)
 
     @contextlib.contextmanager
     def try_lock(self, purpose: str) -> Iterator[bool]:

@@ -3,16 +3,13 @@
 A text of several lines or sentences is written as `{"$text": [PIECE, ...]}`, so that each piece has a line of its own.
 """
 
-import contextlib
 import json
-import os
 import re
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, replace_file
 
 VERSION = 1
 MAIN = "(main)"
@@ -110,22 +107,10 @@ def write(path: Path, entries: dict[str, Entry]) -> None:
     """Replace the file in one step, so that a bridge which starts meanwhile reads a whole one. Raises `LockError`."""
     upstreams = {name or MAIN: vars(entry) for name, entry in entries.items()}
     text = _dump({"version": VERSION, "upstreams": _laid_out(upstreams)}) + "\n"
-    target = Path(os.path.realpath(path))  # A symbolic link stays one.
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        replace_file(path, text.encode(), private=False)
     except OSError as error:
         raise LockError(f"The lock file {path} cannot be written: {error.strerror}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def as_lines(value: Any) -> list[str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import time
 import tomllib
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_footbridge import Json, SettingsError, read_toml
+from mcp_footbridge import Json, SettingsError, read_toml, replace_file
 
 from .model import VERSION, Suite, Tool
 from .toml_text import key_text, table_text
@@ -36,7 +35,7 @@ def check_can_add(path: Path) -> None:
     if not (os.access(target.parent, os.W_OK) and (os.access(target, os.W_OK) or not target.exists())):
         raise SettingsError(f"{path} cannot be written. Check that its folder exists, and that you may change both.")
     try:
-        _claim_draft(target).unlink()
+        _take_lock(target).unlink()
     except OSError as error:
         raise SettingsError(f"{path} cannot be written: {error.strerror}.") from None
 
@@ -45,37 +44,27 @@ def add_test(path: Path, test: Json, tools: dict[str, Json]) -> Suite:
     """Add a test with its tools' definitions, and return the file's tests. What the file held stays byte for byte."""
     target = path.resolve()
     try:
-        draft = _claim_draft(target)
+        lock = _take_lock(target)
         try:
             text, suite = _extended(path, test, tools)
-            if target.exists():
-                shutil.copymode(target, draft)
-            with draft.open("wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        except BaseException:  # After a success, a draft of this name would be another command's.
-            draft.unlink(missing_ok=True)
-            raise
+            replace_file(target, text.encode(), private=False)
+        finally:
+            lock.unlink(missing_ok=True)
     except OSError as error:
         raise SettingsError(f"The action has run, but {path} cannot be written: {error.strerror}.") from None
     return suite
 
 
-def _claim_draft(target: Path) -> Path:
-    """Create the empty file that is to replace `target`. Raises `OSError`.
-
-    Only one command can create it, so it is also the lock that keeps two recordings from overwriting each other.
-    """
-    draft = target.with_name(f".{target.name}.draft")
+def _take_lock(target: Path) -> Path:
+    """Create the file that keeps two recordings from overwriting each other, and return it. Raises `OSError`."""
+    lock = target.with_name(f".{target.name}.lock")
     deadline = time.monotonic() + LOCK_SECONDS
     while True:
         with contextlib.suppress(FileExistsError):
-            draft.touch(exist_ok=False)
-            return draft
+            lock.touch(exist_ok=False)
+            return lock
         if time.monotonic() >= deadline:
-            raise OSError(0, f"{draft} locks it. If no other recording is running, delete that file")
+            raise OSError(0, f"{lock} locks it. If no other recording is running, delete that file")
         time.sleep(0.05)
 
 

@@ -1,0 +1,76 @@
+"""Replaces a file in one step, so that no reader and no crash finds half of it."""
+
+import contextlib
+import os
+import shutil
+import stat
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+def retry_while_in_use(operation: Callable[[], _T], seconds: float) -> _T:
+    """Repeat an operation on a file for some seconds, as long as it raises `PermissionError`.
+
+    Windows cannot replace or delete a file that another process has open, nor open one that is being replaced.
+    """
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return operation()
+        time.sleep(0.01)
+    return operation()
+
+
+def replace_file(
+    path: Path,
+    content: bytes,
+    *,
+    private: bool = True,
+    durable: bool = True,
+    wait: float = 2,
+    before_replacing: Callable[[], object] = lambda: None,
+) -> None:
+    """Create or replace a file, and the folders above it. If that raises `OSError`, the old file is untouched.
+
+    A `private` file is the bridge's own. Only its owner can ever read it, and a symbolic link in its place is replaced.
+    Any other file is the user's. It keeps its owner and permissions, and a symbolic link to it stays one.
+
+    A `durable` file is on the disk before it takes the old one's place. A file that is in use is waited for during
+    `wait` seconds. `before_replacing` runs once the content is written, and can still raise to keep the old file.
+    """
+    target = path if private else Path(os.path.realpath(path))
+    target.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+    keeps_access = not private and target.exists()
+    mode = 0o600 if private or keeps_access else 0o666
+    draft = target.with_name(f"{target.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        if keeps_access:
+            _copy_access(target, draft)
+        before_replacing()
+        retry_while_in_use(lambda: os.replace(draft, target), wait)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _copy_access(original: Path, draft: Path) -> None:
+    status = original.stat()
+    if sys.platform != "win32":
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):  # Only root may do the second.
+            with contextlib.suppress(OSError):
+                os.chown(draft, owner, group)
+    if draft.stat().st_gid == status.st_gid:
+        shutil.copystat(original, draft)  # On Linux, this includes an access control list.
+        os.utime(draft)
+    else:  # The group's rights would go to other people.
+        draft.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
