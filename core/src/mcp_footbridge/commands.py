@@ -16,13 +16,14 @@ from ._cli.client import Client, Connection, arguments_from, printable
 from ._cli.log import flush_log, start_logging
 from ._cli.options import OptionParser, flags_of
 from ._config.loader import CoreSettings, load_config
+from ._config.order import order_of
 from ._config.registry import Registry, settings_of
 from ._config.upstreams import PluginConfig, ServerSettings
 from ._protocol.errors import BridgeError, SettingsError
 from ._support import log
 from ._support.masking import Secrets
 
-__all__ = ["Client", "Connection", "Parser", "Setup", "arguments_from", "print_table", "printable"]
+__all__ = ["Client", "Connection", "Parser", "Setup", "arguments_from", "order_of", "print_table", "printable"]
 
 _T = TypeVar("_T")
 

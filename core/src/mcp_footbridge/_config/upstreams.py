@@ -7,10 +7,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, StringConstraints
 
-from .._api.plugin import STAGES, UPSTREAM_STAGES, Address, Plugin
+from .._api.plugin import UPSTREAM_STAGES, Address, Plugin
 from .._api.settings import Settings, Source
 from .._protocol.errors import SettingsError
 from .._protocol.messages import Json
+from .order import position
 from .registry import Registry, settings_of
 
 SEPARATOR = "__"
@@ -43,11 +44,7 @@ class PluginConfig:
 
 
 def outermost_first(plugins: list[PluginConfig]) -> list[PluginConfig]:
-    def position(plugin: PluginConfig) -> tuple[int, int, str]:
-        order = plugin.cls.order if isinstance(plugin.cls.order, int) else 0  # A plugin may have a method of that name.
-        return STAGES.index(plugin.cls.stage), order, plugin.name
-
-    return sorted(plugins, key=position)
+    return sorted(plugins, key=lambda plugin: position(plugin.name, plugin.cls))
 
 
 class UpstreamConfig(NamedTuple):

@@ -70,7 +70,6 @@ class Audit(Plugin):
     """The plugin. It turns the events of each call into log entries, and refuses a write that it cannot record."""
 
     stage = "present"
-    order = 20  # Beneath `search` and `truncate`, the flow is traced between real tools and whole results.
     settings: AuditSettings
     commands = {
         "audit": Command("summarise an audit log", f"{__name__}.summary:main"),

@@ -31,7 +31,6 @@ class Cache(Plugin):
     """Owns one upstream's entry in the store. It sees the upstream's own words, so no policy is ever stored."""
 
     stage = "describe"
-    order = 2  # It lies beneath pin.
     always = True
     inherits_settings = True
     settings: CacheSettings

@@ -33,7 +33,6 @@ class Compat(Plugin):
     """The plugin. It remembers what it changed in the latest list, and takes that back in each call."""
 
     stage = "present"
-    order = -1000  # The tools that other plugins add must be mended too.
     always = True
     controls_access = False
     settings: CompatSettings

@@ -30,7 +30,6 @@ class Pin(Plugin):
     """Holds one upstream against its entry in the lock file, which is read once, at the start."""
 
     stage = "describe"
-    order = 1  # It lies beneath `annotate`, so it sees the upstream's own words. The core gives it stored lists too.
     inherits_settings = True
     settings: PinSettings
     commands = {"pin": Command("approve the upstreams' tools, in a lock file", f"{__name__}.command:main")}

@@ -36,7 +36,6 @@ class Script(Plugin):
     """The plugin. It adds the script tools, runs their scripts, and keeps a read-only script from writing."""
 
     stage = "present"
-    order = 30  # Beneath truncate and search, a script gets whole answers and every tool, and its own answer is paged.
     settings: ScriptSettings
 
     def __init__(self, settings: ScriptSettings, layer: Layer, log: logging.Logger) -> None:

@@ -52,7 +52,6 @@ class Search(Plugin):
     """The plugin. It passes a call on under the real tool's name, so the layers beneath see a direct call."""
 
     stage = "present"
-    order = -20  # `truncate` and `script` must lie beneath, where they see the real tools.
     hides_tools = True
     controls_access = False  # A host may still hold a list from before the search stepped in.
     settings: SearchSettings

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from mcp_footbridge import REFERENCE, Plugin
-from mcp_footbridge.commands import Setup
+from mcp_footbridge.commands import Setup, order_of
 
 from ..settings import FacadeSettings, StepSettings
 
@@ -17,7 +17,7 @@ STAND_IN_URL = "http://stand-in.invalid"
 
 def is_replayed(cls: type[Plugin]) -> bool:
     """Tell whether one of the user's plugins runs in a test. The others log, store, connect or shape for a host."""
-    return cls.stage in ("compose", "guard") or (cls.stage == "describe" and cls.order < RECORDER_ORDER)
+    return cls.stage in ("compose", "guard") or (cls.stage == "describe" and order_of(cls) < RECORDER_ORDER)
 
 
 def prefix_of(upstream: str | None) -> str:
