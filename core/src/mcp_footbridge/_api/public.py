@@ -13,9 +13,10 @@ from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, legal_name, matches, short_name, unmatched
 from .hookspecs import hook
+from .lost_session import says_session_lost
 from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference
-from .results import block_text, result_blocks, result_text, result_value
+from .results import block_text, result_blocks, result_data, result_error, result_http, result_text, result_value
 from .schema import Schema, resolve_ref, subschemas
 from .setting_value import SettingValue
 from .settings import Settings, Source
@@ -63,10 +64,14 @@ __all__ = [
     "replace_file",
     "resolve_ref",
     "result_blocks",
+    "result_data",
+    "result_error",
+    "result_http",
     "result_text",
     "result_value",
     "retry_while_in_use",
     "run_in_thread",
+    "says_session_lost",
     "short_name",
     "shows_views",
     "subschemas",

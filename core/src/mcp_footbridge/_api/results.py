@@ -1,11 +1,13 @@
 """Reads a tool's result as text or as JSON. A server may send any shape, so none is assumed."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from .._protocol.exact_json import read_json
+from .._protocol.exact_json import read_json, write_json
 from .._protocol.messages import Json, object_at
 
+_HTTP = "mcp-footbridge/http"
 _NOTE = "mcp-footbridge/note"
 
 
@@ -42,3 +44,30 @@ def result_value(result: Json) -> Any:
     except ValueError:
         return text
     return text if value in (math.inf, -math.inf) else value  # A commit such as 12e34567 reads as infinity.
+
+
+def result_data(result: Json, number_text: Callable[[str], str] = str) -> Any:
+    """Return a result's value for a program to work with. It differs from `result_value` in two cases.
+
+    An empty HTTP answer gives None. A text such as `3.10` or `12345e6`, which may be a version or a commit as well as
+    a number, stays text of the type `number_text`.
+    """
+    if result.get("structuredContent") is not None:
+        return result["structuredContent"]
+    if result_http(result).get("empty"):
+        return None
+    value = result_value(result)
+    if not isinstance(value, float):
+        return value
+    text = result_text(result).removeprefix("\ufeff").strip()
+    return value if repr(float(value)) == text else number_text(text)
+
+
+def result_error(result: Json) -> str:
+    """Return what a result with `isError` says."""
+    return result_text(result) or write_json(result.get("structuredContent") or "it gave no reason")
+
+
+def result_http(result: Json) -> Json:
+    """Return what a REST upstream says of its answer, such as `status` and `more`. It is empty for any other tool."""
+    return object_at(object_at(result, "_meta"), _HTTP)

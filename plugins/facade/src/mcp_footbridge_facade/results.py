@@ -3,7 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_footbridge import Json, result_blocks, result_text, result_value, write_json
+from mcp_footbridge import (
+    Json,
+    result_blocks,
+    result_data,
+    result_http,
+)
 
 from .number_text import NumberText
 
@@ -27,7 +32,7 @@ class Reply:
         passed: Json = {"content": [block for block in result_blocks(result) if _is_passed(block)]}
         if isinstance(result.get("structuredContent"), dict):
             passed["structuredContent"] = result["structuredContent"]
-        return cls(step_value(result), http_meta(result), passed if passed["content"] else None)
+        return cls(step_value(result), result_http(result), passed if passed["content"] else None)
 
     @classmethod
     def of_items(cls, replies: list["Reply"]) -> "Reply":
@@ -52,27 +57,4 @@ def http_facts(http: Json) -> Json:
 
 def step_value(result: Json) -> Any:
     """Return the result as JSON if it is JSON, and otherwise as text. An empty HTTP answer gives None."""
-    if result.get("structuredContent") is None and http_meta(result).get("empty"):
-        return None
-    value = result_value(result)
-    if isinstance(value, float) and result.get("structuredContent") is None:
-        text = result_text(result).removeprefix("\ufeff").strip()
-        return value if repr(float(value)) == text else NumberText(text)
-    return value
-
-
-def error_message(result: Json) -> str:
-    """Return what an error result says."""
-    text = result_text(result)
-    if text:
-        return text
-    return write_json(result.get("structuredContent") or "it gave no reason")
-
-
-def http_meta(result: Json) -> Json:
-    """Return what a REST upstream says of its answer."""
-    meta = result.get("_meta")
-    if isinstance(meta, dict) and isinstance(meta.get(HTTP_META_KEY), dict):
-        http: Json = meta[HTTP_META_KEY]
-        return http
-    return {}
+    return result_data(result, NumberText)

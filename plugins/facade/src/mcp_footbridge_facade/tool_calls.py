@@ -3,11 +3,23 @@
 import re
 from collections.abc import Collection
 
-from mcp_footbridge import BridgeError, Call, CallRecord, Event, Json, Layer, Refusal, UpstreamError, is_read_only
+from mcp_footbridge import (
+    BridgeError,
+    Call,
+    CallRecord,
+    Event,
+    Json,
+    Layer,
+    Refusal,
+    UpstreamError,
+    is_read_only,
+    result_error,
+    result_http,
+)
 
 from .errors import Cause, FailureKind, ToolCallError
 from .number_text import as_arguments
-from .results import Reply, error_message, http_meta, step_value
+from .results import Reply, step_value
 
 # An MCP server reports the failures of the system behind it as text, in the words of its HTTP client.
 _STATUS = r"(?i)(^|http|status|code|error)\W{0,3}"
@@ -70,13 +82,13 @@ class ToolCall:
         if not result.get("isError"):
             self._answered = True
             return Reply.of(result)
-        http = http_meta(result)
+        http = result_http(result)
         status = http["status"] if isinstance(http.get("status"), int) else 0
         kind = self._classify_status(status)
         if status in accept:
             self.accepted = kind
             return Reply(None, http)
-        message = error_message(result)
+        message = result_error(result)
         raise ToolCallError(message, kind, _cause_of_answer(status, message), step_value(result), http)
 
     @property

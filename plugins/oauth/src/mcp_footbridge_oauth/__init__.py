@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcp_footbridge import Address, Command, Json, Layer, Plugin, UpstreamError, hook
+from mcp_footbridge import Address, Command, Json, Layer, Plugin, UpstreamError, hook, says_session_lost
 
 from .errors import AuthError, TemporaryAuthError
 from .paths import file_version, name_of, sign_in_name, token_path
@@ -21,8 +21,6 @@ from .settings import OAuthSettings
 
 if TYPE_CHECKING:
     from .sign_in import SignInManager
-
-_DEAD_SESSION = re.compile(r"session (id )?not found|(unknown|no valid) (mcp.)?session", re.IGNORECASE)
 
 
 class OAuth(Plugin):
@@ -144,4 +142,4 @@ class OAuth(Plugin):
         if is_api_call:
             # Most REST APIs want an API key, so OAuth is tried only if the user has configured it or signed in.
             return bool(self.settings.model_fields_set - {"folder", "browser"} or self._sign_in_name)
-        return not (error.in_session and _DEAD_SESSION.search(error.body[:500]))
+        return not (error.in_session and says_session_lost(error, "plain"))

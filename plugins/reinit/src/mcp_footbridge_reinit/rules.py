@@ -5,17 +5,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
-from mcp_footbridge import UpstreamError
+from mcp_footbridge import UpstreamError, says_session_lost
 
-# The patterns are compiled at their first use, which spares the start.
-_SESSION_WORDS = (
-    r"(?i)session\W.{0,60}?(not found|expired|invalid|unknown|terminated|does not exist)"
-    r"|(unknown|invalid|expired|no valid|no such|no active|could not find) (mcp.)?session"
-    r"|server not initiali[sz]ed"
-)
-_KNOWN_PHRASES = (
-    r"(^|[:\"]\s*)(Session not found|Unknown Mcp-Session-Id|No valid session ID provided|Server not initialized)"
-)
 _TOKEN_WORDS = r"(?i)token|jwt"
 _READ_METHODS = {
     "completion/complete",
@@ -57,14 +48,14 @@ def classify(error: UpstreamError) -> Decision:
     if error.kind in ("unreachable", "slow") or status == 429:
         return Decision.DID_NOT_RUN
     if error.in_handshake:
-        lost_at_once = error.in_session and (status == 404 or _mentions_lost_session(error))
+        lost_at_once = error.in_session and (status == 404 or says_session_lost(error, "loose"))
         is_temporary = is_outage(error) or lost_at_once or error.kind == "timeout"
         return Decision.DID_NOT_RUN if is_temporary else Decision.NEVER
     if error.kind == "closed":
         return Decision.SESSION_LOST
     if 400 <= status < 500:
         return _classify_client_error(error)
-    if error.kind in ("answered", "rejected") and _mentions_lost_session(error):
+    if error.kind in ("answered", "rejected") and says_session_lost(error, "loose"):
         return Decision.CHECK_WITH_PING  # The same words can come from a tool that did run.
     return Decision.IF_SAFE if is_outage(error) else Decision.NEVER
 
@@ -79,7 +70,7 @@ def _classify_client_error(error: UpstreamError) -> Decision:
         return Decision.NEVER
     if error.status in (401, 403) and re.search(_TOKEN_WORDS, error.body[:500]) and "session" not in error.body.lower():
         return Decision.NEVER
-    known = error.status in (400, 401) and re.search(_KNOWN_PHRASES, error.body[:500])
+    known = error.status in (400, 401) and says_session_lost(error, "stock")
     if known or (error.in_session and error.status == 404):
         return Decision.SESSION_LOST
     return Decision.CHECK_WITH_PING
@@ -89,7 +80,7 @@ def ping_fails_alike(error: UpstreamError, ping: UpstreamError | None) -> bool:
     """Return whether a ping failed as the request did, which shows that the session is at fault."""
     if ping is None or (ping.status, ping.code) != (error.status, error.code):
         return False
-    return 400 <= (ping.status or 0) < 500 or _mentions_lost_session(ping)
+    return 400 <= (ping.status or 0) < 500 or says_session_lost(ping, "loose")
 
 
 def is_outage(error: UpstreamError) -> bool:
@@ -100,10 +91,6 @@ def is_outage(error: UpstreamError) -> bool:
 def is_read(method: str) -> bool:
     """Return whether a request with this method can run twice without harm."""
     return method in _READ_METHODS
-
-
-def _mentions_lost_session(error: UpstreamError) -> bool:
-    return re.search(_SESSION_WORDS, error.body[:4000]) is not None
 
 
 def retry_after(error: UpstreamError) -> float:

@@ -9,10 +9,10 @@ from mcp_footbridge import (
     CallRecord,
     Json,
     Layer,
-    result_text,
-    result_value,
+    result_data,
+    result_error,
+    result_http,
     run_in_thread,
-    write_json,
 )
 
 from .names import with_original_names
@@ -108,30 +108,13 @@ class ScriptCalls:
                 call.error = self._layer.mask(error.message)
             else:
                 if result.get("isError"):
-                    call.error = self._layer.mask_answer(_error_message(result))
+                    call.error = self._layer.mask_answer(result_error(result))
             call.answered = not call.record.cancelled
             if call.error is not None:
                 raise RuntimeError(f"{call.name} failed: {call.error}")
-            call.has_more = _http_facts(result).get("more") is True
+            call.has_more = result_http(result).get("more") is True
             return await run_in_thread(self._as_json, result)
 
     def _as_json(self, result: Json) -> Answer:
         # Parsing may bring out a secret that was escaped, and a script could respell it so that no later mask fits.
-        is_empty = _http_facts(result).get("empty") and result.get("structuredContent") is None
-        value = None if is_empty else self._layer.mask_answer(result_value(result))
-        if isinstance(value, float) and result.get("structuredContent") is None:
-            text = result_text(result).removeprefix("\ufeff").strip()
-            value = value if repr(float(value)) == text else text  # 3.10 may be a version, and 12345e6 a commit.
-        return self.spellings.for_sandbox(value)
-
-
-def _error_message(result: Json) -> str:
-    return result_text(result) or write_json(result.get("structuredContent") or "no reason given")
-
-
-def _http_facts(result: Json) -> Json:
-    """Return what a REST upstream says of its answer."""
-    match result:
-        case {"_meta": {"mcp-footbridge/http": dict() as facts}}:
-            return facts
-    return {}
+        return self.spellings.for_sandbox(self._layer.mask_answer(result_data(result)))

@@ -10,11 +10,12 @@ from mcp_footbridge import (
     block_text,
     read_json,
     result_blocks,
+    result_http,
     result_value,
     write_json,
 )
 
-from ..results import HTTP_META_KEY, NOTE_META_KEY, http_meta
+from ..results import HTTP_META_KEY, NOTE_META_KEY
 from .model import Exchange
 
 _INTERNAL_ERROR = -32603
@@ -25,7 +26,7 @@ def keys_of_result(result: Json, *, keeps_text: bool) -> Json:
     """Return the shortest keys that give this result again. Unless it `keeps_text`, the layout of JSON is lost."""
     if not _has_plain_meta(result):
         return {"raw": result}
-    http = {key: value for key, value in http_meta(result).items() if key != "empty"}
+    http = {key: value for key, value in result_http(result).items() if key != "empty"}
     keys: Json = {"status": http.pop("status")} if "status" in http else {}
     if http:
         keys["http"] = http
@@ -47,7 +48,7 @@ def keys_of_result(result: Json, *, keeps_text: bool) -> Json:
 
 def _has_plain_meta(result: Json) -> bool:
     """Tell whether `_meta` is empty, or holds just what a REST upstream says. A server may send any shape."""
-    meta, status = result.get("_meta"), http_meta(result).get("status")
+    meta, status = result.get("_meta"), result_http(result).get("status")
     if not (meta and isinstance(status, int)):
         return not meta
     return len(meta) == 1 and 100 <= status < (600 if result.get("isError") else 400)

@@ -16,12 +16,12 @@ from mcp_footbridge import (
     Plugin,
     hook,
     is_read_only,
+    result_http,
     subschemas,
     write_json,
 )
 from mcp_footbridge.commands import Client
 
-from ..results import http_meta
 from .clocks import RecordingClock, is_poll
 from .compare import answer_of
 from .model import Exchange
@@ -115,7 +115,7 @@ class Recorder:
         secret = self._project.secret_arguments(tool)
         arguments = {key: value for key, value in call.arguments.items() if key not in secret}
         keys = {"step": call.record.step, "tool": tool, "arguments": copy.deepcopy(arguments)}
-        keys["page"] = http_meta(call.params).get("next")
+        keys["page"] = result_http(call.params).get("next")
         keys = {key: value for key, value in keys.items() if value is not None}
         self._under_way[call.id] = _Seen(keys, not self._reads.get(call.id), call.record.undo)
 

@@ -9,10 +9,21 @@ import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from mcp_footbridge import Address, BridgeError, Call, Json, Layer, Plugin, Settings, did_you_mean, hook, is_read_only
+from mcp_footbridge import (
+    Address,
+    BridgeError,
+    Call,
+    Json,
+    Layer,
+    Plugin,
+    Settings,
+    did_you_mean,
+    hook,
+    is_read_only,
+    result_http,
+)
 
 from .. import notes
-from ..results import http_meta
 from .clocks import ReplayClock
 from .compare import MASK, WILDCARD, answer_differences, answer_of
 from .model import Suite, Test, Tool
@@ -143,7 +154,7 @@ class Replay:
             layer.allow_masked_writes()
 
     async def _answer_call(self, tool: str, call: Call) -> Json:
-        page = http_meta(call.params).get("next")
+        page = result_http(call.params).get("next")
         exchange = await self._script.answer(Request(tool, call.arguments, call.record.step, page))
         if tool not in self._reads:
             call.record.add(effect_of(exchange))
