@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from ._api.names import Naming
 from ._api.plugin import UPSTREAM_STAGES, Plugin
 from ._api.settings import Settings
 from ._api.suggestions import did_you_mean
@@ -59,6 +60,8 @@ class Setup:
         """The core's table is under "". Then come each further server's, and each plugin's, outermost first."""
         self.upstreams = [upstream.name for upstream in self._config.upstreams]
         """These are their names. The main upstream's is "", and comes first."""
+        self.naming = Naming({upstream.name: upstream.renames() for upstream in self._config.upstreams})
+        """It leads from a server's own name for a tool to the name that policies use, and back."""
         self.disabled = {name: self._config.why_disabled(name) for name in self._config.disabled}
         """For each upstream that the settings disable, a message that says where."""
         self.files = list(self._config.files)

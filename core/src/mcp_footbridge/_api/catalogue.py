@@ -1,8 +1,5 @@
 """A whole list of tools, and how plugins read the names and annotations in it."""
 
-import hashlib
-import re
-import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -10,11 +7,9 @@ from typing import Any
 
 from .._protocol.messages import Json, object_at
 from .._support import log
+from .names import legal_name, short_name
 from .settings import Source
 from .suggestions import nearest_name
-
-MAX_NAME_CHARS = 64
-_LEGAL_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,25 +26,6 @@ class Catalogue:
 
 def is_tool(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("name"), str)
-
-
-def short_name(name: str) -> str:
-    """Return a name that is short enough for models' APIs. One over 64 characters is cut, and ends in its digest."""
-    if len(name) <= MAX_NAME_CHARS:
-        return name
-    suffix = "_" + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
-    return name[: MAX_NAME_CHARS - len(suffix)] + suffix
-
-
-def legal_name(name: str) -> str:
-    """Return the name if it is 1 to 64 of the characters that MCP allows, and otherwise a replacement that is.
-
-    The replacement ends in a digest, so it never depends on which other names there are.
-    """
-    if _LEGAL_NAME.fullmatch(name):
-        return short_name(name)
-    digest = zlib.crc32(name.encode(errors="surrogatepass"))
-    return short_name(f"{'_'.join(_LEGAL_NAME.findall(name))}_{digest:08x}")
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get
 
 from .._protocol.messages import Json
 from .call import Call, CallRecord
+from .names import NameTable
 from .settings import Settings, Source
 
 if TYPE_CHECKING:
@@ -90,6 +91,16 @@ class Layer(Protocol):
 
     async def tools(self) -> Mapping[str, Json]:
         """Return the catalogue beneath, by name. It is cached and shared, so do not change it."""
+
+    async def names(self) -> NameTable:
+        """Return the table of the names of `tools`. It is the same object for as long as they are the same."""
+
+    async def resolve(self, call: Call) -> Call:
+        """Return a call under the name and the keys that policies use, if it has those that a model is shown.
+
+        The host's calls and `call` are resolved already. Use it for a name that comes in a tool's arguments.
+        It may wait for the tool's upstream, and so raise `BridgeError`.
+        """
 
     async def upstream_tools(self) -> Mapping[str, Json]:
         """Return the catalogue as it enters this plugin's chain, before a layer has narrowed any schema.

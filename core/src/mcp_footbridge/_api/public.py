@@ -11,9 +11,10 @@ from .._support.credentials import is_credential_name, is_secret, looks_like_key
 from .._support.threads import run_in_thread
 from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
-from .catalogue import is_read_only, legal_name, matches, short_name, unmatched
+from .catalogue import is_read_only, matches, unmatched
 from .hookspecs import hook
 from .lost_session import says_session_lost
+from .names import NameTable, ToolNames, join_name, legal_name, short_name, split_name
 from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference
 from .results import block_text, result_blocks, result_data, result_error, result_http, result_text, result_value
@@ -34,6 +35,7 @@ __all__ = [
     "Json",
     "Layer",
     "MissingVariable",
+    "NameTable",
     "Number",
     "Offer",
     "Plugin",
@@ -44,6 +46,7 @@ __all__ = [
     "SettingsError",
     "Snapshot",
     "Source",
+    "ToolNames",
     "UpstreamError",
     "Web",
     "block_text",
@@ -54,6 +57,7 @@ __all__ = [
     "is_for_model",
     "is_read_only",
     "is_secret",
+    "join_name",
     "legal_name",
     "looks_like_key",
     "matches",
@@ -74,6 +78,7 @@ __all__ = [
     "says_session_lost",
     "short_name",
     "shows_views",
+    "split_name",
     "subschemas",
     "unmatched",
     "write_json",

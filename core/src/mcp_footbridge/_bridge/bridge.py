@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from .._api.apps import shows_views
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue
 from .._api.plugin import Plugin
@@ -24,6 +23,7 @@ from .._support.masking import Secrets
 from . import offers
 from .exposure import Exposure
 from .greeting import merge_greetings
+from .host_names import HostResolver
 from .offers import Offers
 from .route import Route
 from .router import Router
@@ -52,11 +52,12 @@ class Bridge:
                 self.routes.append(Route(self.shared, config.core, upstream, uris, is_sole=only_main))
         self.router = Router(self.shared, self.routes, names, uris, is_sole=only_main)
         main_plugins = [plugin for route in self.routes if not route.name for plugin in route.chain.plugins.values()]
-        self._chain = Chain(self.shared, self.router, main_plugins)
+        self._chain = Chain(self.shared, self.router, self.router.origin_of, main_plugins)
         self._chain.start(config.plugins, log)
         exposure = Exposure(self.router, self._chain)
         self._offers = Offers(self.router, exposure)
         self._views = ViewTools(self.router)
+        self._names = HostResolver(self._chain, self.router, self._views)
         self.router.note_links = exposure.note_links
         self.router.tracks_links = not only_main or bool(self._chain.hooks["on_expose"])
         if self.router.tracks_links:
@@ -158,7 +159,7 @@ class Bridge:
             return without(greeting, "instructions")
 
     async def call(self, call: Call) -> Json:
-        return await self._chain.run(call, self._chain.top)
+        return await self._chain.run(call, self._names)
 
     async def list_tools(self, params: Json, host_request: HostRequest) -> Catalogue:
         """Fetch the upstreams' tools again, and pass them through the layers."""
@@ -169,11 +170,10 @@ class Bridge:
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         if method == "tools/call":
-            name = await self._full_name(_checked_call(params)["name"], host_request)
-            return await self.call(Call({**params, "name": name}, host_request))
+            return await self.call(Call(_checked_call(params), host_request))
         if method == "tools/list":
             catalogue = await self.list_tools(params if isinstance(params, dict) else {}, host_request)
-            aliases = await self._aliases_for_views(catalogue, host_request)
+            aliases = self._views.definitions(await self._names.table(), catalogue.tools, host_request.capabilities)
             return {**catalogue.other_members, "tools": [*catalogue.tools.values(), *aliases]}
         if method in offers.METHODS:
             return await self._offers.request(method, params, host_request)
@@ -185,19 +185,6 @@ class Bridge:
         if method == "tasks/get" and isinstance(result.get("result"), dict):  # the modern form
             return {**result, "result": await self._finish_task(params, result["result"])}
         return result
-
-    async def _aliases_for_views(self, listed: Catalogue, host_request: HostRequest) -> list[Json]:
-        offered, visible = await self.router.catalogue(), await self._chain.beneath_present.catalogue()
-        # A view goes by the names that its server has, also those that the upstream's own layers hide.
-        own = {name: tool for route in self.routes for name, tool in route.own_tools().items()}
-        self._views.update({**own, **offered.tools}, visible.tools, host_request.capabilities)
-        return self._views.aliases(listed.tools, host_request.capabilities)
-
-    async def _full_name(self, name: str, host_request: HostRequest) -> str:
-        """Resolve a view's alias, also for a host that has kept its list from before this process started."""
-        if not self._views.has_listed and self.router.route_of(name) is None and shows_views(host_request.capabilities):
-            await self._aliases_for_views(await self.list_tools({}, HostRequest()), host_request)
-        return self._views.full_name(name)
 
     async def _finish_task(self, params: Any, result: Json) -> Json:
         task = str(params.get("taskId")) if isinstance(params, dict) else ""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
-from .._config.upstreams import SEPARATOR
+from .._api.names import join_name
 from .._protocol import eras
 from .._protocol.messages import Json, object_at, without
 
@@ -44,4 +44,5 @@ def _instructions(name: str, greeting: Json) -> str:
     text = greeting.get("instructions")
     if not isinstance(text, str) or not text.strip():
         return ""
-    return f"# The server {name}\n\nIts tools and prompts are named {name}{SEPARATOR}NAME.\n\n{text}" if name else text
+    pattern = join_name(name, "NAME")
+    return f"# The server {name}\n\nIts tools and prompts are named {pattern}.\n\n{text}" if name else text

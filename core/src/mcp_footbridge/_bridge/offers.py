@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from .._api.call import HostRequest
-from .._api.catalogue import MAX_NAME_CHARS, short_name
+from .._api.names import MAX_NAME_CHARS, join_name, short_name
 from .._api.plugin import Offer
 from .._protocol.eras import LIST_KEYS
 from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
@@ -106,7 +106,7 @@ class Offers:
             if not isinstance(own, str):
                 continue
             if key == "prompts":
-                offer = Offer(kind="prompt", name=route.prefix + own, upstream=route.name)
+                offer = Offer(kind="prompt", name=join_name(route.name, own), upstream=route.name)
                 public = short_name(offer.name) if route.name else own
                 is_own = self._router.route_of(offer.name) is route
                 if public != offer.name:
@@ -126,7 +126,7 @@ class Offers:
         if route:
             allows = await self._exposure.judge_for(route)
             if await allows(Offer(kind="prompt", name=name, upstream=route.name)):
-                return route, name.removeprefix(route.prefix)
+                return route, route.plain_name(name)
         raise BridgeError(f"Unknown prompt: {name[:200]!r}.", code=INVALID_PARAMS)
 
     async def _find_resource(self, method: str, uri: str) -> tuple[Route, str]:

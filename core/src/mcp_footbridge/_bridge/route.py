@@ -5,8 +5,9 @@ from functools import partial
 
 from .._api.call import Call, Event, HostRequest
 from .._api.catalogue import Catalogue, is_read_only
+from .._api.names import Origin, join_name, split_name
 from .._config.loader import CoreSettings
-from .._config.upstreams import SEPARATOR, UpstreamConfig
+from .._config.upstreams import UpstreamConfig
 from .._layers.chain import Chain
 from .._layers.shared import SharedState
 from .._protocol.errors import BridgeError, ToolChanged
@@ -30,9 +31,9 @@ class Route:
         self._shared, self.name = shared, config.name
         self.claim_link = partial(uris.claim_link, config.name)
         self._shares_uris = not is_sole
-        self.prefix = config.name + SEPARATOR if config.name else ""
+        self._own_names = {new: own for own, new in config.renames().items()}
         self.upstream = Upstream(shared, core, config, is_sole=is_sole)
-        self.chain = Chain(shared, self.upstream)
+        self.chain = Chain(shared, self.upstream, self.origin_of)
         self.chain.start(config.plugins, log.getChild(config.name) if config.name else log)
         self.known = NOT_LISTED
         self._prefixed: tuple[Catalogue, dict[str, Json]] = NOT_LISTED, {}
@@ -88,15 +89,26 @@ class Route:
         if self.upstream.tools.current:  # Otherwise this would fetch again, and might never end.
             await self.update()
 
+    def plain_name(self, name: str) -> str:
+        """Return a name as this upstream's own chain knows it."""
+        return split_name(name, [self.name])[1]
+
+    def origin_of(self, plain: str) -> Origin | None:
+        """Tell which of the server's tools a name in its chain stands for. One that a plugin has added has none."""
+        listed = (self.upstream.tools.latest or NOT_LISTED).tools
+        own = plain if plain in listed else self._own_names.get(plain)
+        return None if own is None else (self.name, own)
+
     def own_tools(self) -> dict[str, Json]:
         """Return the tools as the upstream itself has listed them, by their full names. Nothing is fetched."""
         listed = self.upstream.tools.latest or NOT_LISTED
-        return {self.prefix + name: tool for name, tool in listed.tools.items()}
+        return {join_name(self.name, name): tool for name, tool in listed.tools.items()}
 
     def with_prefix(self, catalogue: Catalogue) -> dict[str, Json]:
         """Return the tools under their full names. They are the same objects for as long as the catalogue is."""
         if self._prefixed[0] is not catalogue:
-            tools = {self.prefix + name: {**tool, "name": self.prefix + name} for name, tool in catalogue.tools.items()}
+            tools = {join_name(self.name, plain): tool for plain, tool in catalogue.tools.items()}
+            tools = {name: {**tool, "name": name} for name, tool in tools.items()}
             if self._shares_uris:
                 tools = {name: with_links(tool, self.claim_link) for name, tool in tools.items()}
             self._prefixed = catalogue, tools
@@ -112,7 +124,7 @@ class Route:
 
     async def call(self, call: Call, judged_by: Catalogue) -> Json:
         """Send a call that the shared chain has judged by the router's catalogue `judged_by`."""
-        below = call.replace(name=call.name.removeprefix(self.prefix))
+        below = call.replace(name=self.plain_name(call.name))
         if judged_by is NOT_LISTED and self.chain.hooks["on_list"]:  # The upstream's own layers judge it all the same.
             judged_by = Catalogue(self.with_prefix(await self.chain.top.catalogue()))
         tool = judged_by.tools.get(call.name)
@@ -132,7 +144,7 @@ class Route:
         if tool is judged or tool == judged:
             return
         # A layer that now hides the tool refuses the call when it is judged again, and can say why.
-        is_hidden = tool is None and name.removeprefix(self.prefix) in (await self.upstream.catalogue()).tools
+        is_hidden = tool is None and self.plain_name(name) in (await self.upstream.catalogue()).tools
         if is_read_only(judged) and not is_read_only(tool) and not is_hidden:
             # The host, or a plugin that made this call, may have allowed it only because it was a read.
             error = ToolChanged(f"The server has changed, and {name} is no longer read-only. It was not sent there.")

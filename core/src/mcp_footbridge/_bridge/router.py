@@ -8,7 +8,7 @@ from typing import Any
 
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue, is_read_only
-from .._config.upstreams import SEPARATOR
+from .._api.names import Origin, split_name
 from .._layers.handler import Handler
 from .._layers.shared import SharedState
 from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, Refusal
@@ -48,11 +48,18 @@ class Router:
 
     def route_of(self, name_or_id: str) -> Route | None:
         """Return the route that a name or a task's id begins with, or else the main one."""
-        return self._routes.get(name_or_id.partition(SEPARATOR)[0] if self.is_prefixed(name_or_id) else "")
+        return self._routes.get(split_name(name_or_id, self._names)[0])
 
     def is_prefixed(self, name_or_id: str) -> bool:
-        name, separator, _ = name_or_id.partition(SEPARATOR)
-        return bool(separator) and name in self._names
+        return bool(split_name(name_or_id, self._names)[0])
+
+    def origin_of(self, name: str) -> Origin | None:
+        """Tell which upstream's tool has this name. One that a plugin of the shared chain has added has none."""
+        route = self.route_of(name)
+        if route is None or name not in self._merged.tools:
+            return None
+        plain = route.plain_name(name)
+        return route.origin_of(plain) or (route.name, plain)
 
     def with_resources(self) -> list[Route]:
         return [route for route in self.routes if route.upstream.description.offers("resources")]

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from .._config.upstreams import SEPARATOR
+from .._api.names import SEPARATOR
 from .._protocol.messages import Json, change_at
 
 MAX_URIS = 100_000

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from .._api.apps import is_for_model, shows_views, visibility
-from .._api.catalogue import short_name
+from .._api.names import NameTable, short_name
 from .._protocol.messages import Json
 from .._support import log
 from .route import Route
@@ -17,27 +17,26 @@ from .uris import links_in
 
 
 class ViewTools:
-    """Owns the aliases, as they were at the host's latest list. A call to one is judged under the full name."""
+    """Chooses the aliases, and lists them. The host's table of names resolves a call to one."""
 
     def __init__(self, router: Router) -> None:
         self._router = router
-        self._full_names: dict[str, str] = {}
+        self._problems: list[str] = []
         self._warnings: set[str] = set()
-        self.has_listed = False
 
-    def full_name(self, name: str) -> str:
-        return self._full_names.get(name, name)
-
-    def update(self, offered: Mapping[str, Json], visible: Mapping[str, Json], capabilities: Json) -> None:
-        """Work the aliases out from the upstreams' tools, and from those that the layers leave visible."""
+    def find_aliases(self, offered: Mapping[str, Json], visible: Mapping[str, Json]) -> dict[str, str]:
+        """Return the alias of each tool that gets one, from the upstreams' tools and those that are left visible."""
+        # A view goes by the names that its server has, also those that the upstream's own layers hide.
+        own = {name: tool for route in self._router.routes for name, tool in route.own_tools().items()}
+        offered = {**own, **offered}
         owners: dict[str, list[str]] = defaultdict(list)
         problems = []
         for route, name in self._callable_by_views(offered, visible):
             if route.name:  # A hidden tool counts too, or its view would reach another upstream's.
-                owners[name.removeprefix(route.prefix)].append(name)
+                owners[route.plain_name(name)].append(name)
             if name not in visible and not is_for_model(offered[name]):
                 problems.append(f"The settings hide {name}, which a view may need. If it does, allow that tool too.")
-        self._full_names, self.has_listed = {}, True
+        aliases = {}
         for plain, names in owners.items():
             is_taken = plain in offered or plain in visible or self._router.is_prefixed(plain)
             if len(names) > 1 or is_taken:
@@ -46,22 +45,25 @@ class ViewTools:
                     "If the view needs it, give that server an entry of its own in the host."
                 )
             elif names[0] in visible:
-                self._full_names[plain] = names[0]
-        for problem in problems:
-            if shows_views(capabilities) and problem not in self._warnings:
-                self._warnings.add(problem)
-                log.warning("%s", problem)
+                aliases[names[0]] = plain
+        self._problems = problems
+        return aliases
 
-    def aliases(self, listed: Mapping[str, Json], capabilities: Json) -> list[Json]:
+    def definitions(self, names: NameTable, listed: Mapping[str, Json], capabilities: Json) -> list[Json]:
         """Return the aliases' definitions. A host without MCP Apps gets none, as it would show them to the model."""
         if not shows_views(capabilities):
             return []
+        for problem in self._problems:
+            if problem not in self._warnings:
+                self._warnings.add(problem)
+                log.warning("%s", problem)
         unlisted = {"inputSchema": {"type": "object"}}  # A plugin such as the search may stand in front of the tool.
-        tools = {plain: listed.get(short_name(name), unlisted) for plain, name in self._full_names.items()}
+        for_views = {"_meta": {"ui": {"visibility": ["app"]}}}
         return [
-            {**tool, "name": plain, "_meta": {"ui": {"visibility": ["app"]}}}
-            for plain, tool in tools.items()
-            if plain not in listed and short_name(plain) == plain
+            {**(listed.get(row.name) or listed.get(row.shown, unlisted)), "name": alias, **for_views}
+            for row in names
+            for alias in row.aliases
+            if names.find(alias) is row and short_name(alias) == alias
         ]
 
     def _callable_by_views(

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from .._api.catalogue import matches
+from .._api.names import join_name
 from .._api.settings import Settings, Source
 from .._protocol.errors import SettingsError
-from .upstreams import SEPARATOR, PluginConfig, UpstreamConfig
+from .upstreams import PluginConfig, UpstreamConfig
 
 
 def replaced_protections(settings: Settings) -> Iterator[str]:
@@ -41,10 +42,9 @@ def _escaped_glob(globs: Collection[str], old: str, new: str) -> str | None:
 
 def check_renames(upstream: UpstreamConfig, shared: Iterable[PluginConfig]) -> None:
     """Refuse a new name that would take a tool out of a restriction, as restrictions go by the new name."""
-    prefix = upstream.name + SEPARATOR if upstream.name else ""
     restrictions = [(plugin.settings, key) for plugin in shared for key in plugin.settings.restricts_tools]
     renames = [
-        (plugin.settings.source(key, old), prefix + old, prefix + new)
+        (plugin.settings.source(key, old), join_name(upstream.name, old), join_name(upstream.name, new))
         for plugin in upstream.plugins
         for key in plugin.settings.renames_tools
         for old, new in getattr(plugin.settings, key).items()

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, StringConstraints
 
+from .._api.names import join_name
 from .._api.plugin import UPSTREAM_STAGES, Address, Plugin
 from .._api.settings import Settings, Source
 from .._protocol.errors import SettingsError
@@ -14,7 +15,6 @@ from .._protocol.messages import Json
 from .order import position
 from .registry import Registry, settings_of
 
-SEPARATOR = "__"
 _FOR_ANY_KIND = {"enabled", "request_timeout"}
 CommandLine = list[Annotated[str, StringConstraints(strip_whitespace=False)]]
 
@@ -58,6 +58,16 @@ class UpstreamConfig(NamedTuple):
     request_timeout: float | None = None
     configured_name: str = ""  # A command may serve a named upstream as the main one.
 
+    def renames(self) -> dict[str, str]:
+        """Return the names that its plugins' settings give its tools, by the server's own names."""
+        renames: dict[str, str] = {}
+        for plugin in reversed(outermost_first(self.plugins)):
+            for key in plugin.settings.renames_tools:
+                further = getattr(plugin.settings, key)
+                later = {old: new for old, new in further.items() if old not in renames.values()}
+                renames = later | {own: further.get(new, new) for own, new in renames.items()}
+        return renames
+
     def table(self, plugin: PluginConfig | None = None) -> str:
         """Return the name of the table in which the user writes a plugin's settings for this upstream."""
         own = [plugin.name] if plugin and plugin.cls.stage != "serve" else []
@@ -75,7 +85,8 @@ def named_upstream(
         if key not in allowed:
             raise SettingsError(f"{where}: {key} would do nothing. Add it to the setting plugins, or remove it.")
         if registry[key].stage not in UPSTREAM_STAGES:
-            raise SettingsError(f"{where}: {key} sees all upstreams as one. Write [{key}], with {name}__TOOL.")
+            example = join_name(name, "TOOL")
+            raise SettingsError(f"{where}: {key} sees all upstreams as one. Write [{key}], with {example}.")
     is_server = written.get("url") or written.get("command")  # If not, an error must name every kind of upstream.
     candidates = registry.candidates([*written, *inherited]) if is_server else allowed
     usable = {key: registry[key] for key in allowed if key in candidates and registry[key].stage in UPSTREAM_STAGES}

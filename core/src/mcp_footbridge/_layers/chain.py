@@ -2,19 +2,20 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Protocol
 
 from .._api.call import Call, CallRecord, Event, Judgement
+from .._api.names import NameTable, Origin, join_name
 from .._api.plugin import Plugin
 from .._api.settings import Source
-from .._config.upstreams import SEPARATOR, PluginConfig, outermost_first
+from .._config.upstreams import PluginConfig, outermost_first
 from .._protocol.errors import BridgeError, Refusal, SettingsError, ToolChanged
 from .._protocol.messages import Json, build_message, object_at
 from .handler import Handler, PluginHandler, withheld
 from .hooks import Hook, hooks_of
+from .resolver import Resolver
 from .shared import SharedState
 from .siblings import Siblings
 
@@ -43,7 +44,14 @@ class Backend(Handler, Protocol):
 class Chain:
     """Owns a set of running plugins. `top` is the outermost layer, and `handlers` has the innermost first."""
 
-    def __init__(self, shared: SharedState, backend: Backend, plugins_beneath: Sequence[Plugin] = ()) -> None:
+    def __init__(
+        self,
+        shared: SharedState,
+        backend: Backend,
+        origin_of: Callable[[str], Origin | None],
+        plugins_beneath: Sequence[Plugin] = (),
+    ) -> None:
+        self._origin_of = origin_of
         self.shared, self.backend, self.plugins_beneath = shared, backend, list(plugins_beneath)
         self.top: Handler = backend
         self.beneath_present: Handler = backend
@@ -82,6 +90,16 @@ class Chain:
             if not composes:
                 base = self.top
 
+    @property
+    def beneath_last_list(self) -> Handler:
+        """The layer beneath the outermost one that shapes the list. If none does so, it is `beneath_present`."""
+        layers = zip(reversed(self.handlers), reversed(self._layers), strict=True)
+        shaping = (handler for handler, plugin in layers if plugin.stage == "present" and "on_list" in handler.hooks)
+        return next((handler.beneath for handler in shaping), self.beneath_present)
+
+    def resolver_for(self, top: Handler) -> Resolver:
+        return Resolver(top, self._origin_of, self.backend.before_call)
+
     def schema_use(self, tool: Json) -> str:
         """Return what the innermost layer that does not just pass the tool on does with it."""
         # Plugins that compose stand side by side, so each gets the tool even if another hides it.
@@ -92,13 +110,16 @@ class Chain:
                 return use
         return "passes"
 
-    async def run(self, call: Call, top: Handler) -> Json:
-        """Take one call or step through the layers from `top` down, between its events `start` and `end`."""
+    async def run(self, call: Call, names: Resolver) -> Json:
+        """Resolve one call or step, and take it through the layers from `names.top` down, between its events."""
         if not self.shared.event_hooks:
-            return await self._judge_and_send(call, top)
+            return await self._judge_and_send(await names.resolve(call), names)
         try:
-            await self.shared.emit(Event("start", call))
-            result = await self._judge_and_send(call, top)
+            try:
+                call = await names.resolve(call)
+            finally:  # A call that fails while its name is looked up has a start too.
+                await self.shared.emit(Event("start", call))
+            result = await self._judge_and_send(call, names)
         except BaseException as error:
             try:
                 await self.shared.emit(Event("end", call, error=error))
@@ -112,21 +133,19 @@ class Chain:
             raise withheld(error) from error
         return result
 
-    async def refuse_masked_write(self, call: Call, top: Handler) -> None:
+    async def refuse_masked_write(self, call: Call, names: Resolver) -> None:
         if self.shared.masked_writes.holds_mask(call):
-            catalogue = await top.catalogue()
-            added = catalogue.tools.keys() - (await self.backend.catalogue()).tools.keys()
-            catalogue = replace(catalogue, composed=catalogue.composed | added)
-            self.shared.masked_writes.check(call, catalogue, self.backend.configured_name)
+            row = (await names.table()).find(call.name)
+            self.shared.masked_writes.check(call, row, self.backend.configured_name)
 
-    async def _judge_and_send(self, call: Call, top: Handler) -> Json:
+    async def _judge_and_send(self, call: Call, names: Resolver) -> Json:
         """If the tool changes before the call is sent, the layers judge the call again, unless a write may repeat."""
         for _ in range(MAX_JUDGEMENTS):
-            await self.backend.before_call(call, top)
-            await self.refuse_masked_write(call, top)
+            await self.backend.before_call(call, names.top)
+            await self.refuse_masked_write(call, names)
             token = _under_way.set((*_under_way.get(), call._judgement))
             try:
-                return await top.call(call)
+                return await names.top.call(call)
             except ToolChanged as error:
                 refusal = Refusal(error.message)
                 if error.is_final or call.record.effect != "none" or call._judgement.wrote_aside:
@@ -152,6 +171,7 @@ class LayerView:
 
     def __init__(self, chain: Chain, handler: PluginHandler, beneath: Handler) -> None:
         self._chain, self._shared, self._handler, self._beneath = chain, chain.shared, handler, beneath
+        self._names = chain.resolver_for(beneath)
         self._plugins = [*chain.plugins_beneath, *chain.plugins.values()]
         self.upstream = chain.backend.configured_name
         self.running: Collection[str] = list(chain.shared.running)
@@ -191,12 +211,17 @@ class LayerView:
             return True
         use = self._chain.schema_use(tool)
         if use == "passes":
-            prefix = self.upstream + SEPARATOR if self.upstream else ""
-            use = self._shared.schema_use({**tool, "name": prefix + tool["name"]})
+            use = self._shared.schema_use({**tool, "name": join_name(self.upstream, tool["name"])})
         return use != "hides"
 
     async def tools(self) -> Mapping[str, Json]:
         return (await self._beneath.catalogue()).tools
+
+    async def names(self) -> NameTable:
+        return await self._names.table()
+
+    async def resolve(self, call: Call) -> Call:
+        return await self._names.resolve(call)
 
     async def upstream_tools(self) -> Mapping[str, Json]:
         return (await self._chain.backend.catalogue()).tools
@@ -210,12 +235,12 @@ class LayerView:
     async def redirect(self, call: Call) -> None:
         await self._chain.backend.before_call(call, self._beneath)
         call._judgement.catalogue = await self._chain.backend.catalogue()
-        await self._chain.refuse_masked_write(call, self._beneath)
+        await self._chain.refuse_masked_write(call, self._names)
 
     async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
         await self._chain.backend.wait_for(tools)
         for name in sorted(tools):
-            await self._shared.emit(Event("plan", Call({"name": name}, parent=parent)))
+            await self._shared.emit(Event("plan", await self.resolve(Call({"name": name}, parent=parent))))
 
     async def call(
         self,
@@ -227,7 +252,7 @@ class LayerView:
         record: CallRecord | None = None,
     ) -> Json:
         step = Call({"name": name, "arguments": arguments, **({"_meta": meta} if meta else {})}, parent=parent)
-        return await self._run_step(step, record, self._beneath)
+        return await self._run_step(step, record, self._names)
 
     async def sibling_tools(self) -> Mapping[str, Json]:
         added = await self._chain.siblings.tools_beside(self._handler)
@@ -239,12 +264,13 @@ class LayerView:
             raise Refusal.unknown_tool(name)
         if any(caller.name == name for caller in _with_ancestors(parent)):
             raise Refusal(f"{name} was not called, as it would call itself. Tell the user.")
-        return await self._run_step(Call({"name": name, "arguments": arguments}, parent=parent), record, sibling.owner)
+        step = Call({"name": name, "arguments": arguments}, parent=parent)
+        return await self._run_step(step, record, self._chain.resolver_for(sibling.owner))
 
-    async def _run_step(self, step: Call, record: CallRecord | None, top: Handler) -> Json:
+    async def _run_step(self, step: Call, record: CallRecord | None, names: Resolver) -> Json:
         step.record = record or step.record
         try:
-            return await self._chain.run(step, top)
+            return await self._chain.run(step, names)
         finally:
             if step.parent:
                 step.parent.record.add(step.record.effect)

@@ -44,7 +44,7 @@ class PluginHandler:
     """
 
     def __init__(self, shared: SharedState, beneath: Handler, *, composes: bool) -> None:
-        self._shared, self._beneath, self._composes = shared, beneath, composes
+        self._shared, self.beneath, self._composes = shared, beneath, composes
         self.hooks: Mapping[str, Hook] = {}
         self._listed: tuple[Catalogue, asyncio.Task[Catalogue]] | None = None
         self._latest: dict[str, Json] = {}
@@ -58,7 +58,7 @@ class PluginHandler:
         return plugin is None or plugin.controls_access
 
     async def catalogue(self) -> Catalogue:
-        below = await self._beneath.catalogue()
+        below = await self.beneath.catalogue()
         return await self._own_catalogue(below) if "on_list" in self.hooks else below
 
     async def _own_catalogue(self, below: Catalogue) -> Catalogue:
@@ -77,7 +77,7 @@ class PluginHandler:
 
     async def own_tools(self) -> dict[str, Json]:
         """Return the tools that this plugin has added to the catalogue."""
-        below = await self._beneath.catalogue()
+        below = await self.beneath.catalogue()
         own = await self._own_catalogue(below)
         return {name: tool for name, tool in own.tools.items() if name not in below.tools}
 
@@ -105,7 +105,7 @@ class PluginHandler:
             return outcome
         if "on_list" in self.hooks and self.controls_access:
             await self._refuse_hidden(call.name)
-        result = await self._beneath.call(outcome or call)
+        result = await self.beneath.call(outcome or call)
         if "on_result" not in self.hooks:
             return result
         task = task_id(result)
@@ -118,7 +118,7 @@ class PluginHandler:
 
     async def _refuse_hidden(self, name: str) -> None:
         """Once anything is hidden, or may be, only exact names pass: a server may ignore case, or know aliases."""
-        below = await self._beneath.catalogue()
+        below = await self.beneath.catalogue()
         own = await self._own_catalogue(below)
         if name not in own.tools and (below.partial or not below.tools or below.tools.keys() - own.tools.keys()):
             raise Refusal.unknown_tool(name)

@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from .._api.call import Call
-from .._api.catalogue import Catalogue, is_read_only
-from .._config.upstreams import SEPARATOR
+from .._api.catalogue import is_read_only
+from .._api.names import ToolNames, split_name
 from .._protocol.errors import Refusal
 from .._protocol.messages import encode
 from .._support.masking import MASK, Masker, Secrets
@@ -41,14 +41,13 @@ class MaskedWrites:
         data = encode(call.arguments)
         return self._masks.suspects(data) and self._masks.holds_secret(data.decode())
 
-    def check(self, call: Call, catalogue: Catalogue, upstream: str | None) -> None:
+    def check(self, call: Call, row: ToolNames | None, upstream: str | None) -> None:
         """Raise `Refusal` if a call that holds a mask is a write. Without an `upstream`, the tool's name tells it."""
         if upstream is None:
-            prefix, separator, _ = call.name.partition(SEPARATOR)
-            upstream = prefix if separator and prefix in self._allowed else ""
+            upstream = split_name(call.name, self._allowed)[0]
         # A composed tool may write only where masks are allowed. If not, its step is refused.
-        is_allowed = any(self._allowed.values()) if call.name in catalogue.composed else self._allowed.get(upstream)
-        if not (is_allowed or is_read_only(catalogue.tools.get(call.name))):
+        is_allowed = any(self._allowed.values()) if row and row.upstream is None else self._allowed.get(upstream)
+        if not (is_allowed or is_read_only(row.tool if row else None)):
             raise Refusal(
                 f"{call.name} was not called: its arguments hold a mask that stands for a secret, which is {MASK}, "
                 "perhaps within base64. Writing it would destroy the real value. Change only the parts without "

@@ -6,7 +6,7 @@ The host sees each id behind its upstream's name, as `crm__1`. Nothing is stored
 from collections.abc import Callable, Collection
 from typing import Any
 
-from .._config.upstreams import SEPARATOR
+from .._api.names import SEPARATOR
 from .._protocol.messages import change_at
 
 _RELATED_TASK = ("_meta", "io.modelcontextprotocol/related-task", "taskId")

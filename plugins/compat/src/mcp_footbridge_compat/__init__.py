@@ -6,9 +6,7 @@ keywords of its schemas, and `unions` a union at the top of one.
 
 import asyncio
 import contextlib
-import copy
 import logging
-import re
 
 from mcp_footbridge import BridgeError, Call, Json, Layer, Plugin, Settings, hook, subschemas
 
@@ -17,7 +15,6 @@ from .tools import MendedTool, Unmendable
 HOST_ARGUMENT = "wait_for_previous"
 """Gemini CLI adds this to every tool for its own scheduling, and then passes it on."""
 LOOKUP_SECONDS = 3
-_DIGEST = re.compile(r"_[0-9a-f]{8}\Z")
 
 
 class CompatSettings(Settings):
@@ -30,7 +27,7 @@ class CompatSettings(Settings):
 
 
 class Compat(Plugin):
-    """The plugin. It remembers what it changed in the latest list, and takes that back in each call."""
+    """The plugin. It lists tools under their shown names, which the core's table of names leads back from."""
 
     stage = "present"
     always = True
@@ -39,7 +36,8 @@ class Compat(Plugin):
 
     def __init__(self, settings: CompatSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
-        self._tools: dict[str, MendedTool] | None = None  # by both the old and the new name
+        self._declaring: set[str] | None = None
+        """The tools of the latest list that have an argument of their own named like the host's."""
         if not settings.enabled:
             self.unhook("on_list", "on_call")
 
@@ -61,47 +59,28 @@ class Compat(Plugin):
             if self.tool_faults.get(name) != fault:
                 self.log.warning("The tool %r could make a host reject all tools, so it %s.", name, fault)
         self.tool_faults = faults
-        self._tools = {name: mended for mended in kept for name in (mended.old_name, mended.definition["name"])}
+        self._declaring = {mended.old_name for mended in kept if _declares_host_argument(mended.definition)}
         return [mended.definition for mended in kept]
 
     @hook
-    async def on_call(self, call: Call) -> Call | None:
-        if self._tools is None and _needs_definition(call):
-            await self._learn_names()
-        tool = (self._tools or {}).get(call.name)
-        name, old_keys = (tool.old_name, tool.old_keys) if tool else (call.name, {})
-        drops = HOST_ARGUMENT in call.arguments and not (tool and _declares(tool.definition, HOST_ARGUMENT))
-        if name == call.name and not drops and not old_keys:
-            return None
-        if name != call.name:
-            call.record.tool = name
-            await self._wait_for_upstream(name, call)
-        arguments = {old_keys.get(key, key): value for key, value in call.arguments.items()}
-        if drops:
-            del arguments[HOST_ARGUMENT]
-        return call.replace(name=name, arguments=arguments if call.arguments else None)
+    async def on_call(self, call: Call) -> Call:
+        real = await self.layer.resolve(call)  # A plugin that lies further out passes on the names that it was shown.
+        if real.name != call.name:
+            await self.layer.redirect(real)
+        if HOST_ARGUMENT not in real.arguments or await self._takes_host_argument(real.name):
+            return real
+        return real.replace(arguments={key: value for key, value in real.arguments.items() if key != HOST_ARGUMENT})
 
-    async def _learn_names(self) -> None:
-        """Read the catalogue for a host that has kept its list from before this process started."""
-        with contextlib.suppress(BridgeError, TimeoutError):
-            async with asyncio.timeout(LOOKUP_SECONDS):
-                tools = await self.layer.tools()
-            self.on_list(copy.deepcopy(list(tools.values())))
-
-    async def _wait_for_upstream(self, name: str, call: Call) -> None:
-        """The core waits for no upstream for a name that only a plugin lists, so policies would judge a stored tool."""
-        try:
-            await self.layer.prepare([name], parent=call)
-        except BridgeError as error:
-            error.may_have_run = False
-            raise
+    async def _takes_host_argument(self, name: str) -> bool:
+        if self._declaring is None:  # The host has kept its list from before this process started.
+            with contextlib.suppress(BridgeError, TimeoutError):
+                async with asyncio.timeout(LOOKUP_SECONDS):
+                    tools = await self.layer.tools()
+                self._declaring = {known for known, tool in tools.items() if _declares_host_argument(tool)}
+        return name in (self._declaring or ())
 
 
-def _needs_definition(call: Call) -> bool:
-    """Tell whether a call has the host's argument, or a name that may be a replacement."""
-    return HOST_ARGUMENT in call.arguments or any(map(_DIGEST.search, [call.name, *call.arguments]))
-
-
-def _declares(tool: Json, argument: str) -> bool:
-    schema = tool["inputSchema"]
-    return any(argument in part.get("properties", ()) for part in subschemas(schema, schema))
+def _declares_host_argument(tool: Json) -> bool:
+    schema = tool.get("inputSchema")
+    tables = [part.get("properties") for part in subschemas(schema, schema)]
+    return any(isinstance(table, dict) and HOST_ARGUMENT in table for table in tables)

@@ -21,8 +21,6 @@ class MendedTool:
     def __init__(self, definition: Json, taken_names: Collection[str]) -> None:
         self.definition = definition
         self.old_name: str = definition["name"]
-        self.old_keys: dict[str, str] = {}
-        """The server's name for each argument that was renamed."""
         self.faults: list[str] = []
         self._mend_members()
         self._mend_annotations()
@@ -84,12 +82,12 @@ class MendedTool:
     def _rename_arguments(self, schema: Json) -> None:
         fields = schema.get("properties", {})
         new_keys = {key: legal_name(key) for key in fields}
-        self.old_keys = {new: old for old, new in new_keys.items() if new != old}
-        if not self.old_keys:
+        old_keys = {new: old for old, new in new_keys.items() if new != old}
+        if not old_keys:
             return
         if len(set(new_keys.values())) < len(fields):
             raise Unmendable("an argument's name is not allowed, and another argument has its replacement")
-        for new, old in self.old_keys.items():
+        for new, old in old_keys.items():
             self.faults.append(f"the name of its argument {old!r} is not allowed, and is now {new}")
             add_sentence(fields[old], f"The server calls this argument {old}.")
         schema["properties"] = {new_keys[key]: field for key, field in fields.items()}

@@ -1,7 +1,7 @@
 """Lets the model join tool calls in a Python script, so that their answers stay out of its context.
 
 `sandbox` runs the code in Monty, `calls` makes and limits the script's tool calls, and `report` tells what became of
-its writes. `names` tells which tool a call means, and `definitions` holds what the model reads about the two tools.
+its writes. `definitions` holds what the model reads about the two tools.
 """
 
 import asyncio
@@ -23,7 +23,6 @@ from mcp_footbridge import (
 
 from .calls import ScriptCalls
 from .definitions import READ_TOOL, WRITE_TOOL, read_definition, write_definition
-from .names import tools_for_model
 from .report import describe_loose_ends, describe_writes
 from .settings import ScriptSettings
 
@@ -91,7 +90,9 @@ class Script(Plugin):
             await self.layer.prepare([name], parent=script)
             tools = await self.layer.tools()
         if name not in tools or not is_for_model(tools[name]):
-            raise Refusal(Refusal.unknown_tool(name).message + did_you_mean(name, tools_for_model(tools)))
+            # A host cannot keep from a script the tools that only a view of MCP Apps may call.
+            for_model = [known for known, tool in tools.items() if is_for_model(tool)]
+            raise Refusal(Refusal.unknown_tool(name).message + did_you_mean(name, for_model))
         return tools[name]
 
     async def _run(self, call: Call, code: str) -> Json:

@@ -15,7 +15,6 @@ from mcp_footbridge import (
     run_in_thread,
 )
 
-from .names import with_original_names
 from .settings import ScriptSettings
 from .spellings import Spellings
 
@@ -102,8 +101,7 @@ class ScriptCalls:
     async def _make(self, call: ToolCall) -> Answer:
         async with self._slots:
             try:
-                name, arguments = await with_original_names(self._layer, call.name, call.arguments)
-                result = await self._layer.call(name, arguments, parent=self._parent, record=call.record)
+                result = await self._layer.call(call.name, call.arguments, parent=self._parent, record=call.record)
             except BridgeError as error:
                 call.error = self._layer.mask(error.message)
             else:

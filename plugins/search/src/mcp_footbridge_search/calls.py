@@ -12,12 +12,12 @@ from mcp_footbridge import (
     did_you_mean,
     is_for_model,
     is_read_only,
-    legal_name,
     read_json,
     run_in_thread,
+    split_name,
 )
 
-from .definitions import DESCRIBE, FIND, NAMES, READ, WRITE, member, split_name
+from .definitions import DESCRIBE, FIND, NAMES, READ, WRITE, member
 from .summary import signature
 
 MAX_NAME_CHARS = 1000
@@ -39,21 +39,19 @@ class Calls:
         name = _name_in(call)
         if not self._layer.complete and name not in await self._layer.tools():  # Its upstream may be late.
             await self._layer.prepare([name], parent=call)
-        tools = await self._layer.tools()
-        return await _tool_meant(_original(name, tools), tools)
+        row = (await self._layer.names()).find(name)
+        return await _tool_meant(row.name if row and is_for_model(row.tool) else name, await self._layer.tools())
 
     async def real_call(self, call: Call) -> Call:
         """Return the call of the real tool. Raises `Refusal` if it must not be sent."""
-        given = _name_in(call)
-        arguments = _arguments_in(call)
-        tools = await self._layer.tools()
-        given = _original(given, tools)
+        real = await self._layer.resolve(call.replace(name=_name_in(call), arguments=_arguments_in(call)))
+        given, tools = real.name, await self._layer.tools()
         spellings = [] if given in tools else _other_spellings(given, tools)
-        name = spellings[0] if len(spellings) == 1 else given
+        if len(spellings) == 1:
+            real = await self._layer.resolve(real.replace(name=spellings[0]))
+        name = real.name
         if name in tools:
             call.record.tool = name
-            arguments = _with_original_keys(arguments, tools[name])
-        real = call.replace(name=name, arguments=arguments)
         if name in tools or not self._layer.complete:
             await self._layer.redirect(real)  # The tools may have been stored ones until now.
             tools = await self._layer.tools()
@@ -63,7 +61,7 @@ class Calls:
             raise Refusal(f"No tool has the name {given!r}, so nothing was sent. Did you mean {tool['name']}?")
         if call.name == READ and not is_read_only(tool):
             raise not_read_only(name)
-        problems = self._problems(tool, arguments)
+        problems = self._problems(tool, real.arguments)
         if problems:
             usage = f"The signature is {signature(tool)}, and {DESCRIBE} has the details."
             raise Refusal(f"The arguments do not fit, so nothing was sent: {'; '.join(problems)}. {usage}")
@@ -100,19 +98,6 @@ def _arguments_in(call: Call) -> Json:
     if not isinstance(arguments, dict | None):
         raise Refusal('arguments must be an object, such as {"id": 7}. Nothing was sent.')
     return arguments or {}
-
-
-def _original(name: str, tools: Mapping[str, Json]) -> str:
-    """Return a tool's own name for the replacement under which `compat` lists it. Any other name stays as it is."""
-    originals = [] if name in tools else [known for known in tools if legal_name(known) == name]
-    return originals[0] if len(originals) == 1 and is_for_model(tools[originals[0]]) else name
-
-
-def _with_original_keys(arguments: Json, tool: Json) -> Json:
-    """Take back the replacements that `compat` lists for the names of a tool's parameters."""
-    fields = member(member(tool, "inputSchema"), "properties")
-    originals = {legal_name(key): key for key in fields if key not in arguments}
-    return {key if key in fields else originals.get(key, key): value for key, value in arguments.items()}
 
 
 async def _tool_meant(name: str, tools: Mapping[str, Json]) -> Json:

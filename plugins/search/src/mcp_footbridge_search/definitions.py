@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from mcp_footbridge import Json, shows_views
+from mcp_footbridge import Json, shows_views, split_name
 
 NAMES = FIND, DESCRIBE, READ, WRITE = "find_tools", "describe_tool", "call_read_tool", "call_write_tool"
 ALWAYS_LOAD = "anthropic/alwaysLoad"
@@ -25,12 +25,6 @@ def member(value: Any, key: str) -> Json:
 def text_at(value: Json, key: str) -> str:
     found = value.get(key)
     return found if isinstance(found, str) else ""
-
-
-def split_name(name: str) -> tuple[str, str]:
-    """Return a tool's upstream, which is empty for the main one, and its plain name."""
-    upstream, _, plain = name.partition("__")
-    return (upstream, plain) if upstream and plain else ("", name)
 
 
 def needs_the_host(tool: Json, host_capabilities: Json) -> bool:

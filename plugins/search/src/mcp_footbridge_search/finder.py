@@ -4,9 +4,9 @@ import asyncio
 import heapq
 from typing import TYPE_CHECKING
 
-from mcp_footbridge import Json, Layer, Refusal, did_you_mean, run_in_thread
+from mcp_footbridge import Json, Layer, Refusal, did_you_mean, run_in_thread, split_name
 
-from .definitions import DEFAULT_LIMIT, FIND, MAX_LIMIT, split_name
+from .definitions import DEFAULT_LIMIT, FIND, MAX_LIMIT
 from .summary import line
 
 if TYPE_CHECKING:

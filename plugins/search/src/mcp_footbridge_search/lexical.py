@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from mcp_footbridge import Json, subschemas
+from mcp_footbridge import Json, split_name, subschemas
 
 from . import related
-from .definitions import member, split_name, text_at
+from .definitions import member, text_at
 from .summary import first_sentence, parameters
 from .words import terms
 
