@@ -44,6 +44,12 @@ def test_a_password_is_one_under_any_usual_name(name, value):
         "TOKEN_DB=hunter",
         "API_KEY=/hunter",
         "X-Team-Key=a1b2c3d4e5",
+        "X-Project-Key=ABCD-EFGH-IJKL",
+        "X-Project-Key=xKqPzMwLbT",
+        "ORG_KEY=P@ssw0rd",
+        "AUTH_ID=12345678901",
+        "USE_TOKEN=correcthorse",
+        "KEYCLOAK_ADMIN=ABCD1234EFGH",
         "SESSION_ID=abcdef",
         "REDISCLI_AUTH=hunter",
         "ODD=x9$Kq2z",
@@ -61,6 +67,9 @@ def test_a_secret_is_known_by_its_name_or_its_looks(pair):
     "pair",
     [
         "PROJECT_KEY=SHOP",
+        "SONAR_PROJECT_KEY=com.acme:webShop-v2",
+        "USE_AUTH=disabled",
+        "TOKEN_ENDPOINT=https://login.example/oauth2/v2.0/token",
         "confluenceSpaceKey=ENG",
         f"AZURE_TENANT_ID={UUID}",
         f"OAUTH_CLIENT_ID={UUID}",
@@ -162,6 +171,11 @@ def test_a_plainer_secret_is_found_by_its_place(command, secret):
 )
 def test_data_in_a_command_stays(command):
     assert replace_credentials(command.split("|"), lambda *_: "§", guess=True) == command.split("|")
+
+
+@pytest.mark.parametrize("unit", ["a=", "a:", "key=", "-p x "])
+def test_a_password_is_found_after_a_long_repetition(unit):
+    assert replace_credentials([unit * 2500 + " password=hunter"], lambda *_: "§")[0].endswith(" password=§")
 
 
 @given(st.lists(st.lists(st.sampled_from([*"=:;/@'\" {}?&\\", "-p", "pwd", "x://", "a1"])).map("".join), max_size=4))

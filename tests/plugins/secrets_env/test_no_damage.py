@@ -78,6 +78,12 @@ async def test_the_password_in_a_public_url_stays_masked(server):
         assert json.loads(await said(host.call("a__about")))["argv"] == ["postgres://ada:[masked]@db/x"]
 
 
+async def test_a_key_that_is_written_in_the_environment_is_masked_although_it_reads_like_a_name(server):
+    env = {"MCP_BRIDGE_SECRETS_ENV_ENV": '{"PROJECT_KEY": "correcthorse"}'}
+    async with bridge({}, env, upstream_command=server()["command"]) as host:
+        assert await said(host.call("echo", x="correcthorse")) == '{"x": "[masked]"}'
+
+
 async def test_a_missing_public_variable_costs_one_upstream(server):
     broken = server("${FORGE}", public=["FORGE"])
     async with bridge({"a": broken, "b": server()}) as host:

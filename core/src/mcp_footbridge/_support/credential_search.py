@@ -1,5 +1,6 @@
 """Finds the credentials within a command, a URL, a connection string, JSON or a shell script."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -31,6 +32,9 @@ _LOGINS = (
 )
 """Credentials that their syntax alone gives away. The group is the secret."""
 _NAME_BEFORE_VALUE = r"""(?<![\w.%\[\]/@-])-*(?P<name>[\w.%\[\]-]+)(?:\\*["'] ?: *| ?= ?|:(?!//) ?)(?=\S)"""
+_CONNECTION_STRING = r"(\S{1,200}=)?(\w[\w ]*+=|\w++:)[^;]*+;\s*\w[\w ]*+="  # As ODBC has it.
+_DEEPEST_VALUE = 8
+"""Within this many values, only a sure name still counts. Otherwise `a=a=a=…` would take very long."""
 _QUOTED = r"""(?s)(\\*["'])(?P<value>.*?)(?<!\\)\1(?!["'])"""
 _SHELL_WORD = r""""([^"]*)"|'([^']*)'|([^\s"']+)"""
 _SHELL_VARIABLE = r"\$[A-Z_][A-Z_0-9]*|\$\(.*"
@@ -93,7 +97,7 @@ class _Search:
                 yield _Span("password", 0, len(word))
         elif flag == "-a" and any(one.endswith("redis-cli") for one in words):
             yield _Span("password", 0, len(word))
-        elif flag in ("-u", "--user") and _belongs_to_launcher(words, index - 1):
+        elif flag in ("-u", "--user") and index - 1 in _launcher_words(tuple(words)):
             return  # Docker takes a user and a group.
         elif re.fullmatch(r"--?[\w.-]+", flag):
             yield from self._named(flag.lstrip("-"), word)
@@ -122,9 +126,8 @@ class _Search:
         text, offset = (pair[2], pair.start(2)) if pair else (word, 0)
         for url in re.finditer(_URL, word):
             yield from (span.shifted(url.start("rest")) for span in self._in_url(url["scheme"], url["rest"]))
-        for found in re.finditer(_NAME_BEFORE_VALUE, word):
-            start, end = _value_at(word, found)
-            yield from (span.shifted(start) for span in self._named(found["name"], word[start:end]))
+        for name, start, end in _named_values(word):
+            yield from (span.shifted(start) for span in self._named(name, word[start:end]))
         for pattern in _LOGINS:
             for start, part in {0: word, offset: text}.items():
                 yield from (_Span("password", *login.span(1)).shifted(start) for login in re.finditer(pattern, part))
@@ -142,7 +145,7 @@ class _Search:
             yield _Span("password", *userinfo.span("password"))
             if looks_random(userinfo["user"]):
                 yield _Span("key", *userinfo.span("user"))
-        elif userinfo and not re.search(_SCHEME_WITH_USER_NAMES, scheme):
+        elif userinfo and (looks_random(userinfo["user"]) or not re.search(_SCHEME_WITH_USER_NAMES, scheme)):
             yield _Span("password", *userinfo.span("user"))
         address = re.split(r"[?#;']", rest)[0]
         is_hook = "hook" in address.lower()
@@ -160,14 +163,26 @@ class _Search:
             yield from (span.shifted(bare.start()) for span in self._named("", bare[0]))
 
 
-def _value_at(text: str, name: re.Match[str]) -> tuple[int, int]:
+def _named_values(text: str) -> Iterator[_Span]:
+    """Yield each value that follows a name, also within another value, as in `OPTIONS=password=x`."""
+    is_connection_string = ";" in text and bool(re.match(_CONNECTION_STRING, text))
+    open_ends: list[int] = []
+    for name in re.finditer(_NAME_BEFORE_VALUE, text):
+        open_ends = [end for end in open_ends if end > name.start()]
+        if len(open_ends) < _DEEPEST_VALUE or is_credential_name(name["name"], "likely"):
+            start, end = _value_at(text, name, is_connection_string=is_connection_string)
+            open_ends = [*open_ends, end][-_DEEPEST_VALUE:]
+            yield _Span(name["name"], start, end)
+
+
+def _value_at(text: str, name: re.Match[str], *, is_connection_string: bool) -> tuple[int, int]:
     """Return the span of the value that follows a name. Where it ends depends on the syntax around it."""
     before = text[: name.start()]
     if re.compile(_QUOTED).match(text, name.end()):
         pattern = _QUOTED
     elif before.endswith(("?", "&", "#")) and not before.endswith("&&"):
         pattern = r"""(?P<value>[^\s"'&#]*)"""
-    elif re.match(r"(\S+=)?(\w[\w ]*=|\w+:)[^;]*;\s*\w[\w ]*=", text):  # A connection string, as ODBC has it.
+    elif is_connection_string:
         pattern = r"\{?(?P<value>(?<=\{)(?:[^}]|\}\})*|[^;]*?(?=\s*(?:;|$)))"
     elif re.search(r"""["'] ?: *$""", name[0]):  # In JSON, only a number is left that can be a secret.
         pattern = r"(?P<value>\d*)"
@@ -186,23 +201,32 @@ def _is_login(name: str, separator: str, rest: str) -> bool:
     return separator == ":" and not has_address and bool(re.search(r"^u$|\busers?$", words))
 
 
-def _belongs_to_launcher(words: Sequence[str], index: int) -> bool:
-    """Tell whether a flag is one of a program such as npx or docker, and not of the server that this starts."""
-    for position in reversed(range(index)):
-        word = words[position]
+@functools.lru_cache(maxsize=1)  # It is asked for each flag of a command.
+def _launcher_words(words: tuple[str, ...]) -> set[int]:
+    """Return the indexes of the words that a program such as npx or docker reads, and not the server that it starts."""
+    indexes, is_launching, previous = set(), False, ""
+    for index, word in enumerate(words):
+        if is_launching:
+            indexes.add(index)
+        is_value = re.fullmatch(r"-[pevuwf]|--(?!rm|yes|quiet|init)[\w-]+", previous)
         if re.fullmatch(rf"(.*[/\\])?({_LAUNCHERS})(\.exe|\.cmd)?", word):
-            return True
-        is_value = position and re.fullmatch(r"-[pevuwf]|--(?!rm|yes|quiet|init)[\w-]+", words[position - 1])
-        if not (word.startswith("-") or is_value or word in ("run", "exec", "dlx", "tool", "compose")):
-            return False
-    return False
+            is_launching = True
+        elif not (word.startswith("-") or is_value or word in ("run", "exec", "dlx", "tool", "compose")):
+            is_launching = False
+        previous = word
+    return indexes
+
+
+@functools.lru_cache(maxsize=1)  # It is asked for each `-p` of a command.
+def _logs_in(command: str) -> bool:
+    return bool(re.search(r"(^| )(-[uU] ?|--user(name)?[ =])(?!\S+\.py)[\w$]|\b(mysql|mariadb|sshpass) ", command))
 
 
 def _is_password_option(words: Sequence[str], index: int, value: str) -> bool:
     """Tell whether the `-p` at an index gives a password. It also stands for port, package, path and project."""
-    if re.fullmatch(_PORTS, value) or _belongs_to_launcher(words, index):
+    if re.fullmatch(_PORTS, value) or index in _launcher_words(tuple(words)):
         return False
-    if re.search(r"(^| )(-[uU] ?|--user(name)?[ =])(?!\S+\.py)[\w$]|\b(mysql|mariadb|sshpass) ", " ".join(words)):
+    if _logs_in(" ".join(words)):
         return True
     is_name = re.fullmatch(r"\d{1,5}|[a-z_.,-]+|[a-z]+(-[a-z0-9]+)+|\$\{\w+\}.*|[@~./].*|[A-Za-z]:[/\\].*", value)
     return not (is_name or " " in value or re.fullmatch(r"[\w./-]+\.[a-z]{2,6}", value))

@@ -33,7 +33,7 @@ SCHEME = r"(?i:bearer|basic|token) +(?=\S)"
 # These patterns match a name as `name_words` writes it: in lower case, with spaces between its words.
 _PASSWORD = (
     r"(pass ?(word|wd|wrd|wort|phrase|code)s?|(?<!by)(?<!com)(?<!ask)(?<!over)(?<!multi)pass|pwd?|pswd?|\bpsk"
-    r"|kennwort|senha|contrase[nñ]a|mot ?de ?passe|wachtwoord|\bmdp"
+    r"|kennwort|senha|contrase[nñ]a|mot ?de ?passe|wachtwoord|пароль|密码|\bmdp"
     r"|\b(pin( ?code)?|t?otp|(t?otp|mfa|fa) ?seed|seed ?phrase|mnemonic|creds))\b"
 )
 _STAGE = r"( (prod|production|dev|test|staging|local|old|new|admin|root|db))?$"
@@ -51,13 +51,16 @@ _PROPERTY_NAME = (
     r"|days|ms|limit|budget|count|size|length|enabled|disabled|required)|name)$"
 )
 _CREDENTIAL_WORD = rf"(\bapi ?key|\btoken|\bsecret|\bpat)\b|{_PASSWORD}"
+_SWITCH_NAME = r"^(no|use|enable|disable|skip|require) "
 _DATA_NAME = (
-    r"^(no|use|enable|disable|skip|require) |\bmax .*tokens?$|\b(input|output|thinking) tokens$"
+    r"\bmax .*tokens?$|\b(input|output|thinking) tokens$"
     r"|\b(projects?|spaces?|issue|board|team|org|organi[sz]ation|repo|component|plan|sort|partition|primary|foreign"
-    r"|row|object|cache|routing|idempotency|public|host) ?keys?$"
+    r"|row|object|cache|routing|idempotency|public|host|range|group|lookup|index) ?keys?$"
     r"|\b(oracle|db|account|service) sid$|application credentials$"
     r"|\b(project|company|org|site|store|product|status|area|state|airport) code$"
 )
+_ABOUT_A_PASSWORD = r"\b(users?|owner|role|hint|label|reset|prompt|manager|input|auth\w*|encryption|store|table|for)$"
+_OTHER_CREDENTIAL = r"\bsecret (key base|id|prod|dev|test|staging)$|^session$"
 _LOOKALIKES = r"\b(key ?(cloak|chain|ring|vault)|tokenizers?|(mon|hot|tur)keys?|(claude|vs) code)\b|\bcode (?=\w)"
 _MODE = (
     r"(?i)none|null|yes|no|on|off|auto|default|(en|dis)abled|optional|required|latest|basic|bearer|digest|oauth2?|oidc"
@@ -67,7 +70,11 @@ _PATH = (
     r"(~|\.{1,2}|[A-Za-z]:|\$\{\w+\}|/[\w.-]+)[/\\][\w .@~/\\-]*"  # `/word` alone may be a password.
     r"|[\w./-]+\.(json|pem|p8|p12|txt|ya?ml)"
 )
-_ODD_PASSWORD = r"(?=.*[A-Za-z])(?=.*\d)(?=.*\w[!#$%&*^])[\w!#$%&*^@+.?/:-]{6,64}"
+_NAME_PART = r"(?:[A-Z]{0,5}[a-z]{2,}+|[A-Z]+(?![a-z])|[a-z](?![A-Za-z]))++\d{0,4}|\d{1,6}[a-z]?|[a-z]\d+[a-z]+"
+"""Matches what stands between the separators of a name, such as `webShop`, `ENG2`, `2024` or `k8s`."""
+_LICENCE_KEY = r"([A-Z\d]{4,6}-){2,}[A-Z\d]{4,6}"
+_ADDRESS_OR_VARIABLE = r"://|@.*[/:]|\$[A-Z_]{3}"
+_ODD_PASSWORD = r"(?=.{6,64}$)(?=.*[A-Za-z])(?=.*\d)(?=.*\w[!#$%&*^])[\w!#$%&*^@+.?/:-]+"
 
 
 def name_words(name: str) -> str:
@@ -91,6 +98,21 @@ def _names_password(name: str) -> bool:
     return any(re.search(_PASSWORD_NAME, name_words(spelling)) for spelling in (name, name.lower()))
 
 
+@functools.lru_cache(maxsize=1024)
+def names_credential(name: str) -> bool:
+    """Tell whether a key, variable or flag in any text holds a credential itself. `auth_user` and `key` do not."""
+    words = name_words(name)
+    if words == "key" or re.search(_DATA_NAME, words):
+        return False
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
+    if is_credential_name(name, "plausible") or is_credential_name(name, "likely"):
+        return True
+    # `DB_PASSWORD_READONLY` holds a password, but `PASSWORD_FILE` and `password_hint` only say something of one.
+    if re.search(r"\bpassw(or)?d \w+$", words):
+        return not re.search(f"{_PROPERTY_NAME}|{_ABOUT_A_PASSWORD}", words)
+    return bool(re.search(_OTHER_CREDENTIAL, words))
+
+
 def looks_like_key(text: str, confidence: Literal["possible", "likely", "certain"]) -> bool:
     """Judge a text: 16 letters and digits in a row are certain, a UUID is likely, and `release-2025.10.1` possible."""
     patterns = {"possible": _POSSIBLE_KEY, "likely": _LIKELY_KEY, "certain": _CERTAIN_KEY}
@@ -112,13 +134,21 @@ def _is_jumbled(text: str) -> bool:
 
 def looks_like_password(text: str) -> bool:
     """Tell whether a word mixes letters, digits and signs in a way that only a password does."""
-    has_address_or_variable = re.search(r"://|@.*[/:]|\$[A-Z_]{3}", text)
-    return bool(re.fullmatch(_ODD_PASSWORD, text)) and not has_address_or_variable
+    return bool(re.fullmatch(_ODD_PASSWORD, text)) and not re.search(_ADDRESS_OR_VARIABLE, text)
 
 
 def _is_path(text: str) -> bool:
     is_base64 = re.fullmatch(r"/[A-Za-z0-9/]{15,}", text) and (_is_jumbled(text) or looks_like_key(text, "certain"))
     return bool(re.fullmatch(_PATH, text)) and not is_base64
+
+
+def _is_odd(value: str) -> bool:
+    """Tell whether a long value is no address, no reference, and no name of words and numbers like `acme_shop-v2`."""
+    if len(value) < 8 or "://" in value or "${" in value or _is_path(value):
+        return False
+    parts = re.split(r"[-_.,:/@ ]+", value)
+    is_name = all(re.fullmatch(_NAME_PART, part) for part in parts if part)
+    return not is_name or bool(re.fullmatch(rf"{_LICENCE_KEY}|(?=.*\d)(?=.*[a-z])[A-Za-z0-9]+", value))
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -133,17 +163,24 @@ def is_secret(name: str, value: str) -> bool:
     words = name_words(name)
     is_generated = looks_random(value) or looks_like_password(value)
     # Under a name that may be a credential's, less is enough: `PROJECT_KEY=SHOP` is data, but `a1b2c3d4` is not.
-    is_odd = is_generated or bool(re.fullmatch(r"(?=.*\d)(?=.*[a-z])[A-Za-z0-9]{8,}", value))
+    is_odd = is_generated or _is_odd(value)
+    is_named = is_credential_name(name, "possible")
+    if re.search(_SWITCH_NAME, words):  # With anything but a mode, `USE_TOKEN` says which token to use.
+        return is_generated or (is_named and len(value) >= 8 and not (re.fullmatch(_MODE, value) or _is_path(value)))
     if re.search(_DATA_NAME, words):
-        return is_odd if is_credential_name(name, "possible") else is_generated
+        return is_odd if is_named else is_generated
     if _names_password(name):
         is_folder = name in ("PWD", "OLDPWD") and value.startswith("/")
         is_chips_pin = words.endswith("pin") and len(value) < 4
         return not (is_folder or is_chips_pin)
     if re.search(_THING_NAME, words) and not re.search(_CREDENTIAL_WORD, words):  # `TOKEN_DB` is that thing's token.
-        return is_odd and bool(re.search(r"\b(key|auth|session|credentials?)\b", words))
+        return is_odd and bool(re.search(r"\b(key|auth|session|credentials?|cookie|jwt|bearer)\b", words))
     if re.search(_PROPERTY_NAME, words) and not re.search(_SESSION_OR_KEY_ID, words):
-        return is_odd and bool(re.search(rf"\b(key|session|auth id)\b|{_CREDENTIAL_WORD}", words))
-    if is_credential_name(re.sub(_LOOKALIKES, "", words) if re.search(_LOOKALIKES, words) else name, "possible"):
+        return is_odd and bool(
+            re.search(rf"\b(key|session|cookie|bearer|signature|auth id)\b|{_CREDENTIAL_WORD}", words)
+        )
+    if re.search(_LOOKALIKES, words) and not is_credential_name(re.sub(_LOOKALIKES, "", words), "possible"):
+        return is_odd if is_named else is_generated
+    if is_named:
         return not (_is_path(value) or (re.fullmatch(_MODE, value) and not words.endswith(("secret", "token", "key"))))
     return is_generated

@@ -174,7 +174,7 @@ class SecretsEnv(Plugin):
         value = self._expand(template, where)
         if not _HEADER_VALUE.fullmatch(value):
             raise SettingsError(f"{where} holds a line break or a character outside ASCII, which HTTP cannot carry.")
-        if is_credential(name, value):
+        if is_credential(name, value) or _may_be_key(name, template, source):
             secret, parts = header_secrets(name, value)
             if REFERENCE.search(template):
                 self._mask(secret)
@@ -192,7 +192,7 @@ class SecretsEnv(Plugin):
         """Mask the credentials in a local server's variable, and return its value with references expanded."""
         source = self.settings.source("env", name)
         where = f"The variable {name} of {source}"
-        credential = is_credential(name, template)
+        credential = is_credential(name, template) or _may_be_key(name, template, source)
         _reject_misspelt([template] if credential else written_credentials(template), where)
         literals = [template] if credential else list(url_credentials(template).values())
         for literal in literals:
@@ -256,6 +256,12 @@ class SecretsEnv(Plugin):
             self.log.warning(
                 "%s is too short to mask without damaging answers: an upstream that echoes it shows it.", where
             )
+
+
+def _may_be_key(name: str, value: str, source: Source) -> bool:
+    """Tell whether a long value under a name such as `X-Project-Key` was put in the environment, where secrets go."""
+    is_written_out = source.kind == "environment" and not REFERENCE.search(value)
+    return is_written_out and len(value) >= 8 and is_credential_name(name, "plausible")
 
 
 def _reject_misspelt(parts: list[str], where: str) -> None:

@@ -74,7 +74,8 @@ def url_credentials(url: str) -> dict[str, str]:
     userinfo = _USERINFO.match(url)
     if userinfo:
         user, _, password = userinfo[1].partition(":")
-        if password or not re.search(_SCHEME_WITH_USER_NAMES, url.partition("//")[0]):
+        is_user_name = re.search(_SCHEME_WITH_USER_NAMES, url.partition("//")[0]) and not _is_key(user)
+        if password or not is_user_name:
             found["password"] = unquote(password or user)
     query = url.partition("#")[0].partition("?")[2]
     for pair in query.split("&"):
@@ -82,6 +83,10 @@ def url_credentials(url: str) -> dict[str, str]:
         if is_credential(name, value):
             found[f"query parameter {name}"] = unquote_plus(value) if "%" in value else value
     return found
+
+
+def _is_key(user: str) -> bool:
+    return looks_like_key(user, "certain") and is_secret("", user)
 
 
 def written_credentials(url: str) -> list[str]:
