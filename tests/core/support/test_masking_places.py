@@ -68,6 +68,27 @@ TEXTS = [
     'user,note,password\n¤,"a, b",§\r\n¤,¤,other\n',
     'password authentication failed for user "¤"',
     "Ask the ¤ for a password. ¤ is the role, and the token ¤ chose has expired.",
+    "POSTGRES_PASSWORD: ${PW_VALUE:-§}\nspring.datasource.password=${X:§}\nuser: ${X:-¤}",
+    "- value: §\n  name: DB_PASSWORD\n- value: ¤\n- name: DB_PASSWORD",
+    '{"Name": "/app/db/password", "Type": "SecureString", "Value": "§"}',
+    '{"ParameterKey": "DBPassword", "ParameterValue": "§"}',
+    'variable "db_password" {\n  type = string\n  default = "§"\n}',
+    "CREATE LOGIN ¤ WITH PASSWORD = N'§'; SET PASSWORD FOR 'app'@'%' = '§';",
+    '<password encrypted="false">§</password><password><![CDATA[§]]></password>',
+    "<name>jdbc.password</name>\n<value>§</value>\n<name>user</name><value>¤</value>",
+    "Server=¤;PWD={§};",
+    "sqlplus ¤/§@db",
+    "echo '¤:§' | chpasswd",
+    "password: process.env.X || '§', user: process.env.Y ?? '¤'",
+    "define( 'DB_PASSWORD', '§' );",
+    'password: Optional[str] = "§"\nif password == "§": pass',
+    "args:\n  - --password\n  - §\n  - ¤",
+    "DB_PASSWORD_READONLY=§\nPASSWORD_USER=¤\npassword_file: ¤",
+    "Send the token to ¤. The bug was identified by ¤. mailto:¤@example.test",
+    "docker login x && mkdir -p ¤ && docker run -u ¤:¤ x",
+    "def f(password, ¤):",
+    "name,value\nDB_PASSWORD,§\nDB_USER,¤",
+    '[["DB_USER", "¤"], ["DB_PASSWORD", "§"]]',
     "password=¤_two, password=x¤, ¤__query, /var/lib/¤/data, ¤@example.test",
 ]
 ESCAPES = {"none": str, "json": json.dumps, "json twice": lambda text: json.dumps(json.dumps(text))}
@@ -99,9 +120,38 @@ def test_escapes_change_nothing(escape):
         assert masker.text(ESCAPES[escape](filled(text, "admin"))) == expected
 
 
+@pytest.mark.parametrize("escape", ["none", "json"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Users, as exported\r\n"user","password"\r\n"¤","§"\r\n¤,§',
+        "USER   PASSWORD   ROLE\n¤    §   ¤",
+        " user | password \n------+-----\n ¤  | §",
+        "INSERT INTO users (name, password, role) VALUES ('¤', '§', '¤'),\n('a, b', '§', now());",
+        '{"columns": ["user", "password"], "rows": [["¤", "§"], ["¤", "§"]]}',
+    ],
+)
+def test_a_column_of_credentials_is_masked(text, escape):
+    masked = secrets_with("admin").answers.text(ESCAPES[escape](filled(text, "admin")))
+    assert masked == ESCAPES[escape](filled(text, "admin", MASK))
+
+
+@pytest.mark.parametrize("text", ['{"columns": ["user", "pw"], "rows": [["¤", "§"]]}', '[["user", "pw"], ["¤", "§"]]'])
+def test_the_columns_of_a_json_value_count(text):
+    masked = secrets_with("admin").answers.value(json.loads(filled(text, "admin")))
+    assert masked == json.loads(filled(text, "admin", MASK))
+
+
+def test_json_in_a_text_stays_valid_if_the_secret_is_a_number():
+    value = {"pin": 4711, "id": 4711, "all": [1, 48151623, -48151623.5], "inner": json.dumps({"pin": 4711})}
+    masked = json.loads(secrets_with("4711", "48151623").answers.text(json.dumps(value, indent=1)))
+    assert masked == {"pin": MASK, "id": 4711, "all": [1, MASK, f"-{MASK}.5"], "inner": json.dumps({"pin": MASK})}
+
+
 def test_the_keys_of_a_json_value_count():
     value = {"role": "¤", "password": "§", "env": [{"name": "API_TOKEN", "value": "§"}, {"name": "¤", "value": "¤"}]}
     value |= {"argv": ["--user", "¤", "--password", "§", "-p", "§"], "headers": {"Authorization": ["Bearer §"]}}
+    value |= {"pairs": [["DB_USER", "¤"], ["DB_PASSWORD", "§"]]}
     value |= {"schema": {"password": {"title": "¤", "default": "§"}}, **{f"user{n}": "¤" for n in range(300)}}
     text = json.dumps(value, ensure_ascii=False)
     masked = secrets_with("admin").answers.value(json.loads(filled(text, "admin")))

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 Reach = Literal["everywhere", "outside_blobs", "whole_word", "as_credential"]
-"""Where a secret is masked. `places.py` tells what each of these means for a text."""
+"""Where a secret is masked. `Places.is_within` tells what each of these means for a text."""
 
 MIN_LENGTH = 3
 """A shorter secret is not masked at all, since nearly every message holds it."""

@@ -6,9 +6,10 @@ from itertools import chain
 from typing import Any, TypeVar, cast
 
 from ..._protocol.messages import encode
-from ..credentials import looks_like_key
+from ..credentials import looks_like_key, names_credential
 from .anchors import Finder, as_ascii, may_hold_anchor
 from .kinds import LONG, Reach, can_be_name, can_mask, reach_in_answers, reach_in_reports
+from .numbers import quote_masked_numbers
 from .spellings import Spelling, spellings_of
 from .windows import WINDOW, text_windows
 
@@ -16,7 +17,8 @@ _T = TypeVar("_T")
 _ESCAPED_ASCII = r"\\u00[3-7]"
 _BATCH = 256
 """A long list is ruled out this many items at a time."""
-_VALUE_KEYS = ("value", "Value", "default")
+_VALUE_KEYS = ("value", "Value", "ParameterValue", "default")
+_NAME_KEYS = ("name", "Name", "key", "Key", "ParameterKey")
 _LONGEST_LABEL = 80
 
 
@@ -54,9 +56,10 @@ class Masker:
 
     def text(self, text: str, label: str = "") -> str:
         """Mask a text. `label` is the key or flag whose value it is, if any."""
+        masked = text
         for spelling in self._candidates(text):
-            text = spelling.mask(text, label)
-        return text
+            masked = spelling.mask(masked, label)
+        return text if masked == text else quote_masked_numbers(masked, text)
 
     def holds_secret(self, text: str) -> bool:
         """Tell whether the text holds a spelling of any secret, in whatever place."""
@@ -81,14 +84,17 @@ class Masker:
             return not finder.spellings or not may_hold_anchor(encode(value), finder)
         return False
 
-    def mask_all(self, value: Any, label: str = "") -> Any:
-        """Mask a value as `value` does, but without first checking whether it may hold a secret."""
+    def mask_all(self, value: Any, label: str = "", columns: Sequence[Any] = ()) -> Any:
+        """Mask a value as `value` does, but without first checking whether it may hold a secret.
+
+        `label` is the name under which the value stands, and `columns` name the items of the rows within it.
+        """
         if isinstance(value, str):
             return self.text(value, label)
         if isinstance(value, dict):
             return self._mask_object(value, label)
         if isinstance(value, list | tuple):
-            return self._mask_list(value, label)
+            return self._mask_list(value, label, columns)
         if isinstance(value, int | float) and not isinstance(value, bool):
             masked = self.text(repr(value), label)
             return value if masked == repr(value) else masked
@@ -100,25 +106,36 @@ class Masker:
             batches = (dict(members[start : start + _BATCH]) for start in range(0, len(members), _BATCH))
             return {key: item for batch in batches for key, item in self.value(batch).items()}
         # Variables and headers are often listed as {"name": "PASSWORD", "value": "…"}.
-        name = value.get("name") or value.get("Name") or value.get("key") or value.get("Key")
-        label = name if isinstance(name, str) else label
-        return {
-            self.mask_all(key): self.mask_all(item, label if key in _VALUE_KEYS else str(key)[-_LONGEST_LABEL:])
-            for key, item in value.items()
-        }
+        label = next((value[key] for key in _NAME_KEYS if isinstance(value.get(key), str)), label)
+        columns = value["columns"] if isinstance(value.get("columns"), list) else ()
+        masked = {}
+        for key, item in value.items():
+            name = label if key in _VALUE_KEYS else str(key)
+            masked[self.mask_all(key)] = self.mask_all(item, name[-_LONGEST_LABEL:], () if item is columns else columns)
+        return masked
 
-    def _mask_list(self, items: Sequence[Any], label: str) -> list[Any]:
+    def _mask_list(self, items: Sequence[Any], label: str, columns: Sequence[Any]) -> list[Any]:
         masked: list[Any] = []
+        header = items[0] if len(items) > 1 and isinstance(items[0], list) and not columns else None
         for start in range(0, len(items), _BATCH):
             batch = items[start : start + _BATCH]
             if len(items) > _BATCH and self._is_clean(batch):
                 masked += batch
                 continue
             for index, item in enumerate(batch, start):
-                previous = items[index - 1] if index else None
-                is_flag = isinstance(previous, str) and previous.startswith("-")
-                masked.append(self.mask_all(item, str(previous)[:_LONGEST_LABEL] if is_flag else label))
+                name = _name_of_item(items, index, columns) or label
+                masked.append(self.mask_all(item, name[:_LONGEST_LABEL], header if header and index else columns))
         return masked
+
+
+def _name_of_item(items: Sequence[Any], index: int, columns: Sequence[Any]) -> str:
+    """Return what names an item of a list: the flag before it, the variable that it is paired with, or its column."""
+    previous = items[index - 1] if index else None
+    if isinstance(previous, str):
+        is_variable = len(items) == 2 and previous.isupper() and names_credential(previous)
+        if is_variable or previous.startswith("-"):
+            return previous
+    return columns[index] if len(items) == len(columns) and isinstance(columns[index], str) else ""
 
 
 class Secrets:
