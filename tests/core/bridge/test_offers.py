@@ -9,6 +9,7 @@ import pytest
 from mcp_footbridge import SettingsError, short_name
 from mcp_footbridge.testing import FakeUpstream, RpcError, connect
 from mcp_footbridge_allowlist import Allowlist
+from mcp_footbridge_cache import Cache
 from mcp_footbridge_compat import Compat
 from mcp_footbridge_facade import Facade
 from mcp_footbridge_secrets_env import SecretsEnv
@@ -208,7 +209,59 @@ async def test_a_uri_that_only_a_text_has_named_goes_to_its_upstream(bridge, wik
     async with bridge() as host:
         await host.call("wiki__make")
         assert await read(host, "report://7") == "wiki"
+        assert "crm://wiki__home" in await refused(read(host, "crm://home"))
+        assert await read(host, "crm://crm__home") == "crm"
+
+
+async def test_a_text_of_an_upstream_without_resources_takes_no_uri_away(bridge, wiki):
+    wiki.add_tool("make", "See crm://home.")
+    del wiki.capabilities["resources"]
+    async with bridge() as host:
+        await host.call("wiki__make")
         assert await read(host, "crm://home") == "crm"
+
+
+async def test_a_late_upstream_comes_to_share_a_uri(bridge, crm, wiki):
+    wiki.add_tool("make", "Done.")
+    await wiki.stop()
+    async with bridge() as host:
+        assert "demo://readme" in await uris(host)
+        await wiki.start()
+        await said(host.call("wiki__make"))
+        assert "demo://wiki__readme" in await refused(read(host, "demo://readme"))
+        assert not crm.seen("resources/read")
+
+
+LOCAL = """
+import json, sys
+open(sys.argv[1], "a").write("x")
+results = {
+    "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}, "resources": {}}, "serverInfo": {}},
+    "tools/list": {"tools": []},
+    "resources/list": {"resources": [{"uri": "demo://readme", "name": "readme"}]},
+    "resources/templates/list": {"resourceTemplates": []},
+    "resources/read": {"contents": [{"uri": "demo://readme", "text": "notes"}]},
+}
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        result = results.get(message["method"], {})
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"""
+
+
+async def test_a_lazy_upstream_shares_a_uri_before_it_starts(crm, tmp_path):
+    starts = tmp_path / "starts"
+    notes = {"command": [sys.executable, "-c", LOCAL, str(starts)], "cache": {"lazy": True}}
+    settings = {"upstreams": {"crm": {"url": crm.url}, "notes": notes}}
+    async with connect(None, {"cache": Cache}, settings) as host:
+        await host.tools()
+        await uris(host)
+    starts.unlink()
+    async with connect(None, {"cache": Cache}, settings) as host:
+        assert "demo://notes__readme" in await refused(read(host, "demo://readme"))
+        assert not starts.exists()
+        assert await read(host, "demo://notes__readme") == "notes"
+    assert not crm.seen("resources/read")
 
 
 async def test_a_hidden_resource_is_not_named_nor_taken_for_anothers(bridge, wiki):
@@ -229,7 +282,7 @@ async def test_a_view_that_two_have_is_read_from_its_tools_upstream(bridge, crm,
             assert await read(host, tools[f"{name}__chart"]["_meta"]["ui"]["resourceUri"]) == name
 
 
-async def test_a_link_from_a_hidden_step_or_another_upstream_opens_nothing(bridge):
+async def test_a_link_from_a_hidden_step_or_another_upstream_opens_nothing(bridge, wiki):
     facade = {
         "expose": ["crm__*"],
         "actions": {"act": {"steps": [{"tool": "wiki__edit", "arguments": {"uri": "wiki://home"}}]}},
@@ -238,7 +291,9 @@ async def test_a_link_from_a_hidden_step_or_another_upstream_opens_nothing(bridg
         await uris(host)
         await said(host.call("act"))
         await host.call("crm__find", uri="wiki://home")
-        assert "not found" in await refused(read(host, "wiki://home"))
+        assert "wiki__" not in await refused(read(host, "wiki://home"))
+        assert "not found" in await refused(read(host, "wiki://wiki__home"))
+    assert not wiki.seen("resources/read")
 
 
 async def test_an_update_names_no_hidden_resource(bridge, wiki):

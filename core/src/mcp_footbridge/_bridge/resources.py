@@ -87,8 +87,8 @@ class ResourceFinder:
         outdated = [route for route in offering if not holders or owners.is_outdated(route.name)]
         await asyncio.gather(*(self._survey(route) for route in outdated if {route.name} != holders))
         offering, holders, mentioners = self._router.with_resources(), owners.holders(uri), owners.mentioners(uri)
-        names = holders | {name for name in mentioners if not holders or owners.may_use_scheme(name, uri)}
-        found = [route for route in offering if route.name in names]
+        # An upstream need not list all that it serves, so a URI in its text may be its own.
+        found = [route for route in offering if route.name in holders | mentioners]
         if found and not (self._host_has_listed or mentioners):  # The host has the URI from before this process.
             found += [route for route in offering if route not in found and _is_unheard(route)]
         main = [route for route in routes if not route.name]

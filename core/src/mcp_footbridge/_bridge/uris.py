@@ -5,7 +5,7 @@ each get an alias, which has its name after the scheme: `demo://notes/1` becomes
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -78,7 +78,6 @@ class UriOwners:
         self._uris: dict[str, set[str]] = {}
         self._templates: dict[str, set[str]] = {}
         self._mentions: dict[str, set[str]] = {}
-        self._schemes: dict[str, set[str]] = defaultdict(set)
         self.views: dict[str, str] = {}
         """The owner of each view that the host knows by its plain URI. It stays so if a late upstream has it too."""
         self.answer_counts = Counter[str]()
@@ -87,11 +86,9 @@ class UriOwners:
 
     def claim(self, name: str, uri: str) -> None:
         _add(self._uris, uri, name)
-        self._schemes[name].add(_split(uri)[0])
 
     def claim_template(self, name: str, template: str) -> None:
         _add(self._templates, template, name)
-        self._schemes[name].add(_split(template)[0])
 
     def claim_link(self, name: str, uri: str) -> str:
         """Return the URI under which the host gets the view that a tool's definition points to."""
@@ -131,10 +128,6 @@ class UriOwners:
 
     def mentioners(self, uri: str) -> set[str]:
         return self._mentions.get(uri, set())
-
-    def may_use_scheme(self, name: str, uri: str) -> bool:
-        """Tell whether a URI could be the upstream's own. It is not if all its known ones have other schemes."""
-        return not self._schemes[name] or _split(uri)[0] in self._schemes[name]
 
     def resolve(self, uri: str) -> tuple[str, str] | None:
         """If the URI is an alias, return the upstream's name and its own form of the URI."""
