@@ -15,8 +15,8 @@ from .operations import PLACEHOLDER
 from .urls import path_of
 
 # A plugin that is not named here may judge a call in any way.
-_JUDGE_NOTHING = {"compat", "search", "truncate", "script"}
-_JUDGE_BY_NAME = {"allowlist", "facade", "audit"}
+_JUDGE_NOTHING = {"compat", "search", "truncate", "script", "audit"}
+_JUDGE_BY_NAME = {"allowlist", "facade"}
 
 
 def _segments(path: str) -> list[str]:
