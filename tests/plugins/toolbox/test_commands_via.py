@@ -120,3 +120,43 @@ async def test_the_audit_log_is_off_until_it_is_uncommented(tmp_path):
         text = text.replace(f"# {line}", line)
     assert "audit" not in settings
     assert tomllib.loads(text) == settings | {"audit": {"path": "audit.jsonl", "flow": True}}
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+async def test_rules_for_any_server_are_written_once_and_pass_check(upstream, tmp_path, names):
+    (tmp_path / ".claude").mkdir()
+    rules = {"deny": ["mcp__*__drop_table", "mcp__*__gone"], "ask": ["mcp__*__write"]}
+    (tmp_path / ".claude/settings.json").write_text(json.dumps({"permissions": rules}))
+    upstream.add_tool("drop.table")
+    _, settings, path = await imported(tmp_path, ".mcp.json", {"mcpServers": {n: {"url": upstream.url} for n in names}})
+    assert settings["allowlist"]["deny"] == ["*__drop?table", "*__gone"]
+    assert settings["guard"]["confirm"] == ["*__write"]
+    checked, listed = await asyncio.gather(run("via", path, "check"), run("via", path, "tools"))
+    assert checked.status == 0, checked.all
+    assert "a__echo" in listed.out
+    assert "drop" not in listed.out
+
+
+async def test_a_dollar_in_a_secret_of_gemini_clis_arrives_unchanged(upstream, tmp_path):
+    server = {"httpUrl": upstream.url + "?key=x9$Kq2z", "headers": {"X-Api-Key": "pa\\$word1"}}
+    _, _, path = await imported(tmp_path, ".gemini/settings.json", {"mcpServers": {"a": server}})
+    (entry,) = json.loads(path.read_text())["mcpServers"].values()
+    assert entry["env"] == {"A_KEY": "x9\\$Kq2z", "A_X_API_KEY": "pa\\$word1"}
+    await run("via", path, "call", "a__echo", "text=hi")
+    (call,) = upstream.seen("tools/call")
+    assert call.headers["x-api-key"] == "pa$word1"
+    assert call.path.endswith("?key=x9%24Kq2z")
+
+
+async def test_a_variable_that_gemini_cli_would_expand_is_refused(tmp_path):
+    path, env = tmp_path / "settings.json", {"DB_PASSWORD": "x9$Kq2z"}
+    path.write_text(json.dumps({"mcpServers": {"a": {"command": "a", "args": ["--password", "$DB_PASSWORD"]}}}))
+    runs = await asyncio.gather(
+        run("import", path, env=env),
+        run("host", "gemini", "https://a.example/mcp?key=${DB_PASSWORD}", env=env),
+        run("host", "gemini", "https://a.example/mcp?key=x9$Kq2z"),
+    )
+    for done in runs:
+        assert "would expand" in " ".join(done.err.split())
+        assert not done.out
+        assert "Kq2z" not in done.all

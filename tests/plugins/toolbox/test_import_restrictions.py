@@ -86,6 +86,12 @@ def agent(line):
     return f"---\r\ndescription: Use it: often\r\n{line}\r\nmodel: small\r\n---\r\nText"
 
 
+def plugin(is_on):
+    return {"enabledPlugins": {"p@m": is_on}}
+
+
+PLUGIN = ".claude/plugins/cache/m/p/1"
+PLUGIN_HOOKS = f"{PLUGIN}/hooks/hooks.json"
 SANDBOX = {"db": {"command": "sandbox"}}
 SETTINGS, SHOP_SETTINGS = ".claude/settings.json", "shop/.claude/settings.local.json"
 CODE_STATE, CURSOR_STATE = ".config/Code/User/{}/state.vscdb", ".config/Cursor/User/{}/state.vscdb"
@@ -110,7 +116,17 @@ CODE_STATE, CURSOR_STATE = ".config/Code/User/{}/state.vscdb", ".config/Cursor/U
         (CLAUDE, {SETTINGS: hook("mcp__db__drop_table", "PostToolUse")}, "stays"),
         (CLAUDE, {SETTINGS: hook("^(Edit|Write)$")}, "runs"),
         (CLAUDE, {SETTINGS: hook("*", "PostToolUse")}, "runs"),
-        (CLAUDE, {".claude/plugins/cache/m/p/1/hooks/hooks.json": hook("mcp__db__.*")}, "stays"),
+        (CLAUDE, {PLUGIN_HOOKS: hook("mcp__db__.*")}, "stays"),
+        (CLAUDE, {PLUGIN_HOOKS: hook(""), SETTINGS: plugin(False)}, "runs"),
+        (CLAUDE, {PLUGIN_HOOKS: hook("mcp__db__.*"), SETTINGS: plugin(False), SHOP_SETTINGS: plugin(True)}, "stays"),
+        (CLAUDE, {SETTINGS: hook("bash|edit")}, "runs"),
+        (CLAUDE, {SETTINGS: {"hooks": {"PreToolUse": [{"hooks": [{"if": "Bash(git *)", "command": "a"}]}]}}}, "runs"),
+        (
+            CLAUDE,
+            {f"{PLUGIN}/.claude-plugin/plugin.json": {"hooks": "./own.json"}, f"{PLUGIN}/own.json": hook("mcp__db__a")},
+            "stays",
+        ),
+        (CLAUDE, {".claude/agents/b.md": agent('tools: "Read", "mcp__db__query"')}, "stays"),
         (CLAUDE, {"shop/.claude/agents/a/b.md": agent("disallowedTools: Bash, mcp__db__drop_table")}, "stays"),
         (CLAUDE, {".claude/agents/b.md": agent("tools:\r\n  - Read")}, "runs"),
         (CLAUDE, {".claude/agents/b.md": agent("tools: *")}, "runs"),
@@ -141,6 +157,10 @@ CODE_STATE, CURSOR_STATE = ".config/Code/User/{}/state.vscdb", ".config/Cursor/U
         (GEMINI, {".gemini/policies/a.toml": {"rule": [{"toolName": "write_file", "decision": "deny"}]}}, "runs"),
         (GEMINI, {GEMINI: hook("mcp_db_.*|write_file", "BeforeTool")}, "stays"),
         (OPENCODE, {OPENCODE: {"permission": {"*_drop_table": "deny"}}}, "hidden"),
+        (OPENCODE, {OPENCODE: {"permission": {"*": "ask", "db_*": "allow"}}}, "runs"),
+        (OPENCODE, {OPENCODE: {"permission": {"*": "deny", "db_*": "allow"}}}, "stays"),
+        (OPENCODE, {OPENCODE: {"tools": {"db_*": False}}, "shop/opencode.json": {"tools": {"db_a": True}}}, "stays"),
+        (GEMINI, {"shop/.gemini/settings.json": {"excludeTools": ["ShellTool"]}}, "runs"),
         (OPENCODE, {"shop/opencode.jsonc": {"tools": {"db*": False}}}, "stays"),
         (OPENCODE, {".config/opencode/agent/a.md": agent("tools:\r\n  db_*: false")}, "stays"),
         (

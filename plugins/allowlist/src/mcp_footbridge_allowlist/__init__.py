@@ -39,6 +39,8 @@ class AllowlistSettings(Settings):
     """Globs of the tools to hide, even if they are allowed."""
     read_only: bool = False
     """Hide every tool that is not annotated read-only."""
+    report_unmatched: bool = True
+    """Whether `check` and the log report an entry of `allow` or `deny` that matches no tool."""
     resources: list[str] | None = None
     """Globs of the resources to show, by URI or template. Those that a visible tool points to are shown as well."""
     deny_resources: list[str] = []
@@ -61,7 +63,7 @@ class Allowlist(Plugin):
 
     def __init__(self, settings: AllowlistSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
-        if not settings.model_fields_set - {"allow", "deny", "read_only"}:
+        if not settings.model_fields_set - {"allow", "deny", "read_only", "report_unmatched"}:
             self.unhook("on_expose")
 
     @hook
@@ -71,7 +73,8 @@ class Allowlist(Plugin):
         if tools and counts != self._logged_counts:
             self._logged_counts = counts
             self.log.info("%d of %d tools are shown.", *counts)
-        self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools]))
+        if self.settings.report_unmatched:
+            self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools]))
         return shown
 
     @hook

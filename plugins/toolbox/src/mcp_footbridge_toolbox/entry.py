@@ -36,6 +36,8 @@ class Entry:
     """The variables that the bridge reads, and that the host must hand on from its own environment."""
     generated: dict[str, str] = field(default_factory=dict)
     """The new variables that replace literal secrets. Each maps to the name that its secret had in the settings."""
+    with_dollar: set[str] = field(default_factory=set)
+    """Those of the generated variables whose secret has a `$WORD` in it."""
     portable: bool = False
     """Whether the entry is for a whole team. Its paths within the project then begin with `./`."""
 
@@ -43,6 +45,11 @@ class Entry:
         """Return the name of every variable that the user must supply."""
         inline = REFERENCE.findall(" ".join([*self.command, *self.env.values()]))
         return list(dict.fromkeys([*self.passed, *inline]))
+
+
+def expands_again(value: str) -> bool:
+    """Tell whether a variable's value has a `$WORD`, which Gemini CLI takes for a further reference."""
+    return bool(re.search(r"(?<!\\)\$[A-Za-z_{]", value))
 
 
 def bridge_command() -> list[str]:
@@ -164,6 +171,8 @@ class _EntryBuilder:
                 variable = f"{stem}_{len(self.entry.generated) + 1}"
             self._secrets[secret] = variable
             self.entry.generated[variable] = secret_name
+            if expands_again(secret):
+                self.entry.with_dollar.add(variable)
         return f"${{{self._secrets[secret]}}}"
 
     def add_variable(self, variable: str, text: str, declared: type[Settings], key: str) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import tomli_w
@@ -13,7 +13,7 @@ import yaml
 
 from mcp_footbridge import REFERENCE, Json, SettingsError
 
-from .entry import Entry
+from .entry import Entry, expands_again
 
 START_SECONDS = 30
 """How long a host should wait for the start. It exceeds the 20 s that the bridge waits for a server that is down."""
@@ -88,7 +88,15 @@ def _typed_json(host: HostFormat, entry: Entry, **more: object) -> str:
 
 
 def _gemini(host: HostFormat, entry: Entry) -> str:
-    return _json_file(host, entry, _server(host, entry))
+    """Gemini CLI expands each `$WORD` in an entry's variables, even one that a reference has brought in."""
+    for name in [*entry.passed, *REFERENCE.findall(" ".join(entry.env.values()))]:
+        if name in entry.with_dollar or expands_again(os.environ.get(name, "")):
+            raise SettingsError(
+                f"The value of {entry.generated.get(name, name)} has a $, which {host.title} would expand. "
+                "Refer to it as ${NAME}, and write each $ in that variable's value as \\$."
+            )
+    escaped = {name: re.sub(r"\$(?!\{\w+\})", r"\\$", text) for name, text in entry.env.items()}
+    return _json_file(host, entry, _server(host, replace(entry, env=escaped)))
 
 
 def _claude_desktop(host: HostFormat, entry: Entry) -> str:

@@ -53,6 +53,10 @@ class Server:
     """Whether Codex asks about every tool that is not annotated read-only."""
     approved_entries: set[str] = field(default_factory=set)
     """Those servers of its file that the user has approved, if the host asks about a project's servers."""
+    needs_approval: bool = False
+    """Whether the host denies every tool that no other rule allows."""
+    is_approved: bool = False
+    """Whether a rule of the host allows any of its tools by name."""
     lends_name: bool = False
     """Whether the host starts only servers of certain names, so that the bridge's entry must take one of them."""
     notes: list[str] = field(default_factory=list)

@@ -51,23 +51,36 @@ def _upstream_block(upstream: Upstream) -> list[str]:
     return [*comments, f"[upstreams.{upstream.name}]", *_assignments(upstream.table)]
 
 
+def _prefixed(globs: dict[str, list[str]]) -> list[str]:
+    """Put each upstream's name before its globs. A glob that every upstream has is written once, as `*__GLOB`."""
+    first, *others = globs.values()
+    shared = [glob for glob in first if glob != "*" and all(glob in one for one in others)]
+    if not others:  # Only a host's rule with a star for the server should hold for the upstreams that are added later.
+        shared = [glob for glob in shared if f"*__{glob}" in first]
+    # Such a star can also reach into a tool's name, which `*__GLOB` covers.
+    covered = {start + glob for glob in shared for start in ("_", "*__")}
+    own = [f"{name}__{glob}" for name in globs for glob in globs[name] if glob not in {*shared, *covered}]
+    return [*(f"*__{glob}" for glob in shared if glob not in covered), *own]
+
+
 def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
     lines = []
     if any(one.server.allow is not None for one in upstreams):
         globs = {one.name: ["*"] if one.server.allow is None else one.server.allow for one in upstreams}
         allow = [f"{name}__{glob}" for name in globs for glob in globs[name]]
         lines += ["# An upstream that you add later needs its NAME__* here.", *_assignments({"allow": allow})]
-    deny = [f"{one.name}__{glob}" for one in upstreams for glob in one.server.deny]
+    deny = _prefixed({one.name: one.server.deny for one in upstreams})
     if deny:
         lines += _assignments({"deny": deny})
     if not lines:
         return []
+    lines += ["# A host's rule may name a tool that no server has.", *_assignments({"report_unmatched": False})]
     rest = _assignments({"resources": ["*"], "prompts": ["*"], "instructions": True})
-    return ["# The tools that the host's file hid.", "[allowlist]", *lines, "# It hid nothing but tools.", *rest]
+    return ["# The tools that the host's file hid.", "[allowlist]", *lines, "# Only tools were hidden.", *rest]
 
 
 def _guard_block(upstreams: list[Upstream]) -> list[str]:
-    confirm = [f"{one.name}__{glob}" for one in upstreams for glob in one.server.confirm]
+    confirm = _prefixed({one.name: one.server.confirm for one in upstreams})
     if not confirm:
         return []
     return ["# The tools that the host always asked about.", "[guard]", *_assignments({"confirm": confirm})]

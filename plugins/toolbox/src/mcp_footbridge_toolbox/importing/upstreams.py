@@ -69,7 +69,8 @@ class _TableBuilder:
         return table
 
     def _values(self, values: dict[str, str]) -> dict[str, str]:
-        return {name: self._translate.value(name, self._translate.references(text)) for name, text in values.items()}
+        translate = self._translate
+        return {name: translate.value(name, translate.references_in_value(text)) for name, text in values.items()}
 
     def _remote(self) -> Json:
         server, translate = self._server, self._translate

@@ -14,6 +14,7 @@ from dotenv import dotenv_values
 
 from mcp_footbridge import REFERENCE, is_secret, replace_credentials
 
+from ..entry import expands_again
 from ..redact import Replacer, redact_secret
 from .host_file import HostFile, decode
 from .servers import CannotImport
@@ -50,6 +51,15 @@ def _variable_name(text: str) -> str:
     return name if re.match("(?!MCP_BRIDGE_)[A-Z]", name) else f"SERVER_{name}"
 
 
+def _is_plain_dollar(found: re.Match[str]) -> bool:
+    """Tell whether Gemini CLI's `$WORD` is text, as in a password, and not a variable that may be set later."""
+    name = found.groupdict().get("bare")
+    if not name or name in os.environ:
+        return False
+    is_within_word = re.search(r"[\w$]$", found.string[: found.start()])
+    return not name.isupper() or bool(is_within_word and "_" not in name)
+
+
 def _known_value(file: HostFile, inner: str) -> str | None:
     """Return the value of a reference that stands for a folder or the like, and not for a variable."""
     known = {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
@@ -65,14 +75,17 @@ def filled_in(file: HostFile, text: str) -> str | None:
         return text
 
     def value_of(found: re.Match[str]) -> str:
+        if file.host == "gemini" and found.string.endswith("\\", 0, found.start()):
+            return found[0]
         inner = found["inner"] or found["bare"]
         name, has_default, default = inner.removeprefix("env:").partition(":-")
         return _known_value(file, inner) or ((os.environ.get(name) or default) if has_default else os.environ[name])
 
     try:
-        return re.sub(_SPELLINGS.get(file.host, _BRACED), value_of, text)
+        filled = re.sub(_SPELLINGS.get(file.host, _BRACED), value_of, text)
     except KeyError:
         return None
+    return filled.replace("\\$", "$") if file.host == "gemini" else filled
 
 
 def env_file_values(file: HostFile, written: str) -> dict[str, str]:
@@ -122,6 +135,8 @@ class Translator:
         host = self._file.host
 
         def rewrite(found: re.Match[str]) -> str:
+            if _is_plain_dollar(found):
+                return found[0]
             inner = found["inner"] or found["bare"]
             known = _known_value(self._file, inner)
             if known is not None:
@@ -135,6 +150,14 @@ class Translator:
         if host == "opencode" and not in_command:
             text = REFERENCE.sub(r"{env:\1}", text)
         return re.sub(pattern, rewrite, text)
+
+    def references_in_value(self, text: str) -> str:
+        """Rewrite the references in the value of a variable or a header, where Gemini CLI reads `\\$` as a plain $."""
+        if self._file.host != "gemini":
+            return self.references(text)
+        if "\\${" in text:
+            raise CannotImport("it has a \\${ that the bridge would take for a reference")
+        return "$".join(map(self.references, text.split("\\$")))
 
     def _variable_for(self, inner: str, spelling: str) -> str:
         variables = self._variables
@@ -162,6 +185,8 @@ class Translator:
 
     def pass_on(self, name: str) -> None:
         """Have the host pass a variable of its own environment to the bridge."""
+        if self._file.host == "gemini" and expands_again(os.environ.get(name, "")):
+            raise CannotImport(f"the value of {name} has a $, which Gemini CLI would expand in the bridge's entry")
         if name not in self._variables.passed:
             self._variables.passed.append(name)
         self._judge(name, name, [os.environ.get(name, "")])
@@ -185,7 +210,8 @@ class Translator:
     def secret(self, label: str, value: str) -> str:
         """Move a value to the entry, and return the reference to it."""
         self._variables.secrets.add(value)
-        return f"${{{self._variables.add(self._name_for(label), value)}}}"
+        written = value.replace("$", "\\$") if self._file.host == "gemini" else value
+        return f"${{{self._variables.add(self._name_for(label), written)}}}"
 
     def credential(self, label: str, text: str) -> str:
         """Rewrite a text that stands where a credential does. The references in it are secrets too."""

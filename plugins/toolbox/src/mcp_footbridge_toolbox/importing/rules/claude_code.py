@@ -43,7 +43,7 @@ def _hooks(source: Source, server: Server) -> None:
         f"mcp__{safe_name(server)}__",
         before=("PreToolUse", "PermissionRequest"),
         after=("PostToolUse", "PostToolUseFailure"),
-        built_in=r"[A-Z].*",
+        built_in=r"[A-Z].*|bash|edit|multiedit|write|read",
     )
 
 
@@ -97,13 +97,39 @@ def _servers(source: Source, server: Server) -> None:
             _switches(project, server)
 
 
+def _is_in_unused_plugin(source: Source) -> bool:
+    """Tell whether the file belongs to a plugin that the user has turned off, and that nobody else turns on."""
+    folders = _folders()
+    cache = folders["user"] / "plugins" / "cache"
+    if not source.path.is_relative_to(cache):
+        return False
+    market, plugin = source.path.relative_to(cache).parts[:2]
+
+    def switch(path: Path) -> object:
+        return table_at(source.reader.read(path), "enabledPlugins").get(f"{plugin}@{market}")
+
+    is_off = switch(folders["user"] / "settings.json") is False
+    return is_off and not any(map(switch, source.reader.paths()))
+
+
+def _plugin_hooks(source: Source, server: Server) -> None:
+    if _is_in_unused_plugin(source):
+        return
+    _hooks(source, server)
+    for written in names(source.get("hooks")):  # A manifest may name files instead, relative to the plugin's root.
+        for file in source.referred(f"../{written}"):
+            _hooks(file, server)
+
+
 def _exclusive(source: Source, server: Server) -> None:
     source.keep("lets only an administrator add servers, so the bridge would not start")
 
 
 def _agent(source: Source, server: Server) -> None:
+    if _is_in_unused_plugin(source):
+        return
     lists = [text for key in ("tools", "disallowedTools", "disallowed-tools") for text in names(source.get(key))]
-    rules = [rule for text in lists for rule in re.split(r"[,\s]+", re.sub(r"\([^()]*\)", "", text))]
+    rules = [rule for text in lists for rule in re.split(r"[,\s\"']+", re.sub(r"\([^()]*\)", "", text))]
     if any(_tools(rule, server) for rule in rules) or server.name in names(source.get("mcpServers")):
         source.keep("names its tools for one agent, and the bridge cannot tell agents apart")
     _hooks(source, server)
@@ -125,7 +151,7 @@ RULES = HostRules(
             "project/.claude/settings.local.json",
         ),
         _servers: ("imported", "state/.claude.json", "project/.mcp.json"),
-        _hooks: (f"{_PLUGIN}/hooks/hooks.json", f"{_PLUGIN}/.claude-plugin/plugin.json"),
+        _plugin_hooks: (f"{_PLUGIN}/hooks/hooks.json", f"{_PLUGIN}/.claude-plugin/plugin.json"),
         _agent: tuple(
             f"{base}/{files}" for base in ("user", "system/.claude", "project/.claude", _PLUGIN) for files in _AGENTS
         ),

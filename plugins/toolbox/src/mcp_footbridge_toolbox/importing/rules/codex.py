@@ -27,7 +27,7 @@ def _hooks(source: Source, server: Server) -> None:
         f"mcp__{safe_name(server)}__",
         before=("PreToolUse", "PermissionRequest"),
         after=("PostToolUse",),
-        built_in=r"[A-Z].*|apply_patch|shell|exec_command|spawn_agent|update_plan",
+        built_in=r"[A-Z].*|apply_patch|shell|shell_command|local_shell|exec_command|spawn_agent|update_plan",
     )
 
 

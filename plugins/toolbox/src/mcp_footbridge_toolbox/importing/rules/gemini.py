@@ -16,6 +16,7 @@ from .sources import HostRules, Source, folder_from, items, names, system_folder
 _BUILT_IN = (
     "run_shell_command|write_file|replace|read_file|read_many_files|list_directory|glob|grep_search|search_file_content"
     "|web_fetch|google_web_search|save_memory|write_todos|ask_user|activate_skill|(enter|exit)_plan_mode"
+    "|(Shell|WriteFile|Edit|ReadFile|ReadManyFiles|LS|Glob|Grep|WebFetch|WebSearch|Memory)Tool"
 )
 
 

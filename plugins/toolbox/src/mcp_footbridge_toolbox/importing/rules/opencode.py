@@ -15,6 +15,8 @@ from .patterns import safe_name, tool_globs
 from .reading import Reader
 from .sources import HostRules, Source, folder_from, items, names, system_folder
 
+_DENY, _ALLOW = (False, "deny"), (True, "allow")
+
 
 def _folders() -> dict[str, Path]:
     user = folder_from("XDG_CONFIG_HOME", "~/.config") / "opencode"
@@ -35,10 +37,16 @@ def _projects(file: HostFile, reader: Reader) -> Iterator[str]:
         yield from names(table_at(reader.read(path)).get("worktree"))
 
 
+def _rules(owner: Any) -> list[tuple[str, Any]]:
+    """Return each rule's pattern and verdict."""
+    listed = [(str(rule.get("action")), rule.get("effect")) for rule in items(table_at(owner).get("permissions"))]
+    for_all = [("*", verdict) for verdict in names(table_at(owner).get("permission"))]
+    return [*table_at(owner, "tools").items(), *table_at(owner, "permission").items(), *listed, *for_all]
+
+
 def _verdicts(owner: Any, server: Server) -> Iterator[tuple[list[str], Any]]:
     """Yield the globs of the server's tools that each rule matches, with its verdict."""
-    listed = [(str(rule.get("action")), rule.get("effect")) for rule in items(table_at(owner).get("permissions"))]
-    for pattern, verdict in (*table_at(owner, "tools").items(), *table_at(owner, "permission").items(), *listed):
+    for pattern, verdict in _rules(owner):
         if pattern != "*" and (globs := tool_globs(str(pattern), f"{safe_name(server)}_")):
             yield globs, verdict
 
@@ -50,10 +58,17 @@ def _agent(source: Source, server: Server) -> None:
 
 def _settings(source: Source, server: Server) -> None:
     source.refuse_namesake(server, source.get("mcp"))
+    server.needs_approval |= any(pattern == "*" and verdict in _DENY for pattern, verdict in _rules(source.data))
     for globs, verdict in _verdicts(source.data, server):
-        if verdict not in (False, "deny"):
+        if verdict in _DENY:
+            source.restrict(server, globs)
+        elif verdict in _ALLOW:
+            server.is_approved = True
+        else:
             source.keep("has a rule for its tools that would no longer apply")
-        source.restrict(server, globs)
+    # An approval matters only as an exception to a denial, which may be in an earlier or a later file.
+    if server.is_approved and (server.deny or server.needs_approval):
+        source.keep("has a rule by which its tools are both denied and allowed, and the bridge has no exceptions")
     for key in ("agent", "agents", "mode"):
         for agent in table_at(source.data, key).values():
             _agent(replace(source, data=agent), server)

@@ -3,10 +3,13 @@
 import re
 from typing import Any
 
+from mcp_footbridge import Json
+
 from ..servers import Server
 from .sources import Source, items, names
 
 _GROUP = re.compile(r"(?<!\\)\((?:\?:)?+([^()?]*)\)(?![*+?{])")
+_SEPARATOR = re.compile(r"(?<=[^_])_(?!_)")
 _MAX_ALTERNATIVES = 1000
 
 
@@ -16,8 +19,10 @@ def safe_name(server: Server) -> str:
 
 
 def tool_glob(written: str) -> str:
-    """Return the bridge's glob for a host's, in which _ also stands for any other character, such as a dot."""
-    return written.replace("[", "[[]").replace("_", "[!A-Za-z0-9-]")
+    """Return the bridge's glob for a host's, in which _ also stands for a dot or any other unusual character."""
+    is_whole_name = "*" not in written.removeprefix("*__")
+    # ? is easier to read, but beside a star it would match too much: get?* also matches getter.
+    return _SEPARATOR.sub("?" if is_whole_name else "[!A-Za-z0-9-]", written.replace("[", "[[]"))
 
 
 def remainders(glob: str, prefix: str) -> list[str]:
@@ -68,6 +73,12 @@ def _may_match(matcher: str, prefix: str, built_in: str) -> bool:
     return False
 
 
+def _is_for_built_ins(group: Json) -> bool:
+    """Tell whether each handler of a hook has a condition for one of the host's own tools, such as `Bash(git *)`."""
+    conditions = [str(handler.get("if")) for handler in items(group.get("hooks"))]
+    return bool(conditions) and all(re.fullmatch(r"[A-Z][A-Za-z]+\([^|]*\)", one) for one in conditions)
+
+
 def refuse_hooks(
     source: Source, prefix: str, *, before: tuple[str, ...], after: tuple[str, ...], built_in: str
 ) -> None:
@@ -81,7 +92,8 @@ def refuse_hooks(
         for group in items(groups if isinstance(groups, list) else [groups]):
             matcher = "".join(names(group.get("matcher")))
             is_for_all = re.fullmatch(r"\^?(mcp_*|MCP:)?(\.?[*+])?(__\.\*)?\$?", matcher)
-            if event in before if is_for_all else _may_match(matcher, prefix, built_in):
+            may_watch = (event in before) if is_for_all else _may_match(matcher, prefix, built_in)
+            if may_watch and not _is_for_built_ins(group):
                 source.keep(
                     f"has a {event} hook that may watch its tools, and would not see their names behind the bridge. "
                     "If the hook is for other tools, name those in its matcher"

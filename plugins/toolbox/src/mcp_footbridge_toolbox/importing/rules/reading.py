@@ -23,8 +23,8 @@ _RULE_IN_FRONT_MATTER = re.compile(
     r"""^["']?(?:tools|disallowed-?[Tt]ools|hooks|permissions?|mcp_?[Ss]ervers)["']? *:.*(?:\n(?![\w"']).*)*""",
     re.MULTILINE,
 )
-_UNQUOTED_VALUE = re.compile(r"""^([\w-]+: +)(\*.*|[^\s\[{"'|>#].*: .*)$""", re.MULTILINE)
-"""A value that hosts take for text although YAML does not, as in `tools: *`."""
+_UNQUOTED_VALUE = re.compile(r"""^([\w-]+: +)(\*.*|["'].*["'] *,.*|[^\s\[{"'|>#].*: .*)$""", re.MULTILINE)
+"""A value that hosts take for text although YAML does not, as in `tools: *` or `tools: "A", "B"`."""
 
 
 def _refusal(problem: str) -> SettingsError:
@@ -91,6 +91,10 @@ class Reader:
             except (ValueError, RecursionError, yaml.YAMLError, ExpatError):
                 raise _refusal(f"{path} has a syntax error.") from None
         return self._read[path, ""]
+
+    def paths(self) -> list[Path]:
+        """Return the files that `read` has been asked for."""
+        return [path for path, query in self._read if not query]
 
     def rows(self, path: Path, query: str) -> list[Any]:
         """Return the rows that a query finds in an SQLite file, or none if the file does not exist."""
