@@ -8,7 +8,7 @@ from mcp_footbridge.testing import spawn
 from support import SERVERS
 
 FOR_HTTP = {"httpx", "pyqwest"}
-ON_DEMAND = {"anyio", "bs4", "cryptography", "dotenv", "filelock", "httpx2", "jinja2", "jsonschema_rs", "mcp", "yaml"}
+ON_DEMAND = {"anyio", "bs4", "cryptography", "filelock", "httpx2", "jinja2", "jsonschema_rs", "mcp", "yaml"}
 
 
 def packages(log):
@@ -38,18 +38,3 @@ def test_nothing_slow_is_imported_before_main_runs():
     imported = packages(subprocess.run(command, capture_output=True, check=True).stderr)
     assert "mcp_footbridge" in imported
     assert not imported & {"asyncio", "pydantic", "pydantic_core"}
-
-
-def test_a_library_that_got_a_stand_in_still_works(tmp_path):
-    (tmp_path / ".env").write_text("WORD=read\n")
-    program = """
-from mcp_footbridge._support.deferred import deferred
-with deferred("dotenv"):
-    from pydantic_settings import BaseSettings
-
-class Own(BaseSettings):
-    word: str
-
-print(Own(_env_file=".env").word)
-"""
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, cwd=tmp_path).stdout.strip() == b"read"

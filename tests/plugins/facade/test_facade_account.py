@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from mcp_footbridge import Plugin, Refusal, hook
+from mcp_footbridge import Plugin, Refusal, hook, raise_if_cancelled
 from mcp_footbridge.testing import connect, spawn
 from mcp_footbridge_facade import Facade, rendering, templates
 from mcp_footbridge_reinit import Reinit
@@ -137,7 +137,7 @@ async def test_a_slow_template_holds_up_nothing_and_skips_no_undo(
     def slow(value):
         threads.append(threading.current_thread())
         while not release.wait(0.01):
-            pass
+            raise_if_cancelled()
         return "yes"
 
     monkeypatch.setitem(templates._JINJA.globals, "b64encode", slow)

@@ -8,7 +8,7 @@ from .._protocol.messages import Json
 from .._support.atomic import replace_file, retry_while_in_use
 from .._support.credential_search import replace_credentials
 from .._support.credentials import is_credential_name, is_secret, looks_like_key
-from .._support.threads import run_in_thread
+from .._support.threads import raise_if_cancelled, run_in_thread
 from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, matches, unmatched
@@ -61,6 +61,7 @@ __all__ = [
     "legal_name",
     "looks_like_key",
     "matches",
+    "raise_if_cancelled",
     "read_json",
     "read_toml",
     "reject_reference",

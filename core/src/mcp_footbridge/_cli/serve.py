@@ -16,7 +16,6 @@ from .._host.connection import HostConnection
 from .._host.stdio import Pipes
 from .._support import log
 from .._support.masking import Secrets
-from .._support.threads import hide_stops_in_finalizers, share_one_heap
 from .._transports.process_tree import end_all
 from .._version import VERSION
 from .log import flush_log
@@ -56,8 +55,6 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     loop.call_later(PRELOAD_SECONDS, _preload, any(route.upstream.is_local() for route in bridge.routes))
     gc.freeze()  # what was imported stays, so collections need not look at it
     gc.enable()
-    share_one_heap()
-    hide_stops_in_finalizers()
 
     await grace
     deadline = time.monotonic() + EXIT_SECONDS

@@ -4,6 +4,7 @@ pyqwest ships an adapter for httpx. This code spares each call its round trip be
 """
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
@@ -15,7 +16,6 @@ from .._protocol.errors import UpstreamError
 from .._support.masking import Secrets
 from .certificates import TrustedCertificates, openssl_explains_better
 from .proxies import has_https_proxy, is_exempt
-from .telemetry import defer_opentelemetry
 from .urls import Url
 
 if TYPE_CHECKING:
@@ -24,6 +24,21 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 10
 # Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
 IDLE_SECONDS = 4
+
+
+def _load_opentelemetry() -> None:
+    """Have pyqwest import OpenTelemetry, which it does at its first use even with its telemetry off.
+
+    That import fails if OTEL_PROPAGATORS names a propagator that is installed only for another program.
+    """
+    try:
+        pyqwest.Request("GET", "http://localhost/")  # Making a request is enough. It is not sent.
+    except ValueError:
+        propagators = os.environ.pop("OTEL_PROPAGATORS")
+        try:
+            pyqwest.Request("GET", "http://localhost/")
+        finally:
+            os.environ["OTEL_PROPAGATORS"] = propagators  # A local server may need it.
 
 
 class Response:
@@ -71,7 +86,7 @@ class ConnectionPool:
     """Owns the connections to the origin of `url`, and turns their failures into `UpstreamError`."""
 
     def __init__(self, url: Url, ca_file: Path | None, secrets: Secrets) -> None:
-        defer_opentelemetry()
+        _load_opentelemetry()
         secure = url.scheme == "https" or has_https_proxy()
         self._url, self._secrets = url, secrets
         self._trusted = TrustedCertificates(ca_file, secure=secure)

@@ -2,16 +2,17 @@
 
 import base64
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import wraps
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateRuntimeError, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
 from jinja2.environment import TemplateExpression
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from mcp_footbridge import Number, write_json
+from mcp_footbridge import Number, raise_if_cancelled, write_json
 
 from . import dates, text
 from .number_text import NumberText
@@ -52,7 +53,16 @@ class InputObject(dict[str, Any]):
 
 
 class _Environment(ImmutableSandboxedEnvironment):
-    """A Jinja sandbox that looks names up as a reader of JSON expects."""
+    """A Jinja sandbox that looks names up as a reader of JSON expects.
+
+    A cancelled template stops at its next call, look-up, filter, test or round of a loop.
+    """
+
+    raise_if_cancelled = staticmethod(raise_if_cancelled)
+
+    def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        raise_if_cancelled()
+        return super().call(context, function, *arguments, **named)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """A key wins over a method, so `order.items` is the order's items."""
@@ -62,6 +72,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         return self._look_up(obj, argument, super().getitem)
 
     def _look_up(self, obj: Any, key: Any, fallback: Callable[[Any, Any], Any]) -> Any:
+        raise_if_cancelled()
         if isinstance(obj, Absent):
             return obj
         if isinstance(obj, dict) and isinstance(key, str):
@@ -95,11 +106,29 @@ def _strict_test(test: Any) -> Callable[..., Any]:
 
     @wraps(test)
     def strict(value: Any, *arguments: Any) -> Any:
+        raise_if_cancelled()
         if isinstance(value, StrictUndefined):
             value._fail_with_undefined_error()
         return test(None if isinstance(value, Absent) else value, *arguments)
 
     return strict
+
+
+def _cancellable_filter(function: Any) -> Callable[..., Any]:
+    """Wrap a filter so that a cancellation stops it. A lazy one, such as `map`, stops between two items."""
+
+    def checked(items: Iterator[Any]) -> Iterator[Any]:
+        for item in items:
+            raise_if_cancelled()
+            yield item
+
+    @wraps(function)
+    def cancellable(*arguments: Any, **named: Any) -> Any:
+        raise_if_cancelled()
+        result = function(*arguments, **named)
+        return checked(result) if isinstance(result, Generator) else result
+
+    return cancellable
 
 
 def to_plain(value: Any) -> Any:
@@ -116,6 +145,7 @@ def to_plain(value: Any) -> Any:
         return value
     if isinstance(value, str | datetime):
         return str(value)
+    raise_if_cancelled()
     if isinstance(value, Mapping):
         fields = [(str(key), to_plain(item)) for key, item in value.items()]
         return {key: item for key, item in fields if not isinstance(item, Absent)}
@@ -166,6 +196,7 @@ _JINJA = _Environment(
 )
 _JINJA.globals.update(b64encode=_b64encode, b64decode=_b64decode)
 _JINJA.filters.update(b64encode=_b64encode, b64decode=_b64decode, tojson=as_json, string=_text, **FUNCTIONS)
+_JINJA.filters.update({name: _cancellable_filter(function) for name, function in _JINJA.filters.items()})
 _JINJA.tests["number"] = lambda value: isinstance(value, int | float | NumberText)
 _JINJA.tests.update({name: _strict_test(test) for name, test in _JINJA.tests.items() if "defined" not in name})
 GLOBALS = frozenset(_JINJA.globals)
@@ -248,6 +279,9 @@ class Template:
         # The operands of `~` get JSON's spelling too.
         for joined in list(tree.find_all(nodes.Concat)):
             joined.nodes = [nodes.Filter(part, "string", [], [], None, None, lineno=1) for part in joined.nodes]
+        for loop in list(tree.find_all(nodes.For)):
+            check = nodes.Call(nodes.EnvironmentAttribute("raise_if_cancelled"), [], [], None, None)
+            loop.body.insert(0, nodes.ExprStmt(check).set_lineno(loop.lineno))
         expression = _single_expression(tree)
         if expression:
             assignment = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)

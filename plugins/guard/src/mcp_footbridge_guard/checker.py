@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_footbridge import Json, Refusal, Schema, write_json
+from mcp_footbridge import Json, Refusal, Schema, raise_if_cancelled, write_json
 
 from .rules import Rule
 from .schema_editor import KeyPath, SchemaEditor
@@ -35,6 +35,7 @@ class BoundRule:
 
     def violation(self, value: Any) -> str | None:
         """Return why the value breaks the rule, or None. A rule on a list applies to each item."""
+        raise_if_cancelled()
         if isinstance(value, list):
             for item in value:
                 violation = self.violation("" if item is None else item)
@@ -166,6 +167,7 @@ class ToolChecker:
 
     def _parents(self, value: Any, bound: BoundRule, depth: int = 0, *, create: bool = False) -> Iterator[Json]:
         """Yield the objects in which the argument belongs. With `create`, add those that are missing."""
+        raise_if_cancelled()
         path, key = bound.path, bound.path[depth]
         if isinstance(value, list):
             for item in value:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import importlib
 import os
-import sys
 from collections.abc import Iterator
 
 from mcp_footbridge import run_in_thread
@@ -18,16 +17,7 @@ SPARE_DESCRIPTORS = 6
 
 
 def _import_flow() -> None:
-    before = set(sys.modules)
-    try:
-        importlib.import_module(f"{__package__}.flow").import_http_stack()
-    except BaseException:
-        # Python forgets a package whose import failed, but not its submodules, which the next import would then lack.
-        for name in sorted(set(sys.modules) - before):
-            package = name.rpartition(".")[0]
-            if package and package not in sys.modules:
-                del sys.modules[name]
-        raise
+    importlib.import_module(f"{__package__}.flow").import_http_stack()
 
 
 class Readiness:

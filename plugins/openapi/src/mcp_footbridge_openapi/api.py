@@ -6,7 +6,7 @@ from functools import partial
 
 import httpx
 
-from mcp_footbridge import Json, Layer, Refusal, UpstreamError, Web
+from mcp_footbridge import Json, Layer, Refusal, UpstreamError, Web, raise_if_cancelled
 
 from .credentials import CredentialFilter, token_paths, token_url
 from .destinations import Destinations
@@ -90,6 +90,7 @@ class Api:
     @contextlib.contextmanager
     def _leaving_out_on_error(self, name: str) -> Iterator[None]:
         """A defect, foreseen or not, must cost only its own operation."""
+        raise_if_cancelled()
         try:
             yield
         except Exception as error:

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from mcp_footbridge import read_json
+from mcp_footbridge import raise_if_cancelled, read_json
 
 from .values import as_dict, as_list
 
@@ -129,6 +129,7 @@ def _build(events: Iterable[yaml.Event]) -> Any:
     stack = [_OpenCollection([])]
     anchors: dict[str | None, tuple[Any, str]] = {}
     for event in events:
+        raise_if_cancelled()
         if isinstance(event, yaml.ScalarEvent):
             anchors[event.anchor] = _scalar(event), event.value
             stack[-1].add(*anchors[event.anchor])

@@ -1,38 +1,22 @@
 """Renews a lost session and retries requests during an outage, without ever running a write twice."""
 
 import asyncio
-import importlib
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import cast
+
+import tenacity
 
 from mcp_footbridge import BridgeError, Field, Json, Plugin, Settings, UpstreamError, hook, is_read_only, matches
 
 from .attended import AttendedPolicy
 from .rules import Decision, classify, is_outage, is_read, ping_fails_alike, retry_after
 
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
-
 # The pause between two attempts at one request grows from the first of these to the second, in seconds.
 FIRST_DELAY, MAX_DELAY = 0.1, 2.0
 # The pause between two attempts to reach an upstream that was down at the start lies between these.
 RECONNECT_DELAY, MAX_RECONNECT_DELAY = 3.0, 12.0
-IMPORT_DELAY = 1.0
-"""So many seconds after the start, tenacity is imported. An import at a failure may find no free file descriptor."""
-
-
-def _import_tenacity() -> bool:
-    """Import tenacity, and return whether that worked. A failure leaves nothing behind to break the next attempt."""
-    try:
-        importlib.import_module("tenacity")
-    except (OSError, ImportError):
-        for name in [name for name in list(sys.modules) if name.startswith("tenacity.")]:
-            del sys.modules[name]
-        return False
-    return True
 
 
 class ReinitSettings(Settings):
@@ -54,15 +38,10 @@ class Reinit(Plugin):
     settings: ReinitSettings
 
     _logged_renewal = _logged_absence = False
-    _import_timer: asyncio.TimerHandle | None = None
 
     @cached_property
     def _attended_policy(self) -> AttendedPolicy:
         return AttendedPolicy(self.layer)
-
-    @hook
-    def on_start(self) -> None:
-        self._import_timer = asyncio.get_running_loop().call_later(IMPORT_DELAY, _import_tenacity)
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
@@ -93,12 +72,6 @@ class Reinit(Plugin):
         self, error: UpstreamError, began: float, decide: Callable[[UpstreamError], Awaitable[Decision]]
     ) -> Json | None:
         """Retry with growing pauses. If the budget runs out, the host's handshake is answered all the same."""
-        while not _import_tenacity():
-            if time.monotonic() - began >= self.settings.budget:
-                raise error
-            await asyncio.sleep(FIRST_DELAY)
-        import tenacity
-
         backoff = tenacity.wait_exponential(FIRST_DELAY, MAX_DELAY) + tenacity.wait_random(0, 2 * FIRST_DELAY)
         latest = error
         is_first = True
@@ -116,7 +89,7 @@ class Reinit(Plugin):
                     raise
                 raise tenacity.TryAgain from again
 
-        def delay(state: "RetryCallState") -> float:
+        def delay(state: tenacity.RetryCallState) -> float:
             return max(backoff(state), retry_after(latest))
 
         budget = self.settings.budget
@@ -138,11 +111,6 @@ class Reinit(Plugin):
             self._logged_absence = True
             self.log.warning("%s The host is served without it until it is back.", latest)
         return greeting
-
-    @hook
-    def on_stop(self) -> None:
-        if self._import_timer:
-            self._import_timer.cancel()
 
     async def _decide(self, error: UpstreamError) -> Decision:
         """Decide whether to send the request again, and drop the session if it turns out to be lost."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_monty import AsyncMonty, CollectString, MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
 
-from mcp_footbridge import run_in_thread, write_json
+from mcp_footbridge import raise_if_cancelled, run_in_thread, write_json
 
 from .calls import ScriptCalls
 from .settings import ScriptSettings
@@ -117,6 +117,7 @@ def _render(value: Any, spellings: Spellings) -> str:
     pieces, size = [], 0
     try:
         for piece in [value] if isinstance(value, str) else encoder.iterencode(value):
+            raise_if_cancelled()
             size += len(piece)
             if size > MAX_ANSWER_CHARS:
                 raise _UnusableAnswer(f"it has more than {MAX_ANSWER_CHARS:,} characters. Return less")

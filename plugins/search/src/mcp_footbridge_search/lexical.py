@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from mcp_footbridge import Json, split_name, subschemas
+from mcp_footbridge import Json, raise_if_cancelled, split_name, subschemas
 
 from . import related
 from .definitions import member, text_at
@@ -50,6 +50,7 @@ class LexicalIndex:
             filled = {number: fields[field] for number, fields in enumerate(documents) if fields[field]}
             usual_length = fmean([*map(len, filled.values())] or [1])
             for number, words in filled.items():
+                raise_if_cancelled()
                 share = weight / (1 - B + B * len(words) / usual_length)
                 for term in words:
                     row = frequencies[term]

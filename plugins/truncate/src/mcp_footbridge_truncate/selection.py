@@ -9,7 +9,7 @@ from typing import Any
 import jmespath
 from jmespath import exceptions, functions, visitor
 
-from mcp_footbridge import Number, Refusal, read_json, write_json
+from mcp_footbridge import Number, Refusal, raise_if_cancelled, read_json, write_json
 
 from .document import load
 
@@ -73,7 +73,7 @@ def _sum(numbers: list[Any]) -> Any:
 
 
 class _Meter:
-    """Counts what one evaluation uses, and refuses to go past the limits."""
+    """Counts what one evaluation uses, and stops it at a limit or when its call is cancelled."""
 
     def __init__(self, answer_chars: int) -> None:
         self._steps = STEPS + STEPS_PER_CHAR * answer_chars
@@ -82,6 +82,7 @@ class _Meter:
         self._sizes: dict[int, tuple[int, Any]] = {}  # Each holds on to its value, so that the id is not used again.
 
     def spend(self, steps: int) -> None:
+        raise_if_cancelled()
         self._steps -= steps
         if self._steps < 0:
             raise Refusal(_TOO_MUCH)

@@ -2,6 +2,7 @@
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
+from ..threads import raise_if_cancelled
 from .spellings import Spelling
 from .windows import WINDOW, byte_windows
 
@@ -39,6 +40,7 @@ class Finder:
         return self._validators
 
     def finds(self, text: str | bytes) -> bool:
+        raise_if_cancelled()  # Masking comes here for each string of a value.
         return any(validator.isinstance_python(text) for validator in self._passes())
 
     def rules_out(self, data: bytes) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from ..threads import raise_if_cancelled
+
 LONGEST_ANCHOR = 40
 """An anchor is the word by which a secret is looked for. Windows overlap by this many characters."""
 WINDOW = 1 << 18
@@ -12,6 +14,7 @@ _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 def text_windows(text: str) -> Iterator[str]:
     """Yield pieces of the text that overlap enough for each anchor to lie whole in one."""
     for start in range(0, len(text), WINDOW):
+        raise_if_cancelled()
         yield text[start : start + WINDOW + LONGEST_ANCHOR]
 
 
@@ -19,6 +22,7 @@ def byte_windows(data: bytes) -> Iterator[bytes]:
     """Work like `text_windows`, but on UTF-8, and cut no character in two."""
     start = 0
     for at in range(WINDOW, len(data), WINDOW):
+        raise_if_cancelled()
         yield data[start : _character_start(data, at + LONGEST_ANCHOR)]
         start = _character_start(data, at)
     yield data[start:]
