@@ -57,6 +57,7 @@ _AFTER_A_USER = re.compile(
 )
 _USER_AND_GROUP = re.compile(r"(?:docker|podman) (?:run|exec|compose)\b(?!.*curl).*(?:-u|--user)[ =]\w+:\Z")
 _BEFORE_AN_AT = re.compile(r"(?://[^\s/:@]*|[\w.-](?<!mailto)(?<!email)):\Z|https?://\Z")
+_JSON_MEMBER = re.compile(r'"(\w+)": ?"\Z')
 _VALUE_FIELD = re.compile(r"(?i)\bvalue\W{1,4}\Z")
 _NAME_FIELD = re.compile(r"(?i)[\"']?,?\s*[\"']?(?:name|key)\W{1,4}([\w.-]+)")
 
@@ -78,6 +79,9 @@ def stands_as_credential(before: str, after: str) -> bool:
     name_field = _NAME_FIELD.match(after)
     if name_field and _VALUE_FIELD.search(before) and names_credential(name_field[1]):
         return True
+    member = _JSON_MEMBER.search(before[-40:])
+    if member and not re.fullmatch(_LINKING_WORD, member[1].lower()):  # In the commonest case, one name decides.
+        return names_credential(member[1])
     names = (name for name in _NAME.finditer(before) if names_credential(name[0].strip("-0123456789")))
     return any(_is_value_of(name, before, after) for name in names)
 
