@@ -16,7 +16,7 @@ from mcp_footbridge._protocol.messages import decode, dumps, encode
 from mcp_footbridge.testing import FakeUpstream, connect, spawn, text_of
 from mcp_footbridge_audit import Audit
 from mcp_footbridge_facade import Facade
-from mcp_footbridge_facade.recording.toml_text import table_text
+from mcp_footbridge_facade.recording.tables import table_text
 from mcp_footbridge_guard import Guard
 from mcp_footbridge_openapi import OpenApi
 from mcp_footbridge_script import Script
@@ -80,7 +80,7 @@ def test_a_plugin_can_treat_any_number_as_a_plain_one(number):
 
 @given(ANY_NUMBER)
 def test_a_recording_keeps_any_number(number):
-    table = read_toml(table_text("", {"result": {"n": [read_json(number)]}}))
+    table = read_toml(table_text({"result": {"n": [read_json(number)]}}))
     assert spellings(table.get("result_json") or write_json(table["result"])) == [number]
 
 

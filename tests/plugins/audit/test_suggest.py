@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_footbridge import Plugin, hook
+from mcp_footbridge import Plugin, hook, write_toml
 from mcp_footbridge.commands import Parser, Setup
 from mcp_footbridge.testing import FakeUpstream, connect, spawn
 from mcp_footbridge_allowlist import Allowlist
@@ -24,7 +24,7 @@ from mcp_footbridge_audit.suggest.history import read_history
 from mcp_footbridge_audit.suggest.links import find_links
 from mcp_footbridge_audit.suggest.report import actions_text
 from mcp_footbridge_audit.suggest.templates import constant, reference, template
-from mcp_footbridge_audit.suggest.toml_text import assignments, comment
+from mcp_footbridge_audit.suggest.toml_text import comment
 from mcp_footbridge_facade import Facade
 from mcp_footbridge_facade.templates import Template
 from mcp_footbridge_secrets_env import SecretsEnv
@@ -415,7 +415,7 @@ VALUES = st.recursive(
 @given(VALUES, TEXTS)
 def test_any_constant_key_and_comment_survives_toml_and_jinja(value, key):
     table = {"constant": constant(value), "reference": template(reference("step", (key, 0)))}
-    loaded = tomllib.loads(comment(key) + assignments({"arguments": table}))
+    loaded = tomllib.loads(comment(key) + write_toml({"arguments": table}, dotted=1))
     assert Template(loaded)({"step": {key: [7]}}) == {"arguments": {"constant": value, "reference": 7}}
 
 

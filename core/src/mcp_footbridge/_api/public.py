@@ -9,6 +9,7 @@ from .._support.atomic import replace_file, retry_while_in_use
 from .._support.credential_search import replace_credentials
 from .._support.credentials import is_credential_name, is_secret, looks_like_key
 from .._support.threads import raise_if_cancelled, run_in_thread
+from .._support.toml_writer import write_toml
 from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, matches, unmatched
@@ -83,4 +84,5 @@ __all__ = [
     "subschemas",
     "unmatched",
     "write_json",
+    "write_toml",
 ]

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from mcp_footbridge import Json, matches
+from mcp_footbridge import Json, matches, write_toml
 
 from .actions import Proposal, short_name
 from .catalogue import Catalogue
 from .history import History
 from .schemas import unique
-from .toml_text import LINE_CHARS, action_table, assignments, comment, commented_out
+from .toml_text import LINE_CHARS, action_table, comment, commented_out
 
 MAX_COSTLY_TOOLS = 10
 MAX_NAME_PART_CHARS = 27
@@ -51,7 +51,7 @@ def with_exposure(actions: str, *, has_actions: bool) -> list[str]:
         return [actions]
     reason = comment("Without this line, the actions would hide every other tool.")
     # TOML lets no table be opened twice. So the other forms are for a file that ends within [facade] or has no table.
-    lines = [f"[facade]\n{assignments(_EXPOSE_ALL)}", assignments(_EXPOSE_ALL), assignments({"facade": _EXPOSE_ALL})]
+    lines = [write_toml(_EXPOSE_ALL, "facade"), write_toml(_EXPOSE_ALL), write_toml({"facade": _EXPOSE_ALL}, dotted=1)]
     return [f"{reason}{line}\n{actions}" for line in lines]
 
 
@@ -80,7 +80,7 @@ def unused_tools(history: History, catalogue: Catalogue, actions: dict[str, Json
         f"Never used: {len(unused):,} of {len(catalogue.allowed):,} tools.",
         *(f"  {line}" for line in textwrap.wrap(", ".join(unused), LINE_CHARS, break_on_hyphens=False)),
         "This allowlist hides them. If you have one already, replace only its allow.",
-    ) + commented_out("[allowlist]\n" + assignments({"allow": allow}))
+    ) + commented_out(write_toml({"allow": allow}, "allowlist"))
 
 
 def _tools_named_in(value: Any) -> Iterator[str]:

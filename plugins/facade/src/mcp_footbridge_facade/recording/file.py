@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from mcp_footbridge import Json, SettingsError, read_toml, replace_file
 
 from .model import VERSION, Suite, Tool
-from .toml_text import key_text, table_text
+from .tables import table_text
 
 LOCK_SECONDS = 30.0
 _HEAD = f"# Tests of a facade. `mcp-footbridge facade test FILE` replays them.\nversion = {VERSION}\n"
@@ -78,13 +78,13 @@ def _extended(path: Path, test: Json, tools: dict[str, Json]) -> tuple[str, Suit
         old += _HEAD.replace("\n", newline)
     shared = _parse(old, path).tools
     _check_open_ended(old, path)
-    parts = ["\n", table_text("[[tests]]", {key: value for key, value in test.items() if key != "calls"})]
-    parts += [table_text("[[tests.calls]]", exchange) for exchange in test.get("calls", [])]
+    parts = ["\n", table_text({key: value for key, value in test.items() if key != "calls"}, "tests", in_array=True)]
+    parts += [table_text(exchange, "tests", "calls", in_array=True) for exchange in test.get("calls", [])]
     for name, tool in tools.items():
         if name not in shared and not tool.get("missing"):
-            parts.append(table_text(f"[tools.{key_text(name)}]", tool))
+            parts.append(table_text(tool, "tools", name))
         elif shared.get(name) != Tool.model_validate(tool):  # The earlier tests keep the definition that they ran with.
-            parts.append(table_text(f"[tests.tools.{key_text(name)}]", tool))
+            parts.append(table_text(tool, "tests", "tools", name))
     text = old + "\n".join(parts).replace("\n", newline)
     return text, _parse(text, path)
 

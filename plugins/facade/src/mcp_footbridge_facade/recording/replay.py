@@ -21,6 +21,7 @@ from mcp_footbridge import (
     hook,
     is_read_only,
     result_http,
+    write_toml,
 )
 
 from .. import notes
@@ -30,7 +31,6 @@ from .model import Suite, Test, Tool
 from .outcomes import effect_of, outcome_of
 from .project import STAND_IN_URL, Project, is_replayed, prefix_of
 from .script import Request, Script
-from .toml_text import key_text
 
 
 class Replay:
@@ -77,7 +77,7 @@ class Replay:
         # A real run is refused if a tool is missing, even one that it would not call.
         return [
             f"The action needs {name}, which the recording does not know. "
-            f"Correct the name, record the test again, or add [tools.{key_text(name)}] to the file."
+            f"Correct the name, record the test again, or add {write_toml({}, 'tools', name).strip()} to the file."
             for name in sorted(assumed)
         ]
 
