@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from mcp_footbridge import BridgeError, Json, SettingsError, did_you_mean, result_text, write_json
+from mcp_footbridge import BridgeError, Json, SettingsError, did_you_mean, result_text, split_name, write_json
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
 from . import notes
@@ -15,7 +15,7 @@ from .inputs import Input
 from .recording.compare import shown, with_wildcards
 from .recording.file import add_test, check_can_add, read_suite
 from .recording.model import VERSION, Suite
-from .recording.project import SEPARATOR, STAND_IN_URL, Project
+from .recording.project import STAND_IN_URL, Project
 from .recording.recorder import Recorder
 from .recording.replay import Replay
 
@@ -198,4 +198,4 @@ def _test(options: argparse.Namespace) -> int:
 
 def _uses_main_upstream(suites: list[Suite]) -> bool:
     calls = [exchange for suite in suites for test in suite.tests for exchange in test.calls]
-    return any(exchange.tool and SEPARATOR not in exchange.tool for exchange in calls)
+    return any(exchange.tool and not split_name(exchange.tool)[0] for exchange in calls)

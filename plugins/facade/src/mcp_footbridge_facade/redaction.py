@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from mcp_footbridge import split_name
+
 LONGEST_QUOTE = 600
 # Chinese and Japanese put no space around a name, so their letters must not count as a part of it.
 _HOST = r"\w\u00c0-\u052f\-"  # The letters are Latin, Greek and Cyrillic.
@@ -39,7 +41,7 @@ def without_addresses(text: str) -> str:
 
 def _spellings(tool: str) -> tuple[str, str]:
     """Return a tool's name with and without the prefix of its upstream."""
-    return tool, tool.partition("__")[2]
+    return tool, split_name(tool)[1]
 
 
 def _is_ordinary_word(name: str) -> bool:

@@ -7,7 +7,7 @@ import asyncio
 import graphlib
 from collections.abc import Collection, Mapping
 
-from mcp_footbridge import BridgeError, Json, Layer, SettingsError, did_you_mean, is_read_only
+from mcp_footbridge import BridgeError, Json, Layer, NameTable, SettingsError, did_you_mean, is_read_only
 
 from .actions import Action, Step, Target
 
@@ -74,12 +74,16 @@ class Names:
 
     async def resolve(self, layer: Layer) -> "Resolver":
         """Return a resolver for the tools as they are now."""
+        table = await layer.names()
         tools = await layer.tools()
+        shown = {name: row.tool for name in self._used - tools.keys() if (row := table.find(name))}
+        if shown:  # A step may name a tool as the model is shown it.
+            tools = {**tools, **shown}
         self.of_tools |= self._used & tools.keys()
         unknown = self._used - self.of_tools - self.actions.keys()
         siblings = await layer.sibling_tools() if unknown else {}
         used_siblings = {name: siblings[name] for name in unknown & siblings.keys()}
-        return Resolver(self, layer, tools, used_siblings, await layer.upstream_tools())
+        return Resolver(self, layer, table, tools, used_siblings, await layer.upstream_tools())
 
 
 class Resolver:
@@ -89,11 +93,12 @@ class Resolver:
         self,
         names: Names,
         layer: Layer,
+        table: NameTable,
         tools: Mapping[str, Json],
         siblings: Mapping[str, Json],
         upstream_tools: Mapping[str, Json],
     ) -> None:
-        self.tools, self.siblings = tools, siblings
+        self.table, self.tools, self.siblings = table, tools, siblings
         self.upstream_tools = upstream_tools
         """The definitions before the guard has taken the arguments with fixed values out of them."""
         self.has_guard, self.may_change_arguments = "guard" in layer.running, layer.may_change_arguments

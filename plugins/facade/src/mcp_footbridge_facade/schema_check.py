@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
-from mcp_footbridge import Json, did_you_mean, resolve_ref, subschemas
+from mcp_footbridge import Json, did_you_mean, resolve_ref, split_name, subschemas
 
 from .actions import Step, Target
 from .paging import overlay
@@ -59,7 +59,11 @@ def _target_findings(target: Target, written: Any, resolver: Resolver, *, is_und
         return held_against(inner.input.schema, "action")
     if name not in resolver.tools:
         return held_against(resolver.siblings.get(name, {}).get("inputSchema"), "server")
-    receiver: Receiver = "guard" if resolver.has_guard else "any" if "__" in name else "server"
+    name = resolver.tools[name]["name"]
+    row = resolver.table.find(name)
+    if row and isinstance(written, dict):
+        written = row.own_arguments(written)
+    receiver: Receiver = "guard" if resolver.has_guard else "any" if split_name(name)[0] else "server"
     findings = held_against(resolver.tools[name].get("inputSchema"), receiver)
     if findings and name in resolver.upstream_tools:
         # The guard takes an argument with a fixed value out of the schema, and still accepts it with that value.

@@ -65,7 +65,8 @@ class RunState:
         record_type = RepeatedRecord if is_repeated else CallRecord
         record = record_type(step=(self.undoes or label).recorded, undo=self.undoes is not None)
         tool = self.resolver.tool_for(target) or {"name": target.name}
-        return ToolCall(self.services.layer, self.call, tool, record, is_sibling=target.name in self.resolver.siblings)
+        names, is_sibling = self.resolver.table.find(target.name), target.name in self.resolver.siblings
+        return ToolCall(self.services.layer, self.call, tool, record, names=names, is_sibling=is_sibling)
 
     def redact(self, message: str, target: Target) -> str:
         """Return a tool's words in the form that the model may read."""

@@ -11,6 +11,7 @@ from mcp_footbridge import (
     Json,
     Layer,
     Refusal,
+    ToolNames,
     UpstreamError,
     is_read_only,
     result_error,
@@ -53,10 +54,12 @@ def refuse_repeated_write(event: Event) -> None:
 class ToolCall:
     """One call of a step or an undo. `tool` is the definition of a tool beneath, or of another plugin's action."""
 
-    def __init__(self, layer: Layer, parent: Call, tool: Json, record: CallRecord, *, is_sibling: bool) -> None:
+    def __init__(
+        self, layer: Layer, parent: Call, tool: Json, record: CallRecord, *, names: ToolNames | None, is_sibling: bool
+    ) -> None:
         self._layer, self._parent, self._name, self._is_sibling = layer, parent, tool["name"], is_sibling
         self._read_only, self._schema = is_read_only(tool), tool.get("inputSchema")
-        self.record = record
+        self._names, self.record = names, record
         self._started = self._answered = False
         self.accepted: FailureKind | None = None
         """How the call failed, if it did so with a status that the step accepts."""
@@ -69,6 +72,8 @@ class ToolCall:
 
     async def run(self, arguments: Json, accept: Collection[int] = (), meta: Json | None = None) -> Reply:
         """Return the tool's reply, which has no value if its status is in `accept`. Raises `ToolCallError`."""
+        if self._names:  # The schema knows the arguments by their own keys.
+            arguments = self._names.own_arguments(arguments)
         self._started, arguments = True, as_arguments(arguments, self._schema)
         try:
             if self._is_sibling:

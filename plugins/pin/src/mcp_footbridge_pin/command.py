@@ -113,7 +113,7 @@ def _settle(setup: Setup, options: argparse.Namespace, path: Path, surveys: dict
 
 def _differences(setup: Setup, approved: dict[str, Entry], entries: dict[str, Entry]) -> list[str]:
     tools = [(name, tool) for name, entry in (*approved.items(), *entries.items()) for tool in entry.tools]
-    actions = Actions(setup.settings, tools)
+    actions = Actions(setup, tools)
     paragraphs = []
     for name in sorted(approved.keys() | entries.keys()):
         subject = f"the upstream {name}" if name else "the main upstream"

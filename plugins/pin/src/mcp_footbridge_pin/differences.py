@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mcp_footbridge import join_name
+
 from .definitions import fingerprint
 from .lockfile import Entry, as_lines
 
@@ -19,7 +21,7 @@ def describe(upstream: str, approved: Entry, live: Entry, actions_using: Callabl
     for name in sorted(approved.tools.keys() | live.tools.keys()):
         old, new = approved.tools.get(name, []), live.tools.get(name, [])
         if fingerprint(old) != fingerprint(new):
-            full_name = f"{upstream}__{name}" if upstream else name
+            full_name = join_name(upstream, name)
             head, *diff = _lines("the tool " + full_name.replace("\n", "\\n"), old, new)
             actions = actions_using(name)
             touched = [f"  It touches these actions: {', '.join(actions)}."] if actions else []

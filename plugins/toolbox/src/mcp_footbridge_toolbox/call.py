@@ -20,6 +20,7 @@ from mcp_footbridge import (
     did_you_mean,
     hook,
     result_blocks,
+    split_name,
     write_json,
 )
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
@@ -152,8 +153,8 @@ async def _arguments(setup: Setup, client: Client, name: str, pairs: list[str]) 
 
 
 async def _call(setup: Setup, options: argparse.Namespace) -> int:
-    upstream, separator, _ = options.tool.partition("__")
-    if separator and upstream in setup.disabled:
+    upstream, _ = split_name(options.tool, setup.disabled)
+    if upstream:
         raise SettingsError(setup.disabled[upstream])
     notes = {"truncate.whole": options.whole or not sys.stdout.isatty()}
     async with setup.open({**PROBES, "page_watcher": PageWatcher}) as client:

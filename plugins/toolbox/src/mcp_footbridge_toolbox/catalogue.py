@@ -4,7 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
-from mcp_footbridge import BridgeError, Json, Plugin, is_for_model
+from mcp_footbridge import BridgeError, Json, Plugin, is_for_model, split_name
 from mcp_footbridge.commands import Client, Setup
 
 
@@ -68,8 +68,7 @@ async def read_catalogue(client: Client) -> Catalogue:
 
 def upstream_of(setup: Setup, tool: str) -> str:
     """Return the name of the upstream that a tool's name points to, which is empty for the main one."""
-    upstream, separator, _ = tool.partition("__")
-    return upstream if separator and upstream in setup.upstreams else ""
+    return split_name(tool, setup.upstreams)[0]
 
 
 def absent_upstreams(setup: Setup, client: Client) -> list[str]:

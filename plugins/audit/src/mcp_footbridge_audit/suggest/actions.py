@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, is_credential_name, is_read_only, looks_like_key, read_json
+from mcp_footbridge import Json, is_credential_name, is_read_only, looks_like_key, read_json, split_name
 
 from ..places import words_in
 from .chains import Run
@@ -39,7 +39,7 @@ class _Bound(NamedTuple):
 
 def short_name(tool: str) -> str:
     """Return a tool's name without its upstream's, as lower-case words that are safe in any name."""
-    name = "_".join(words_in(tool.partition("__")[2] or tool))[:40].rstrip("_")
+    name = "_".join(words_in(split_name(tool)[1]))[:40].rstrip("_")
     return name if name[:1].isalpha() else f"tool_{name}".rstrip("_")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mcp_footbridge import Json, Plugin, is_for_model
+from mcp_footbridge import Json, Plugin, is_for_model, split_name
 from mcp_footbridge.commands import Setup
 
 
@@ -50,7 +50,7 @@ async def read_catalogue(setup: Setup) -> Catalogue:
 
 
 def upstream_of(tool: str, setup: Setup) -> str:
-    return next((name for name in setup.upstreams if name and tool.startswith(f"{name}__")), "")
+    return split_name(tool, setup.upstreams)[0]
 
 
 def facade_actions(setup: Setup) -> dict[str, Json]:

@@ -3,12 +3,11 @@
 import json
 from typing import Any
 
-from mcp_footbridge import REFERENCE, Plugin
+from mcp_footbridge import REFERENCE, Plugin, join_name, split_name
 from mcp_footbridge.commands import Setup, order_of
 
 from ..settings import FacadeSettings, StepSettings
 
-SEPARATOR = "__"
 RECORDER_ORDER = 1
 """The place in the stage `describe` at which calls are recorded: beneath `annotate`, and above `pin` and `cache`."""
 STAND_IN_URL = "http://stand-in.invalid"
@@ -18,10 +17,6 @@ STAND_IN_URL = "http://stand-in.invalid"
 def is_replayed(cls: type[Plugin]) -> bool:
     """Tell whether one of the user's plugins runs in a test. The others log, store, connect or shape for a host."""
     return cls.stage in ("compose", "guard") or (cls.stage == "describe" and order_of(cls) < RECORDER_ORDER)
-
-
-def prefix_of(upstream: str | None) -> str:
-    return upstream + SEPARATOR if upstream else ""
 
 
 class Project:
@@ -37,29 +32,25 @@ class Project:
         running = [cls for name, cls in setup.installed().items() if name in setup.settings and name != "facade"]
         self.has_python_actions = any(cls.stage == "compose" for cls in running)
         self.public_variables: set[str] = set()
-        self._own_names: dict[str, str] = {}
         for upstream in setup.upstreams:
             self.public_variables.update(self._setting(upstream, "secrets_env", "public") or ())
-            prefix, names = prefix_of(upstream), self._setting(upstream, "annotate", "names") or {}
-            self._own_names.update({prefix + new: prefix + old for old, new in names.items()})
 
     def _setting(self, upstream: str, plugin: str, key: str) -> Any:
         return getattr(self.setup.settings.get(f"upstreams.{upstream}.{plugin}" if upstream else plugin), key, None)
 
     def own_name(self, name: str) -> str:
         """Return the own name of a tool that `annotate` may have renamed."""
-        return self._own_names.get(name, name)
+        return join_name(*self.setup.naming.origin(name))
 
     def upstream_of(self, tool: str) -> str:
-        name, separator, _ = tool.partition(SEPARATOR)
-        return name if separator and name in self.setup.upstreams else ""
+        return split_name(tool, self.setup.upstreams)[0]
 
     def secret_arguments(self, tool: str) -> set[str]:
         """Return the arguments that `secrets_env` supplies to the tool of this own name. No test holds them."""
         upstream = self.upstream_of(tool)
         supplied = self._setting(upstream, "secrets_env", "arguments") or {}
-        prefix = prefix_of(upstream)
-        return {key for name, keys in supplied.items() if self.own_name(prefix + name) == tool for key in keys}
+        own = [keys for name, keys in supplied.items() if self.own_name(join_name(upstream, name)) == tool]
+        return {key for keys in own for key in keys}
 
     def variables_in_vars(self) -> list[str]:
         """Return the names of the public variables that `[facade] vars` refers to."""

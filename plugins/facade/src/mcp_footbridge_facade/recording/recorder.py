@@ -16,7 +16,10 @@ from mcp_footbridge import (
     Plugin,
     hook,
     is_read_only,
+    join_name,
+    matches,
     result_http,
+    split_name,
     subschemas,
     write_json,
 )
@@ -26,7 +29,7 @@ from .clocks import RecordingClock, is_poll
 from .compare import answer_of
 from .model import Exchange
 from .outcomes import effect_of, keys_of_error, keys_of_result
-from .project import RECORDER_ORDER, Project, prefix_of
+from .project import RECORDER_ORDER, Project
 
 LONGEST_NAME = 80
 _FORMAT_KEYS = ("failure", "effect", "status", "code", "now", "times", "run_id")  # Masking one would damage the file.
@@ -67,12 +70,11 @@ class Recorder:
 
             @hook
             def on_list(self, tools: list[Json]) -> None:
-                prefix = prefix_of(self.layer.upstream)
-                recorder._tools.update({prefix + tool["name"]: tool for tool in tools})
+                recorder._tools.update({join_name(self.layer.upstream, tool["name"]): tool for tool in tools})
 
             @hook
             def on_call(self, call: Call) -> None:
-                recorder._begin(prefix_of(self.layer.upstream) + call.name, call)
+                recorder._begin(join_name(self.layer.upstream, call.name), call)
 
             @hook
             def on_result(self, call: Call, result: Json) -> None:
@@ -202,10 +204,11 @@ class Recorder:
         named = self._project.tools_of(action)
         needed = named | self._planned | {seen.keys.get("tool") for seen in self._ended}
         errors = json.dumps([[seen.keys.get("error"), seen.keys.get("raw")] for seen in self._ended])
-        tools: dict[str, Json] = {name: {"missing": True} for name in named - self._tools.keys() - listed.keys()}
+        missing = [name for name in named - listed.keys() if not any(matches(known, [name]) for known in self._tools)]
+        tools: dict[str, Json] = {name: {"missing": True} for name in missing}
         for name, tool in self._tools.items():
             # The facade takes the names of tools out of an error's words, so it must know those too.
-            if name in needed or name.removeprefix(prefix_of(self._project.upstream_of(name))) in errors:
+            if name in needed or split_name(name, self._project.setup.upstreams)[1] in errors:
                 tools[name] = self._masked(_keys_of_tool(tool, self._project.secret_arguments(name)))
         return dict(sorted(tools.items()))
 

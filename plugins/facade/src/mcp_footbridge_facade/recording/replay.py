@@ -20,7 +20,9 @@ from mcp_footbridge import (
     did_you_mean,
     hook,
     is_read_only,
+    join_name,
     result_http,
+    split_name,
     write_toml,
 )
 
@@ -29,7 +31,7 @@ from .clocks import ReplayClock
 from .compare import MASK, WILDCARD, answer_differences, answer_of
 from .model import Suite, Test, Tool
 from .outcomes import effect_of, outcome_of
-from .project import STAND_IN_URL, Project, is_replayed, prefix_of
+from .project import STAND_IN_URL, Project, is_replayed
 from .script import Request, Script
 
 
@@ -120,7 +122,7 @@ class Replay:
 
             @hook
             async def on_call(self, call: Call) -> Json:
-                return await replay._answer_call(prefix_of(self.layer.upstream) + call.name, call)
+                return await replay._answer_call(join_name(self.layer.upstream, call.name), call)
 
         class Observer(Plugin):
             """Learns which tools are reads, once `annotate` has had its say."""
@@ -135,7 +137,7 @@ class Replay:
 
     def _definitions(self, upstream: str) -> list[Json]:
         return [
-            tool.definition(name.removeprefix(prefix_of(upstream)))
+            tool.definition(split_name(name, [upstream])[1])
             for name, tool in self._tools.items()
             if not tool.missing and self._project.upstream_of(name) == upstream
         ]

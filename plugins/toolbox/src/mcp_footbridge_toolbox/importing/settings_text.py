@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import tomlkit
 
-from mcp_footbridge import Json
+from mcp_footbridge import Json, join_name
 
 from ..terminal import one_line
 from .host_file import HostFile
@@ -56,18 +56,18 @@ def _prefixed(globs: dict[str, list[str]]) -> list[str]:
     first, *others = globs.values()
     shared = [glob for glob in first if glob != "*" and all(glob in one for one in others)]
     if not others:  # Only a host's rule with a star for the server should hold for the upstreams that are added later.
-        shared = [glob for glob in shared if f"*__{glob}" in first]
+        shared = [glob for glob in shared if join_name("*", glob) in first]
     # Such a star can also reach into a tool's name, which `*__GLOB` covers.
-    covered = {start + glob for glob in shared for start in ("_", "*__")}
-    own = [f"{name}__{glob}" for name in globs for glob in globs[name] if glob not in {*shared, *covered}]
-    return [*(f"*__{glob}" for glob in shared if glob not in covered), *own]
+    covered = {longer for glob in shared for longer in ("_" + glob, join_name("*", glob))}
+    own = [join_name(name, glob) for name in globs for glob in globs[name] if glob not in {*shared, *covered}]
+    return [*(join_name("*", glob) for glob in shared if glob not in covered), *own]
 
 
 def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
     lines = []
     if any(one.server.allow is not None for one in upstreams):
         globs = {one.name: ["*"] if one.server.allow is None else one.server.allow for one in upstreams}
-        allow = [f"{name}__{glob}" for name in globs for glob in globs[name]]
+        allow = [join_name(name, glob) for name in globs for glob in globs[name]]
         lines += ["# An upstream that you add later needs its NAME__* here.", *_assignments({"allow": allow})]
     deny = _prefixed({one.name: one.server.deny for one in upstreams})
     if deny:
