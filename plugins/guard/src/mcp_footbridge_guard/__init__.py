@@ -45,6 +45,8 @@ class GuardSettings(Settings):
 
     confirm: list[str] = []
     """Globs of the tools for which the person is asked first."""
+    report_unmatched: bool = True
+    """Whether `check` and the log report an entry of `confirm` that matches no tool."""
     rules: dict[str, dict[str, Rule]] = {}
     """The rules, keyed by a glob of tools and then by argument. A nested argument is written "options.count"."""
 
@@ -92,7 +94,10 @@ class Guard(Plugin):
         return "reads" if matches(tool["name"], self.named_tools()) else "passes"
 
     def named_tools(self) -> dict[str, Source]:
-        return {glob: self.settings.source(key) for key, globs in self.settings for glob in globs}
+        return self._globs("confirm") | self._globs("rules")
+
+    def _globs(self, key: str) -> dict[str, Source]:
+        return dict.fromkeys(getattr(self.settings, key), self.settings.source(key))
 
     @hook
     def on_stop(self) -> None:
@@ -104,7 +109,8 @@ class Guard(Plugin):
         if self.layer.attended:  # `check` must also report the tools that nobody calls.
             for unused in self._checkers.values():
                 unused.compile()
-        self.report(*unmatched(self.named_tools(), self._checkers), *self._warnings())
+        expected = self.named_tools() if self.settings.report_unmatched else self._globs("rules")
+        self.report(*unmatched(expected, self._checkers), *self._warnings())
         for tool in tools:
             checker = self._checkers.get(tool["name"])
             if checker and any(bound.declared for bound in checker.rules):

@@ -29,6 +29,8 @@ _AUDIT = """\
 # flow = true
 """
 
+_UNMATCHED = ["# A host's rule may name a tool that no server has.", "report_unmatched = false"]
+
 _HEAD = """\
 # Settings for mcp-footbridge, imported from {path}.
 # A server's tools are named NAME__tool. A lazy server starts at its first call, once its tools have been stored.
@@ -74,7 +76,7 @@ def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
         lines += _assignments({"deny": deny})
     if not lines:
         return []
-    lines += ["# A host's rule may name a tool that no server has.", *_assignments({"report_unmatched": False})]
+    lines += _UNMATCHED
     rest = _assignments({"resources": ["*"], "prompts": ["*"], "instructions": True})
     return ["# The tools that the host's file hid.", "[allowlist]", *lines, "# Only tools were hidden.", *rest]
 
@@ -83,7 +85,12 @@ def _guard_block(upstreams: list[Upstream]) -> list[str]:
     confirm = _prefixed({one.name: one.server.confirm for one in upstreams})
     if not confirm:
         return []
-    return ["# The tools that the host always asked about.", "[guard]", *_assignments({"confirm": confirm})]
+    return [
+        "# The tools that the host always asked about.",
+        "[guard]",
+        *_assignments({"confirm": confirm}),
+        *_UNMATCHED,
+    ]
 
 
 def settings_text(file: HostFile, plan: Plan) -> str:
