@@ -43,7 +43,7 @@ async def test_a_crash_costs_one_call_and_leaves_nothing_behind(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "end", [None, *(pytest.param(name, marks=posix_only) for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"))]
+    "end", [None, *(pytest.param(name, marks=posix_only) for name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGKILL"))]
 )
 async def test_nothing_outlives_the_bridge(tmp_path, end):
     async with spawn(*SERVER, cwd=tmp_path) as host:
@@ -53,7 +53,42 @@ async def test_nothing_outlives_the_bridge(tmp_path, end):
         if end:
             host.process.send_signal(getattr(signal, end))
             await host.process.wait()
-    await eventually(lambda: not any(map(running, calls(tmp_path)[0]["pids"])), 5)
+    await eventually(lambda: not any(map(running, calls(tmp_path)[0]["pids"])), 10)
+
+
+SAVING = """
+import json, pathlib, sys, time
+for message in map(json.loads, sys.stdin):
+    if message.get("method") == "initialize":
+        result = {"protocolVersion": "2025-11-25", "capabilities": {}}
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+    elif message.get("method") == "slow":
+        last = message
+        pathlib.Path("asked").touch()
+print(json.dumps({"jsonrpc": "2.0", "id": last["id"], "result": {"after": "the input"}}), flush=True)
+time.sleep(1)
+pathlib.Path("saved").touch()
+"""
+
+
+async def test_a_server_answers_and_saves_after_the_end_of_its_input(tmp_path):
+    async with spawn("--", sys.executable, "-c", SAVING, cwd=tmp_path) as host:
+        await host.handshake()
+        reply = host.send("slow", {})
+        await eventually((tmp_path / "asked").exists)
+    assert reply.result()["result"] == {"after": "the input"}
+    assert (tmp_path / "saved").exists()
+
+
+@posix_only
+async def test_a_server_saves_when_the_bridge_is_terminated(tmp_path):
+    async with spawn("--", sys.executable, "-c", SAVING, cwd=tmp_path) as host:
+        await host.handshake()
+        host.send("slow", {})
+        await eventually((tmp_path / "asked").exists)
+        host.process.terminate()
+        await host.process.wait()
+    assert (tmp_path / "saved").exists()
 
 
 async def test_it_gets_its_own_secret_and_no_other(tmp_path):

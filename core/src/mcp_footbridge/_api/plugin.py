@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, get
 
 from .._protocol.messages import Json
 from .call import Call, CallRecord
+from .launch import Launch, launch_of
 from .names import NameTable
 from .settings import Settings, Source
 
@@ -30,6 +31,10 @@ class Address:
     """A local server has this in place of the URL."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What a local server gets beside a minimal environment."""
+    inherited_env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Further variables, which `env` overrides. They are no part of the identity under which lists are stored."""
+    foreign_variables: frozenset[str] = frozenset()
+    """The variables that the bridge has set for itself, or that only settings other than this upstream's refer to."""
     cwd: str = ""
     """A local server's working folder as the user wrote it, if it is not the bridge's."""
     ca_file: Path | None = None
@@ -38,6 +43,10 @@ class Address:
     """It is false where a plugin of the stage `serve` answers in the upstream's place, as for a REST API."""
     source: Source
     """Where the user gave the address."""
+
+    def launch(self) -> Launch:
+        """Return a local server's `program`, `arguments`, `cwd` and whole `env`, as it would be started now."""
+        return launch_of(self)
 
 
 @dataclass(frozen=True)

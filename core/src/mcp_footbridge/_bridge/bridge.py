@@ -31,6 +31,7 @@ from .uris import UriOwners
 from .views import ViewTools
 
 STOP_SECONDS = 0.2
+LOCAL_STOP_SECONDS = 3.5  # The transport has killed a server before this.
 _NO_UPSTREAM = "No upstream is set. Give a URL or -- COMMAND as arguments, or set MCP_BRIDGE_UPSTREAM_URL."
 
 
@@ -111,7 +112,13 @@ class Bridge:
         except BridgeError as error:
             raise SettingsError(error.message) from None
 
+    async def end_input(self) -> None:
+        """Pass the end of the host's input on to the local servers. One that is still starting gets it in `stop`."""
+        sessions = [route.upstream.session for route in self.routes]
+        await asyncio.gather(*(session.transport.end_input() for session in sessions if session))
+
     async def stop(self, seconds: float = 1) -> None:
+        """Stop the plugins, and close the sessions. Remote ones get `seconds`, and local servers the time they need."""
         self.shared.stopping = True
         deadline = time.monotonic() + seconds
         stopping = [asyncio.ensure_future(hook()) for hook in self._hooks("on_stop")]
@@ -124,7 +131,8 @@ class Bridge:
                 log.warning("%s", task.exception())
         self.shared.tasks.cancel()
         left = max(0.05, deadline - time.monotonic())
-        await asyncio.gather(*(route.upstream.driver.close(left) for route in self.routes))
+        upstreams = [route.upstream for route in self.routes]
+        await asyncio.gather(*(one.driver.close(LOCAL_STOP_SECONDS if one.is_local() else left) for one in upstreams))
 
     async def greet(self, hello: ClientHello) -> Json:
         """Answer the host's handshake. It fails only if no upstream can be used."""

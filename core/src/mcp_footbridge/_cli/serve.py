@@ -16,12 +16,14 @@ from .._host.connection import HostConnection
 from .._host.stdio import Pipes
 from .._support import log
 from .._support.masking import Secrets
-from .._transports.process_tree import end_all
+from .._transports.process_tree import supervisor
 from .._version import VERSION
 from .log import flush_log
 
 GRACE_SECONDS = 0.9  # The requests in flight get this long when input ends.
 EXIT_SECONDS = 1.8  # Hosts send SIGTERM two seconds after closing stdin.
+LOCAL_EXIT_SECONDS = 3.9  # A local server may need the time from that SIGTERM to the SIGKILL two seconds later.
+SEND_SECONDS = 0.1  # The last requests get this long to reach the local servers, whose input then ends.
 PRELOAD_SECONDS = 0.3
 _CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16_be")
 
@@ -52,14 +54,18 @@ async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     pipes.open(
         config.core.max_message_bytes, bridge.shared.backpressure, connection.receive, lambda: stop(GRACE_SECONDS)
     )
-    loop.call_later(PRELOAD_SECONDS, _preload, any(route.upstream.is_local() for route in bridge.routes))
+    has_local_server = any(route.upstream.is_local() for route in bridge.routes)
+    loop.call_later(PRELOAD_SECONDS, _preload, has_local_server)
     gc.freeze()  # what was imported stays, so collections need not look at it
     gc.enable()
 
     await grace
     deadline = time.monotonic() + EXIT_SECONDS
-    threading.Timer(EXIT_SECONDS, _exit).start()
-    await connection.finish(grace.result())
+    threading.Timer(LOCAL_EXIT_SECONDS if has_local_server else EXIT_SECONDS, _exit).start()
+    finishing = asyncio.create_task(connection.finish(grace.result()))
+    await asyncio.wait([finishing], timeout=SEND_SECONDS)
+    await bridge.end_input()
+    await finishing
     await bridge.stop(deadline - time.monotonic() - 0.2)
     pipes.flush(deadline - time.monotonic())
     flush_log(0.1)
@@ -73,5 +79,5 @@ def _preload(has_local_server: bool) -> None:
 
 
 def _exit() -> NoReturn:
-    end_all()
+    supervisor.kill_all()
     os._exit(0)  # a thread that is resolving a name, or a plugin's, would keep the process

@@ -108,6 +108,9 @@ class Transport(ABC):
     def listen(self) -> None:  # noqa: B027
         """Start to receive what the server sends between requests. By default, nothing is done."""
 
+    async def end_input(self) -> None:  # noqa: B027
+        """Tell the server that the bridge is exiting, while its answers are still read. By default, nothing is done."""
+
     async def close(self, *, notify_server: bool = True) -> None:
         """End the session. `notify_server` is False if the server has already forgotten it."""
         self.end("The session with the upstream was closed")

@@ -1,82 +1,158 @@
-"""Gives a local server's processes their environment, and ends them all."""
+"""Finds all the processes of a local server, and ends them."""
 
+import asyncio
 import atexit
 import contextlib
 import os
-import re
-import secrets
 import signal
 import sys
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from .._support.threads import run_in_thread
+
+if TYPE_CHECKING:
+    import psutil
 
 MARK = "MCP_FOOTBRIDGE_FAMILY"
-_INHERITED = {
-    *("HOME", "LANG", "LANGUAGE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
-    *("NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE"),
-    *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE"),
-    *("PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "WINDIR"),
-}
-_PROXIES = {"ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
-_active_trees: set["ProcessTree"] = set()
+EXIT_SECONDS = 1.8
+"""A server has this long from the end of its input to the first signal. Hosts allow two seconds."""
+TERMINATE_SECONDS = 0.8
+"""It has this long from SIGTERM to SIGKILL."""
+POLL_SECONDS = 0.02
+Families = dict[str, set["psutil.Process"]]
 
 
-def _is_inherited(name: str, value: str) -> bool:
-    return name in _INHERITED or name.startswith("LC_") or (name in _PROXIES and "@" not in value)
+def find_families(since: float) -> Families:
+    """Return the marked processes and their descendants by mark, of those that have started since a time."""
+    import psutil  # Only a local server needs it.
+
+    families: Families = defaultdict(set)
+    children = defaultdict(list)
+    with contextlib.suppress(OSError):  # Without a free descriptor, the process group must do.
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.create_time() >= since:
+                    children[process.ppid()].append(process)
+                    if mark := process.environ().get(MARK):
+                        families[mark].add(process)
+    for members in families.values():
+        unvisited = list(members)
+        while unvisited:
+            found = set(children[unvisited.pop().pid]) - members
+            members |= found
+            unvisited += found
+    return families
 
 
-def withheld_variables(output: str, given: Collection[str]) -> list[str]:
-    """Return the variables that a server's output names, and that the bridge has but has not `given` to it."""
-    words = dict.fromkeys(re.findall(r"[A-Za-z_][A-Za-z0-9_]{2,}", output))
-    # A plain lower-case word is prose, even if a variable has that name.
-    return [word for word in words if (word.isupper() or "_" in word) and word not in given and word in os.environ]
+def _find_own_families() -> Families:
+    import psutil
+
+    try:
+        return find_families(psutil.Process().create_time())
+    except OSError:
+        return {}
 
 
 class ProcessTree:
-    """Owns a child and all that it starts. It finds them by process group, by parent and by a mark in their
-    environment, because a daemon escapes the first two, and some programs clear the third."""
+    """A child and all that it starts. They are found by process group, by parent and by a mark in their environment,
+    because a daemon escapes the first two, and some programs clear the third."""
 
-    def __init__(self) -> None:
-        self._mark = secrets.token_hex(8)
-        self._pid: int | None = None
-        self._members: set[Any] = set()  # psutil's processes
-
-    def environment(self, extra: Mapping[str, str]) -> dict[str, str]:
-        inherited = {name: value for name, value in os.environ.items() if _is_inherited(name.upper(), value)}
-        return {**inherited, **extra, MARK: self._mark}
-
-    def adopt(self, pid: int) -> None:
-        self._pid = pid
-        _active_trees.add(self)
-
-    def find_members(self) -> None:
-        """Record the processes. Call this before the child exits, since its children then get another parent."""
-        import psutil  # Only a local server needs it.
-
-        with contextlib.suppress(OSError):  # Without a free descriptor, the process group must do.
-            bridge_started = psutil.Process().create_time()
-            for process in psutil.process_iter():
-                with contextlib.suppress(psutil.Error, OSError):
-                    if process.create_time() >= bridge_started and process.environ().get(MARK) == self._mark:
-                        self._members.update([process, *process.children(recursive=True)])
-
-    def end(self, *, gently: bool = False) -> None:
-        if self not in _active_trees or self._pid is None:
-            return
+    def __init__(self, pid: int, mark: str) -> None:
         import psutil
 
-        self.find_members()
-        if sys.platform != "win32":
-            with contextlib.suppress(OSError):
-                os.killpg(self._pid, signal.SIGTERM if gently else signal.SIGKILL)
+        self.pid, self.mark = pid, mark
+        self._members: set[psutil.Process] = set()
+        with contextlib.suppress(psutil.Error, OSError):
+            self._members.add(psutil.Process(pid))
+
+    def add_members(self, families: Families) -> None:
+        self._members.update(families.get(self.mark, ()))
+
+    def is_running(self) -> bool:
+        """Tell whether any of the processes that were found still runs."""
+        import psutil
+
         for process in self._members:
             with contextlib.suppress(psutil.Error, OSError):
-                process.terminate() if gently else process.kill()
-        if not gently:
-            _active_trees.discard(self)
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    return True
+        return False
+
+    def send_signal(self, *, gently: bool) -> None:
+        """Send SIGTERM or SIGKILL to each process only once, as a second SIGTERM makes many programs abort."""
+        import psutil
+
+        for process in self._members:
+            with contextlib.suppress(psutil.Error, OSError):
+                if sys.platform == "win32" or os.getpgid(process.pid) != self.pid:
+                    process.terminate() if gently else process.kill()
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGTERM if gently else signal.SIGKILL)
 
 
-@atexit.register
-def end_all() -> None:
-    for tree in list(_active_trees):
-        tree.end()
+class Supervisor:
+    """Owns the trees of all running servers, and the safeguard that ends them if the bridge is killed."""
+
+    def __init__(self) -> None:
+        if sys.platform == "win32":
+            from .windows_jobs import Jobs as Safeguard
+        else:
+            from .watchdog import Watchdog as Safeguard
+        self._safeguard = Safeguard()
+        self._trees: set[ProcessTree] = set()
+        self._next_search: asyncio.Task[None] | None = None
+        self._last_search: asyncio.Task[None] | None = None
+        atexit.register(self.kill_all)
+
+    def adopt(self, pid: int, mark: str) -> ProcessTree:
+        tree = ProcessTree(pid, mark)
+        self._trees.add(tree)
+        self._safeguard.add(pid, mark)
+        return tree
+
+    def search(self) -> asyncio.Future[None]:
+        """Have the members of all trees found. Those who ask at about the same time share one search."""
+        if self._next_search is None or self._next_search.done():
+            self._next_search = asyncio.create_task(self._search(self._last_search))
+            self._last_search = self._next_search
+        return asyncio.shield(self._next_search)
+
+    async def _search(self, earlier: asyncio.Task[None] | None) -> None:
+        if earlier and not earlier.done():
+            await asyncio.wait([earlier])
+        self._next_search = None  # This search could miss a process that starts from here on.
+        families = await run_in_thread(_find_own_families)
+        for tree in self._trees:
+            tree.add_members(families)
+
+    async def terminate(self, tree: ProcessTree) -> None:
+        """Send SIGTERM to what is left of a tree, and wait a moment for it to end."""
+        await self.search()
+        if tree not in self._trees:
+            return
+        tree.send_signal(gently=True)
+        if tree.is_running():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(TERMINATE_SECONDS):
+                    while tree.is_running():
+                        await asyncio.sleep(POLL_SECONDS)
+            await self.search()
+
+    def kill(self, tree: ProcessTree) -> None:
+        """Kill the tree's process group and the members that were found, and forget it."""
+        if tree in self._trees:
+            self._trees.remove(tree)
+            tree.send_signal(gently=False)
+            self._safeguard.remove(tree.pid, tree.mark)
+
+    def kill_all(self) -> None:
+        families = _find_own_families() if self._trees else {}
+        for tree in list(self._trees):
+            tree.add_members(families)
+            self.kill(tree)
+
+
+supervisor = Supervisor()

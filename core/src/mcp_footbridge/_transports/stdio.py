@@ -5,20 +5,22 @@ import errno
 import logging
 import os
 import re
-import shutil
+import secrets
 import sys
+import time
 from collections import deque
+from collections.abc import Collection
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from .._api.plugin import Address
-from .._protocol.errors import Kind, UpstreamError
+from .._protocol.errors import BridgeError, Kind, UpstreamError
 from .._protocol.lines import LineSplitter
 from .._protocol.messages import Oversized, envelope
 from .._support.flow import BACKLOG_BYTES
 from .base import Transport, TransportOptions
 from .pending import PendingRequest
-from .process_tree import ProcessTree, withheld_variables
+from .process_tree import EXIT_SECONDS, MARK, ProcessTree, supervisor
 
 log = logging.getLogger("mcp_footbridge.server")
 
@@ -26,18 +28,23 @@ LONGEST_LOG_LINE = 64 * 1024
 LAST_OUTPUT_SECONDS = 0.1
 KEPT_LINES, QUOTED_LINES = 40, 3
 """More lines are kept than quoted, since a stack trace often follows the line that names a missing variable."""
-EXIT_SECONDS, TERMINATE_SECONDS = 0.5, 0.3
+SEARCH_SECONDS = 0.1
+"""The end of a server's input waits no longer than this for its processes to be found."""
+_CREATE_SUSPENDED = 0x4  # The supervisor lets the process run once it is in its job.
+_SPAWN_OPTIONS: dict[str, Any] = (
+    {"creationflags": _CREATE_SUSPENDED} if sys.platform == "win32" else {"start_new_session": True}
+)
 _MESSAGE = re.compile(rb"(\xef\xbb\xbf)?[\s[]*\{")
 _REPLY = re.compile(rb'\{\s*"(jsonrpc|id|result|error)"')
 """This finds a reply after noise that lacks its newline, such as a progress bar."""
 _QUOTING = re.compile(rb"[:=<>] ?$")
-_RUNS_ELSEWHERE = ("ssh", "docker", "podman", "kubectl", "wsl")  # In their arguments, ~ is another machine's home.
 
 
-def _with_home(word: str) -> str:
-    """Expand a leading `~`, also after `--flag=`, as no shell does it here."""
-    flag, value = re.split(r"(?<==)", word, maxsplit=1) if re.match(r"--[\w-]+=", word) else ("", word)
-    return flag + os.path.expanduser(value) if re.match(r"~($|[/\\])", value) else word
+def _withheld_variables(output: str, given: Collection[str]) -> list[str]:
+    """Return the variables that a server's output names, and that the bridge has but has not `given` to it."""
+    words = dict.fromkeys(re.findall(r"[A-Za-z_][A-Za-z0-9_]{2,}", output))
+    # A plain lower-case word is prose, even if a variable has that name.
+    return [word for word in words if (word.isupper() or "_" in word) and word not in given and word in os.environ]
 
 
 class StdioTransport(Transport, asyncio.SubprocessProtocol):
@@ -45,10 +52,12 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
 
     name = "stdio"
     in_session = True
+    _tree: ProcessTree
 
     def __init__(self, options: TransportOptions) -> None:
         super().__init__(options)
-        self._tree = ProcessTree()
+        self._mark = secrets.token_hex(8)
+        self._input_ended_at: float | None = None
         self._process: asyncio.SubprocessTransport | None = None
         self._lines = {1: LineSplitter(options.max_bytes), 2: LineSplitter(LONGEST_LOG_LINE)}
         self._last_output: deque[str] = deque(maxlen=KEPT_LINES)
@@ -61,15 +70,10 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._reading = True
 
     async def start(self, address: Address) -> None:
-        name, *arguments = address.command
-        name = os.path.expanduser(name)
-        if Path(name).stem not in _RUNS_ELSEWHERE:
-            arguments = [_with_home(argument) for argument in arguments]
-        env = self._tree.environment({key: _with_home(value) for key, value in address.env.items()})
+        name = address.command[0]
+        program, arguments, cwd, env = address.launch()
+        env[MARK] = self._mark
         self._given_variables = set(env)
-        cwd = os.path.abspath(address.source.folder / os.path.expanduser(address.cwd)) if address.cwd else None
-        path = os.path.join(cwd or address.source.folder, name) if os.path.dirname(name) else name
-        program = shutil.which(path, path=env.get("PATH"))
         try:
             if cwd and not os.path.isdir(cwd):
                 raise OSError(f"its working folder {cwd} does not exist.")
@@ -77,10 +81,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
                 hint = " Its arguments must be items of their own." if " " in name else ""
                 raise OSError(f"{Path(name.split(' ')[0]).name} is not found, or is not executable.{hint}")
             loop = asyncio.get_running_loop()
-            new_session = sys.platform != "win32"
-            await loop.subprocess_exec(
-                lambda: self, program, *arguments, env=env, cwd=cwd, start_new_session=new_session
-            )
+            await loop.subprocess_exec(lambda: self, program, *arguments, env=env, cwd=cwd, **_SPAWN_OPTIONS)
         except (OSError, ValueError) as error:
             text = f"The server of {address.source} cannot be started: {error}"
             kind: Kind = "unreachable" if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE) else "invalid"
@@ -90,6 +91,8 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         async with self._write_order:
             await self._writable.wait()
             stdin = cast(asyncio.WriteTransport | None, self._process and self._process.get_pipe_transport(0))
+            if self._input_ended_at and not self._closing:
+                raise BridgeError("The bridge is shutting down. Nothing was sent.")
             if self.ended or stdin is None or stdin.is_closing():
                 raise UpstreamError("The server has exited.", "closed", may_have_run=False)
             if pending:
@@ -118,6 +121,20 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         await self.ready()
         self._update_reading()
 
+    async def end_input(self) -> None:
+        if not any(pending.method == "tools/list" for pending in self._pending.values()):  # A call may wait for it.
+            await self._close_stdin()
+
+    async def _close_stdin(self) -> float:
+        """Close the server's input, and return the time at which that was first done."""
+        if self._input_ended_at is None:
+            # Once the server has exited, its children have another parent.
+            await asyncio.wait([supervisor.search()], timeout=SEARCH_SECONDS)
+            self._input_ended_at = time.monotonic()
+            if self._process and (stdin := self._process.get_pipe_transport(0)):
+                stdin.close()
+        return self._input_ended_at
+
     async def close(self, *, notify_server: bool = True) -> None:
         if self._closing or self._process is None:
             return
@@ -126,21 +143,16 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._writable.set()
         self._update_reading()
         try:
-            self._tree.find_members()
-            stdin = self._process.get_pipe_transport(0)
-            if stdin:
-                stdin.close()
-            await asyncio.wait([self._exited], timeout=EXIT_SECONDS)
-            if not self._exited.done():
-                self._tree.end(gently=True)
-                await asyncio.wait([self._exited], timeout=TERMINATE_SECONDS)
+            deadline = await self._close_stdin() + EXIT_SECONDS
+            await asyncio.wait([self._exited], timeout=max(0, deadline - time.monotonic()))
+            await supervisor.terminate(self._tree)
         finally:
-            self._tree.end()
+            supervisor.kill(self._tree)
             self._process.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
-        self._tree.adopt(self._process.get_pid())
+        self._tree = supervisor.adopt(self._process.get_pid(), self._mark)
         cast(asyncio.WriteTransport, self._process.get_pipe_transport(0)).set_write_buffer_limits(BACKLOG_BYTES)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -203,16 +215,27 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._exit_reported.set()
         if self._closing or self._process is None:
             return
+        if self._input_ended_at:  # No error may have the server started again.
+            for pending in self._pending.values():
+                error = BridgeError("The server exited without an answer, as the bridge is shutting down.")
+                error.may_have_run = pending.sent
+                pending.fail(error)
+            return
         status = self._process.get_returncode()
         output = self.options.secrets.excerpt(" ".join(list(self._last_output)[-QUOTED_LINES:])).rstrip(".")
         outcome = "closed its pipes" if status is None else f"exited with status {status}"
         self.end(f"The server {outcome}" + (f". Its last words: {output}" if output else "") + self._variable_hint())
-        self._tree.end()
+        self._tree.send_signal(gently=False)  # A successor may need what its children hold.
+        self.tasks.start(self._kill_daemons())
         self.options.listener.stream_lost()
+
+    async def _kill_daemons(self) -> None:
+        await supervisor.search()
+        supervisor.kill(self._tree)
 
     def _variable_hint(self) -> str:
         """Return advice if the server's last output names a variable that the bridge has kept from it."""
-        names = withheld_variables(" ".join(self._last_output), self._given_variables)[-3:]
+        names = _withheld_variables(" ".join(self._last_output), self._given_variables)[-3:]
         if not names:
             return ""
         lines = " and ".join(f'secrets_env.env.{name} = "${{{name}}}"' for name in names)

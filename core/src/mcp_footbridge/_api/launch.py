@@ -1,0 +1,52 @@
+"""Works out the program, the arguments, the folder and the environment with which a local server starts."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from .plugin import Address
+
+_BASIC = {
+    *("HOME", "LANG", "LANGUAGE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
+    *("NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE"),
+    *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE"),
+    *("PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "WINDIR"),
+}
+_PROXIES = {"ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
+_RUNS_ELSEWHERE = ("ssh", "docker", "podman", "kubectl", "wsl")  # In their arguments, ~ is another machine's home.
+
+
+class Launch(NamedTuple):
+    """How a local server is started. The program is None if it is not found, and `cwd` if it is the bridge's."""
+
+    program: str | None
+    arguments: list[str]
+    cwd: str | None
+    env: dict[str, str]
+
+
+def _is_basic(name: str, value: str) -> bool:
+    return name in _BASIC or name.startswith("LC_") or (name in _PROXIES and "@" not in value)
+
+
+def _with_home(word: str) -> str:
+    """Expand a leading `~`, also after `--flag=`, as no shell does it here."""
+    flag, value = re.split(r"(?<==)", word, maxsplit=1) if re.match(r"--[\w-]+=", word) else ("", word)
+    return flag + os.path.expanduser(value) if re.match(r"~($|[/\\])", value) else word
+
+
+def launch_of(address: "Address") -> Launch:
+    name, *arguments = address.command
+    name = os.path.expanduser(name)
+    if Path(name).stem not in _RUNS_ELSEWHERE:
+        arguments = [_with_home(argument) for argument in arguments]
+    env = {key: value for key, value in os.environ.items() if _is_basic(key.upper(), value)}
+    env |= address.inherited_env
+    # Windows ignores the case of names, and `os.environ` has them in capitals there.
+    env |= {key.upper() if os.name == "nt" else key: _with_home(value) for key, value in address.env.items()}
+    cwd = os.path.abspath(address.source.folder / os.path.expanduser(address.cwd)) if address.cwd else None
+    path = os.path.join(cwd or address.source.folder, name) if os.path.dirname(name) else name
+    return Launch(shutil.which(path, path=env.get("PATH")), arguments, cwd, env)
