@@ -1,15 +1,16 @@
 """The entry point of `mcp-footbridge`."""
 
 import gc
-import os
 import sys
+
+from ._support.own_variables import set_default
 
 
 def main() -> int:
     gc.disable()  # importing makes many objects and no garbage
-    os.environ.setdefault("TOKIO_WORKER_THREADS", "1")  # pyqwest's; more only contend for the interpreter
+    set_default("TOKIO_WORKER_THREADS", "1")  # pyqwest's; more only contend for the interpreter
     # Otherwise pydantic reads every installed package's metadata to find its plugins, and shows them the settings.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    set_default("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         from ._host.stdio import Pipes
 

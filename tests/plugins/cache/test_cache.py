@@ -443,3 +443,37 @@ async def test_a_later_list_that_hangs_is_served_the_known_tools(bridge, upstrea
         announced = len(changes(host))
         release.set()
         await eventually(lambda: len(changes(host)) > announced)
+
+
+@pytest.mark.parametrize(("changed", "expected"), [("server.py", 2), ("shop.db", 1)])
+async def test_only_changed_code_makes_a_stored_list_out_of_date(bridge, local, tmp_path, changed, expected):
+    (tmp_path / "shop.db").write_text("rows")
+    server = {"command": [local[0], "server.py", local[2], "shop.db"], "cwd": str(tmp_path)}
+    settings = {"upstreams": {"shop": server}, "cache": {"lazy": True}}
+    await meet(bridge, None, **settings)
+    with (tmp_path / changed).open("a") as file:
+        file.write("# more\n")
+    await meet(bridge, None, **settings)
+    assert starts(tmp_path) == expected
+    await meet(bridge, None, **settings)
+    assert starts(tmp_path) == expected
+
+
+@posix_only
+async def test_a_link_on_the_path_that_leads_to_a_new_version_is_noticed(bridge, tmp_path):
+    for version in ("one", "two"):
+        (tmp_path / version).write_text(f"#!{sys.executable}{SERVER}")
+        (tmp_path / version).chmod(0o700)
+        (tmp_path / "shop").unlink(missing_ok=True)
+        (tmp_path / "shop").symlink_to(version)
+        settings = {"upstream_command": ["shop", str(tmp_path)], "secrets_env": {"env": {"PATH": str(tmp_path)}}}
+        await meet(bridge, None, cache={"lazy": True}, **settings)
+    assert starts(tmp_path) == 2
+
+
+async def test_a_list_without_a_fingerprint_is_used(bridge, local, folder, tmp_path):
+    await meet(bridge, None, upstream_command=local)
+    (path,) = folder.iterdir()
+    path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "program"}))
+    assert list(await meet(bridge, None, upstream_command=local, cache={"lazy": True})) == ["look"]
+    assert starts(tmp_path) == 1

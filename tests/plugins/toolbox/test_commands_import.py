@@ -332,3 +332,9 @@ def test_after_an_import_only_the_servers_that_were_added_since_are_offered(save
     printed = run(path)
     assert list(tomllib.loads(printed.stdout)["upstreams"]) == ["b"]
     assert "Merge these settings into that bridge's" in unwrapped(printed.stderr)
+
+
+def test_the_hosts_own_variables_stay_with_every_server(save):
+    env = {name: f"${{{name}}}" for name in ("KUBECONFIG", "GITHUB_TOKEN", "CRM_TOKEN")} | {"DIR": "${DIR:-/srv}"}
+    settings, _ = replaced(save(".mcp.json", {"mcpServers": {"a": {"command": "a", "env": env}}}))
+    assert settings["secrets_env"] == {"inherit": ["*", "GITHUB_TOKEN", "KUBECONFIG"]}

@@ -83,12 +83,12 @@ def on_instructions(text: str) -> str | None:
 
 
 @_spec
-def on_recall(identity: str) -> Snapshot | None:
+def on_recall(identity: str, address: Address) -> Snapshot | None:
     """The host's handshake has come. Return what the upstream said before to `identity`, a digest of credentials."""
 
 
 @_spec
-def on_remember(identity: str, method: str, result: Json) -> None:
+def on_remember(identity: str, method: str, result: Json, address: Address) -> None:
     """The upstream has sent its greeting or a whole list, which no layer has seen yet. Do not change it."""
 
 

@@ -16,6 +16,7 @@ from .files import read_files
 from .protections import check_renames, replaced_protections
 from .registry import Registry, settings_of
 from .upstreams import CommandLine, PluginConfig, UpstreamConfig, named_upstream, outermost_first
+from .variables import with_foreign_variables
 
 CONFIG_VARIABLE = PREFIX + "CONFIG"
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())]
@@ -111,6 +112,7 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
             )
     for upstream in upstreams:
         check_renames(upstream, shared)
+    upstreams = with_foreign_variables(upstreams, core, [plugin.settings for plugin in [*shared, *main]])
     config = Config(core, shared, upstreams, {plugin.name: plugin.cls for plugin in shared}, files, disabled, [])
     servers = [upstream.settings for upstream in upstreams if upstream.settings]
     for settings in [core, *servers, *(plugin.settings for plugin in config.tables().values())]:

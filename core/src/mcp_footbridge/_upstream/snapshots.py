@@ -47,7 +47,9 @@ class Snapshots:
         identity = await self._identity() or os.urandom(16).hex()
         for hook in self._hooks["on_recall"]:
             try:
-                self.snapshot = self.snapshot or await asyncio.wait_for(hook(identity=identity), HOOK_SECONDS)
+                self.snapshot = self.snapshot or await asyncio.wait_for(
+                    hook(identity=identity, address=self._address), HOOK_SECONDS
+                )
             except TimeoutError:
                 self._warn(f"The plugin {hook.plugin} took more than {HOOK_SECONDS} s in on_recall.")
             except BridgeError as error:
@@ -66,7 +68,7 @@ class Snapshots:
             return
         try:
             for hook in self._hooks["on_remember"]:
-                await hook(identity=identity, method=method, result=result)
+                await hook(identity=identity, method=method, result=result, address=self._address)
         except BridgeError as error:  # The live result is good all the same.
             log.warning("%s", error)
 

@@ -46,7 +46,8 @@ class Cache(Plugin):
         self._speaks_mcp = address.speaks_mcp
 
     @hook
-    def on_recall(self, identity: str) -> Snapshot | None:
+    def on_recall(self, identity: str, address: Address) -> Snapshot | None:
+        self._store.use_program(address)
         if self.layer.attended:  # A person wants to know what the upstream says now.
             return None
         entry = self._store.read(identity)
@@ -57,7 +58,8 @@ class Cache(Plugin):
         return Snapshot(results=entry.results, wait=STORED_WAIT, start_after=LAZY_SECONDS - age if is_lazy else 0)
 
     @hook
-    def on_remember(self, identity: str, method: str, result: Json) -> None:
+    def on_remember(self, identity: str, method: str, result: Json, address: Address) -> None:
+        self._store.use_program(address)
         # Answers keep a secret that is too short to mask. Masking it here would change what the host is served.
         clean = result if self.layer.mask(result) == result else None
         self._store.update(identity, method, clean, self._without_schema({method: result}))

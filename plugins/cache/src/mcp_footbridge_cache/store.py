@@ -10,7 +10,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from mcp_footbridge import Json, read_json, replace_file, write_json
+from mcp_footbridge import Address, Json, read_json, replace_file, write_json
+
+from .program import fingerprint
 
 VERSION = 1
 MAX_FILES = 200
@@ -35,6 +37,8 @@ class Entry:
     """When the tools were last listed or, for an upstream with none, when it last greeted."""
     without_schema: list[str] = field(default_factory=list)
     """The tools whose schemas were never worked out. The entry is of no use once one of them is shown."""
+    program: str = ""
+    """The fingerprint of a local server's code. An entry without one is taken to be up to date."""
 
     @property
     def has_tools(self) -> bool:
@@ -51,6 +55,15 @@ class Store:
 
     def __init__(self, folder: Path | None, log: logging.Logger) -> None:
         self._given_folder, self._log = folder, log
+        self._program: str | None = None
+
+    def use_program(self, address: Address) -> None:
+        """Ignore the entries of other versions of a local server.
+
+        The fingerprint is taken once, because a server that runs goes on with the code that it started with.
+        """
+        if self._program is None:
+            self._program = fingerprint(address)
 
     @cached_property
     def _folder(self) -> Path:
@@ -61,16 +74,20 @@ class Store:
 
     def read(self, identity: str) -> Entry:
         try:
-            return _parse(self._path(identity).read_bytes())
+            entry = _parse(self._path(identity).read_bytes())
         except (OSError, RuntimeError, ValueError, OverflowError, LookupError, TypeError, AttributeError) as error:
             self._log.debug("No stored list is used: %s", error)
             return Entry()
+        return entry if entry.program in ("", self._program) else Entry()
 
     def update(self, identity: str, method: str, result: Json | None, without_schema: list[str]) -> None:
         """Store one result, or with None remove it. Of two bridges that do so at once, the later one's entry stays."""
         entry = self.read(identity)
-        if entry.results.get(method) == result and 0 <= time.time() - entry.listed_at < REWRITE_SECONDS:
+        program = self._program or ""
+        is_same = entry.results.get(method) == result and entry.program == program
+        if is_same and 0 <= time.time() - entry.listed_at < REWRITE_SECONDS:
             return
+        entry.program = program
         entry.results.pop(method, None)
         if result is not None:
             entry.results[method] = result
@@ -101,7 +118,8 @@ def _parse(data: bytes) -> Entry:
     if written["version"] != VERSION:
         raise ValueError("the file is of another version")
     results = {method: result for method, result in written["results"].items() if _is_whole(method, result)}
-    return Entry(results, float(written["listed_at"]), list(map(str, written["without_schema"])))
+    without_schema = list(map(str, written["without_schema"]))
+    return Entry(results, float(written["listed_at"]), without_schema, str(written.get("program", "")))
 
 
 def _is_whole(method: str, result: Json) -> bool:

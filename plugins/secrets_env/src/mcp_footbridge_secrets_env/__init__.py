@@ -40,6 +40,7 @@ from .extract import (
     written_command_credentials,
     written_credentials,
 )
+from .inherited import inherited_variables, secrets_in
 from .own_names import own_names
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -56,7 +57,7 @@ class SecretsEnvSettings(Settings):
     """The settings of [secrets_env]. Their values may hold ${NAME} references to environment variables."""
 
     short_names = {"MCP_BRIDGE_UPSTREAM_HEADERS": "headers"}
-    inherited_keys = ("public", "refuse_masked_writes")
+    inherited_keys = ("inherit", "public", "refuse_masked_writes")
     adds_up = ("public",)
     protects = ("refuse_masked_writes",)
 
@@ -66,6 +67,8 @@ class SecretsEnvSettings(Settings):
     """By tool, the arguments to supply and to remove from its listed schema."""
     env: dict[str, str] = Field({}, repr=False)
     """Variables for a local server."""
+    inherit: list[str] = []
+    """Globs of the bridge's variables that a local server inherits. Another upstream's must be named in full."""
     public: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
     """Names of variables that are not secrets. They are not masked, and also work in a command, cwd and facade vars."""
     refuse_masked_writes: bool = True
@@ -118,11 +121,21 @@ class SecretsEnv(Plugin):
         resolved = replace(
             address, url=self._resolve_url(address), command=command, cwd=cwd, env={**address.env, **env}
         )
+        if address.command and self.settings.inherit:
+            resolved = self._with_inherited(resolved)
         names = own_names(self.layer.upstream or "", resolved, self._headers)
         for secret in self._secrets:
             if secret.casefold() in names:
                 self.layer.add_secret(secret, is_name=True)
         return resolved
+
+    def _with_inherited(self, address: Address) -> Address:
+        """Add the variables that the server inherits, and mask the secrets among them."""
+        variables = inherited_variables(self.settings.inherit, address.foreign_variables)
+        for name, value in variables.items():
+            for secret in secrets_in(name, value.strip(), is_public=name in self.layer.public_variables):
+                self._mask(secret)
+        return replace(address, inherited_env={**address.inherited_env, **variables})
 
     def _resolve_url(self, address: Address) -> str:
         """Return the URL with its references expanded, and mask the credentials in it."""

@@ -20,7 +20,7 @@ from .replace import bridge_entry, entry_name, replaced_content
 from .rules import RULES
 from .servers import bridge_entries
 from .settings_text import settings_text
-from .upstreams import Plan, plan_import
+from .upstreams import Plan, inherited_globs, plan_import
 from .variables import SWITCHES
 
 _ADDING_ADVICE = (
@@ -97,8 +97,10 @@ def _advice(file: HostFile, plan: Plan, *, replaced: bool) -> Iterator[str]:
             f"These were not taken for secrets, and are written out in the settings: {', '.join(literal)}. "
             "If one is a secret, write ${NAME} in its place, and set NAME in the bridge's entry."
         )
-    if any(one.server.command for one in plan.upstreams):
-        yield "A local server inherits only PATH, HOME and the like. Name any other variable in its secrets_env.env."
+    inherited = inherited_globs(file, plan)
+    withheld = [name for name in variables.passed if name not in inherited]
+    if inherited and withheld and len(plan.upstreams) > 1:
+        yield f"Only the servers that refer to {', '.join(withheld)} get that. To share one, add it to inherit."
     remote = [one for one in plan.upstreams if one.server.url and one.server.enabled]
     signing_in = [one.name for one in remote if "authorization" not in map(str.lower, one.server.headers)]
     if signing_in:

@@ -8,7 +8,7 @@ from mcp_footbridge import Json, join_name
 
 from ..terminal import one_line
 from .host_file import HostFile
-from .upstreams import Plan, Upstream
+from .upstreams import Plan, Upstream, inherited_globs
 
 FIXED_TABLES = """\
 # With more than 25 tools, the model searches for them instead of reading every definition.
@@ -93,11 +93,20 @@ def _guard_block(upstreams: list[Upstream]) -> list[str]:
     ]
 
 
+def _inherit_block(file: HostFile, plan: Plan) -> list[str]:
+    globs = inherited_globs(file, plan)
+    if not globs:
+        return []
+    comment = "# A local server gets the host's variables. One that another upstream refers to must be named here."
+    return [comment, "[secrets_env]", *_assignments({"inherit": globs})]
+
+
 def settings_text(file: HostFile, plan: Plan) -> str:
     blocks = [
         _HEAD.format(path=one_line(file.path)).splitlines(),
         [f"# {one_line(name)} was not imported: {one_line(reason)}." for name, reason in plan.left.items()],
         *map(_upstream_block, plan.upstreams),
+        _inherit_block(file, plan),
         _allowlist_block(plan.upstreams),
         _guard_block(plan.upstreams),
         _AUDIT.splitlines(),

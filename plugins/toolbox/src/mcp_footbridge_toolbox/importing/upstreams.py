@@ -18,6 +18,8 @@ from .variables import Translator, Variables, env_file_values
 
 _CONTAINER_TOOLS = ("docker", "podman")
 _SHELLS = ("sh", "bash", "zsh")
+_READ_BY_COMMON_TOOLS = r"(GH|GITHUB|GITLAB|NPM|HF)_TOKEN|(OPENAI|ANTHROPIC|GEMINI)_API_KEY|AWS_\w+|(?i:\w+_proxy)"
+"""The secrets that tools such as gh and aws read by themselves, so that any server may depend on them."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,20 @@ class Plan:
     upstreams: list[Upstream] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)
     """The servers that stay in the host's file, each with the reason."""
+
+
+def inherited_globs(file: HostFile, plan: Plan) -> list[str]:
+    """Return `[secrets_env] inherit`. It names those of the host's own variables that are not just one server's."""
+    if file.host == "codex" or not any(one.server.command for one in plan.upstreams):
+        return []  # Codex gives a server only a few variables, and those that its entry names.
+    variables = plan.variables
+    shares_secrets = file.host != "gemini"  # Gemini CLI keeps them from the servers that do not name them.
+    shared = [
+        name
+        for name in variables.passed
+        if name in variables.public or (shares_secrets and re.fullmatch(_READ_BY_COMMON_TOOLS, name))
+    ]
+    return ["*", *sorted(set(shared) - variables.from_env_file)]
 
 
 def unused_name(wanted: str, taken: list[str]) -> str:
@@ -127,11 +143,14 @@ class _TableBuilder:
                     raise CannotImport(f"its envFile sets {name}, which another server needs with another value")
                 env[name] = f"${{{name}}}"
                 variables.reserved.add(name)
+                variables.from_env_file.add(name)
                 trial = Variables()
                 Translator(self._file, self._name, trial).value(name, value)
                 if not trial.secrets and "${" not in value:
                     variables.public.add(name)
-        self._server.notes.append("A variable that you add to its envFile later needs a line in secrets_env.env.")
+        self._server.notes.append(
+            "Name each later variable of its envFile in its secrets_env.env, or all servers get it."
+        )
         return env
 
     def _move_container_variables(self, words: list[str], env: dict[str, str]) -> list[str]:
@@ -148,7 +167,7 @@ class _TableBuilder:
         return moved
 
     def _pass_inherited(self, words: list[str], env: dict[str, str]) -> None:
-        """Pass on the variables that the command is seen to read, since a server inherits few from the bridge."""
+        """Pass on the variables that the command is seen to read, even if another upstream refers to them."""
         names = []
         if program_name(words[0]) in _CONTAINER_TOOLS:
             names = re.findall(r" (?:-e |--env[ =])([A-Za-z_]\w*)(?= |$)", " ".join(words), re.ASCII)
@@ -160,7 +179,7 @@ class _TableBuilder:
             if os.environ.get(name):
                 self._translate.pass_on(name)
                 env[name] = f"${{{name}}}"
-            else:
+            elif self._file.host == "codex":
                 self._server.notes.append(f"It may read {name}, which is not set here. Add it to secrets_env.env.")
 
     def _cwd(self, program: str) -> str:

@@ -111,6 +111,7 @@ class Variables:
     """The secret values, and the `${NAME}` references that stand where a secret does."""
     env_file: str = ""
     """The entry's `envFile`, as the host's file spells it."""
+    from_env_file: set[str] = field(default_factory=set)
     reserved: set[str] = field(default_factory=set)
     """The names that a new variable must not have."""
 
