@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import Any, TypeVar
 
 from ._api.names import Naming
+from ._api.outline import Outline, merged
 from ._api.plugin import UPSTREAM_STAGES, Plugin
 from ._api.settings import Settings
 from ._api.suggestions import did_you_mean
@@ -79,6 +80,13 @@ class Setup:
         """Return the settings' classes: the core's under "", a server's under "upstreams", and each plugin's."""
         plugins = {name: settings_of(cls) for name, cls in Registry().items()}
         return {"": CoreSettings, "upstreams": ServerSettings, **plugins}
+
+    def outline(self, upstream: str | None = None) -> Outline:
+        """Return what the settings declare, of one upstream's own plugins or else of those that see all."""
+        plugins = self._config.plugins
+        if upstream is not None:
+            plugins = self._config.upstreams[self.upstreams.index(upstream)].plugins
+        return merged(plugin.settings.shared_outline() for plugin in plugins)
 
     def add_secret(self, value: str) -> None:
         """Mask `value` in `mask` and on stderr."""

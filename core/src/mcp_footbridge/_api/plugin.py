@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Stage = Literal["present", "compose", "guard", "connect", "describe", "serve"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 UPSTREAM_STAGES = ("connect", "describe", "serve")
+Judges = Literal["nothing", "names", "arguments", "schemas"]
 
 _T = TypeVar("_T")
 
@@ -90,6 +91,8 @@ class Layer(Protocol):
     """The names of the plugins that see all upstreams as one."""
     tools_hidden: bool
     """Whether one of those plugins has `hides_tools`."""
+    judged: Collection[Judges]
+    """What those plugins say in `judges`."""
     may_change_arguments: bool
     """Whether a plugin beneath has `on_call` but no `on_list`, so that no schema shows what it does to a call."""
     public_variables: set[str]
@@ -258,11 +261,16 @@ class Plugin:
     controls_access: ClassVar[bool] = True
     """Whether the core refuses calls to the tools that `on_list` leaves out, for which calls wait for the catalogue.
     A plugin that only changes how tools are shown may turn it off, in the stages present, compose and guard."""
+    judges: ClassVar[Judges] = "arguments"
+    """By what the plugin may refuse a call: by nothing, by the tool's name alone, or by its arguments too. With
+    "schemas", it also refuses all that does not fit the tool's schema. It is for plugins that see all upstreams."""
     commands: ClassVar[Mapping[str, Command]] = {}
 
     settings: Settings
     tool_faults: Mapping[str, str] = {}
     """For `lint`, what the plugin did about each tool that could break a host, in words that follow the tool's name."""
+    token_url: str | None = None
+    """For `login`, the OAuth token endpoint that a plugin of the stage `serve` has found in its API's description."""
 
     def __init__(self, settings: Any, layer: Layer, log: logging.Logger) -> None:
         self.settings = settings

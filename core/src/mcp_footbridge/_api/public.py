@@ -16,6 +16,7 @@ from .catalogue import is_read_only, matches, unmatched
 from .hookspecs import hook
 from .lost_session import says_session_lost
 from .names import NameTable, ToolNames, join_name, legal_name, short_name, split_name
+from .outline import ActionOutline, Outline
 from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference
 from .results import block_text, result_blocks, result_data, result_error, result_http, result_text, result_value
@@ -26,6 +27,7 @@ from .suggestions import did_you_mean
 
 __all__ = [
     "REFERENCE",
+    "ActionOutline",
     "Address",
     "BridgeError",
     "Call",
@@ -39,6 +41,7 @@ __all__ = [
     "NameTable",
     "Number",
     "Offer",
+    "Outline",
     "Plugin",
     "Refusal",
     "Schema",

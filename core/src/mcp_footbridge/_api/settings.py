@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSetti
 
 from .._protocol.errors import SettingsError
 from .._protocol.messages import Json, object_at, without
+from .outline import Outline
 from .suggestions import did_you_mean
 
 PREFIX = "MCP_BRIDGE_"
@@ -98,6 +99,10 @@ class Settings(BaseSettings):
         The last key may be an entry of a list.
         """
         return _source(self._given, keys)
+
+    def shared_outline(self) -> Outline:
+        """Return what the commands of other plugins may know of these settings. They get it from `Setup.outline`."""
+        return Outline()
 
     @classmethod
     def _variables(cls, table: str) -> dict[str, str]:

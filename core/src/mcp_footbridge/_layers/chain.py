@@ -8,7 +8,7 @@ from typing import Protocol
 
 from .._api.call import Call, CallRecord, Event, Judgement
 from .._api.names import NameTable, Origin, join_name
-from .._api.plugin import Plugin
+from .._api.plugin import Judges, Plugin
 from .._api.settings import Source
 from .._config.upstreams import PluginConfig, outermost_first
 from .._protocol.errors import BridgeError, Refusal, SettingsError, ToolChanged
@@ -176,6 +176,7 @@ class LayerView:
         self.upstream = chain.backend.configured_name
         self.running: Collection[str] = list(chain.shared.running)
         self.tools_hidden = any(plugin.hides_tools for plugin in chain.shared.running.values())
+        self.judged: Collection[Judges] = [plugin.judges for plugin in chain.shared.running.values()]
         self.may_change_arguments = any(map(_may_change_arguments, self._plugins))
         self.is_local = chain.backend.is_local
         self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop

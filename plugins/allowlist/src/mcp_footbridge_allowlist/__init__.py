@@ -57,6 +57,7 @@ class Allowlist(Plugin):
     """The plugin. It removes the tools that are not allowed from the list, and refuses calls to them."""
 
     stage = "guard"
+    judges = "names"
     hides_tools = True
     settings: AllowlistSettings
     _logged_counts = (0, 0)

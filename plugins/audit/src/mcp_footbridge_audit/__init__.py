@@ -70,6 +70,7 @@ class Audit(Plugin):
     """The plugin. It turns the events of each call into log entries, and refuses a write that it cannot record."""
 
     stage = "present"
+    judges = "nothing"
     settings: AuditSettings
     commands = {
         "audit": Command("summarise an audit log", f"{__name__}.summary:main"),

@@ -30,6 +30,7 @@ class Compat(Plugin):
     """The plugin. It lists tools under their shown names, which the core's table of names leads back from."""
 
     stage = "present"
+    judges = "nothing"
     always = True
     controls_access = False
     settings: CompatSettings

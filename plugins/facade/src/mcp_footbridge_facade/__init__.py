@@ -23,6 +23,7 @@ class Facade(Plugin):
     """The plugin. It passes each hook on to the `Dispatcher`, and does nothing if there are no actions."""
 
     stage = "compose"
+    judges = "names"
     hides_tools = True
     settings: FacadeSettings
     commands = {

@@ -101,7 +101,7 @@ class Resolver:
         self.table, self.tools, self.siblings = table, tools, siblings
         self.upstream_tools = upstream_tools
         """The definitions before the guard has taken the arguments with fixed values out of them."""
-        self.has_guard, self.may_change_arguments = "guard" in layer.running, layer.may_change_arguments
+        self.has_guard, self.may_change_arguments = "schemas" in layer.judged, layer.may_change_arguments
         self._inner = {
             target: names.action_for(target) for action in names.actions.values() for target in action.targets
         }

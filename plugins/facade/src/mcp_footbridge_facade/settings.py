@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from mcp_footbridge import Settings, SettingValue
+from mcp_footbridge import ActionOutline, Outline, Settings, SettingValue
 
 
 class _Table(BaseModel):
@@ -116,3 +116,16 @@ class FacadeSettings(Settings):
     """Globs of the upstream's tools that stay listed and callable."""
     vars: dict[str, SettingValue] = {}
     """Values that templates can use as vars.NAME. They may refer to public environment variables."""
+
+    def shared_outline(self) -> Outline:
+        return Outline(actions={name: _outline_of(action) for name, action in self.actions.items()})
+
+
+def _outline_of(action: ActionSettings) -> ActionOutline:
+    parts = [part for step in action.steps for part in (step, step.next, step.undo)]
+    return ActionOutline(
+        steps=tuple(step.tool.strip() for step in action.steps if step.tool),
+        tools={part.tool.strip() for part in parts if part and part.tool},
+        actions={step.action.strip() for step in action.steps if step.action},
+        deprecated_names=action.deprecated_names,
+    )

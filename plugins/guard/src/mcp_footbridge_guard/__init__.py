@@ -81,6 +81,7 @@ class Guard(Plugin):
     """The plugin. It keeps a `ToolChecker` for each tool, and asks the person about the tools in `confirm`."""
 
     stage = "guard"
+    judges = "schemas"
     settings: GuardSettings
 
     def __init__(self, settings: GuardSettings, layer: Layer, log: logging.Logger) -> None:

@@ -147,7 +147,7 @@ def login(arguments: list[str]) -> int:
         if failure and (client_credentials or account.challenge is None):
             raise failure
         api = next((one for one in client.plugins.values() if one.stage == "serve"), None)
-        account.token_url = getattr(api, "token_url", None)  # The plugin openapi has read it in the API's document.
+        account.token_url = api.token_url if api else None
         account.reload()
         is_signed_in = account.tokens is not None and not account.tokens.has_expired
         if client_credentials:

@@ -35,11 +35,6 @@ class OpenApi(Plugin):
         self._loader = DocumentLoader(settings)
         self._api: Api | None = None
 
-    @property
-    def token_url(self) -> str | None:
-        """The OAuth token endpoint in the loaded document. `login` reads it, as it makes no call that could tell it."""
-        return self._api.token_url if self._api else None
-
     @hook
     def on_address(self, address: Address) -> Address:
         return replace(address, url=self.settings.base_url, source=self.settings.source("base_url"))
@@ -53,6 +48,7 @@ class OpenApi(Plugin):
     async def on_request(self, method: str, params: Json, web: Web) -> Json | None:
         if self._api is None:  # The first request is the handshake, and all others wait for it.
             self._api = await self._loader.load(web, self.layer)
+            self.token_url = self._api.token_url
             self._log_warnings(self._api)
         if method == "tools/list":
             return {"tools": self._api.tools}

@@ -64,7 +64,7 @@ class Api:
             name: (raw.method, path_of(self._bases.get(name, base)).rstrip("/"), path_template(raw)[0])
             for name, raw in self._raw.items()
         }
-        self._destinations = Destinations(endpoints, layer.running, lambda name: name in self._expanded)
+        self._destinations = Destinations(endpoints, layer.judged, lambda name: name in self._expanded)
         for server, tools in servers.replaced.items():
             document.report(
                 f"base_url is used in place of {server[:200]!r}, the document's own server for {_some(tools)}. If it "

@@ -14,10 +14,6 @@ from .endpoints import READ_METHODS
 from .operations import PLACEHOLDER
 from .urls import path_of
 
-# A plugin that is not named here may judge a call in any way.
-_JUDGE_NOTHING = {"compat", "search", "truncate", "script", "audit"}
-_JUDGE_BY_NAME = {"allowlist", "facade"}
-
 
 def _segments(path: str) -> list[str]:
     """Split a path as the most lenient server would, which decodes twice and ignores case and `;` parameters."""
@@ -41,15 +37,15 @@ class Destinations:
     """Knows which operations a URL may reach, and whether a call may go there without being judged again."""
 
     def __init__(
-        self, endpoints: Mapping[str, tuple[str, str, str]], running: Collection[str], is_shown: Callable[[str], bool]
+        self, endpoints: Mapping[str, tuple[str, str, str]], judged: Collection[str], is_shown: Callable[[str], bool]
     ) -> None:
-        """`endpoints` has each operation's method, base path and path template, and `running` the plugins' names.
+        """`endpoints` has each operation's method, base path and path template, and `judged` is the layer's.
 
         `is_shown` tells whether the upstream's own layers, such as `pin`, let a tool pass.
         """
         self._endpoints, self._is_shown = endpoints, is_shown
-        self._judges_names = bool(set(running) - _JUDGE_NOTHING)
-        self._judges_arguments = bool(set(running) - _JUDGE_NOTHING - _JUDGE_BY_NAME)
+        self._judges_names = bool(set(judged) - {"nothing"})
+        self._judges_arguments = bool(set(judged) - {"nothing", "names"})
 
     @cached_property
     def _templates(self) -> dict[str, tuple[str, list[str], list[str]]]:

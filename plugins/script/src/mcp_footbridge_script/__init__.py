@@ -35,6 +35,7 @@ class Script(Plugin):
     """The plugin. It adds the script tools, runs their scripts, and keeps a read-only script from writing."""
 
     stage = "present"
+    judges = "nothing"
     settings: ScriptSettings
 
     def __init__(self, settings: ScriptSettings, layer: Layer, log: logging.Logger) -> None:

@@ -52,6 +52,7 @@ class Search(Plugin):
     """The plugin. It passes a call on under the real tool's name, so the layers beneath see a direct call."""
 
     stage = "present"
+    judges = "nothing"
     hides_tools = True
     controls_access = False  # A host may still hold a list from before the search stepped in.
     settings: SearchSettings

@@ -14,6 +14,7 @@ from mcp_footbridge import (
     Field,
     Json,
     Layer,
+    Outline,
     Plugin,
     Settings,
     SettingsError,
@@ -73,6 +74,10 @@ class SecretsEnvSettings(Settings):
     """Names of variables that are not secrets. They are not masked, and also work in a command, cwd and facade vars."""
     refuse_masked_writes: bool = True
     """Refuse a write whose arguments hold the mask, if the bridge has any secret."""
+
+    def shared_outline(self) -> Outline:
+        arguments = {tool: set(supplied) for tool, supplied in self.arguments.items()}
+        return Outline(public_variables=self.public, secret_arguments=arguments)
 
 
 class SecretsEnv(Plugin):

@@ -85,7 +85,7 @@ def refuse_partial_list(setup: Setup, client: Client) -> None:
 
 def why_out_of_reach(setup: Setup, client: Client, catalogue: Catalogue, name: str) -> str:
     """Say why the model cannot reach a tool. The text is empty if there is no tool of that name."""
-    if name in getattr(setup.settings.get("facade"), "actions", {}):
+    if name in setup.outline().actions:
         return f"The facade does not list the action {name} for the model. Run it with mcp-footbridge facade {name}."
     for plugin in client.plugins.values():
         if name in plugin.tool_faults:

@@ -215,7 +215,7 @@ class _EntryBuilder:
         for upstream in self._setup.upstreams:
             # In a command, the bridge fills in only the variables that are public for that upstream.
             name, key = (f"upstreams.{upstream}", "command") if upstream else ("", "upstream_command")
-            public = tables.get(f"{name}.secrets_env" if name else "secrets_env", {}).get("public", [])
+            public = self._setup.outline(upstream).public_variables
             in_command = REFERENCE.findall(json.dumps(tables[name].pop(key, None)))
             found += [variable for variable in in_command if variable in public]
         for copy in tables[""].get("upstreams", {}).values():  # The core's table repeats each further server's.

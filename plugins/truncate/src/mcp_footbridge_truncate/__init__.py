@@ -36,6 +36,7 @@ class Truncate(Plugin):
     """The plugin. It replaces a long result by its first page, and adds the tool that serves the other pages."""
 
     stage = "present"
+    judges = "nothing"
     settings: TruncateSettings
 
     def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:

@@ -40,7 +40,7 @@ async def read_catalogue(setup: Setup) -> Catalogue:
         beside, above = client.plugins["suggest_beside"].layer, client.plugins["suggest_above"].layer
         allowed, visible = dict(await beside.tools()), await above.tools()
         # An action may have the name of the tool that it hides.
-        actions = facade_actions(setup)
+        actions = setup.outline().actions
         callable_names = [name for name in allowed if name in visible and name not in actions]
         exposed = {name: beside.mask_answer(allowed[name]) for name in callable_names if is_for_model(allowed[name])}
         answered = {*client.connections(), *(upstream_of(name, setup) for name in allowed)}
@@ -51,9 +51,3 @@ async def read_catalogue(setup: Setup) -> Catalogue:
 
 def upstream_of(tool: str, setup: Setup) -> str:
     return split_name(tool, setup.upstreams)[0]
-
-
-def facade_actions(setup: Setup) -> dict[str, Json]:
-    """Return the actions that the settings already have, as plain tables."""
-    facade = setup.settings.get("facade")
-    return facade.model_dump()["actions"] if facade else {}

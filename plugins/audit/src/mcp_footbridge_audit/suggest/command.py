@@ -13,7 +13,7 @@ from ..options import add_log_argument, log_in
 from ..reader import all_entries
 from . import report
 from .actions import ActionWriter, Proposal
-from .catalogue import Catalogue, facade_actions, read_catalogue
+from .catalogue import Catalogue, read_catalogue
 from .chains import Run, find_chains
 from .history import History, read_history
 from .links import Choices, Links, find_links
@@ -58,7 +58,7 @@ async def _suggest(setup: Setup, history: History, options: argparse.Namespace) 
         _actions_section(setup, proposals, {*catalogue.names, *history.used}, own_file=options.own_file),
         setup.mask(comment(*remarks)),
         setup.mask(report.costly_tools(history)),
-        setup.mask(report.unused_tools(history, catalogue, facade_actions(setup))),
+        setup.mask(report.unused_tools(history, catalogue, setup.outline().actions)),
     ]
     # The settings file may lack its last line break.
     print("\n" + "\n".join(filter(None, sections)), end="")
@@ -79,8 +79,7 @@ def _proposals(
     usable = {
         link: found for link, found in links.items() if {link.tool, link.earlier_tool} <= catalogue.exposed.keys()
     }
-    actions = facade_actions(setup).values()
-    existing = {tuple(step["tool"] for step in action["steps"] if step["tool"]) for action in actions}
+    existing = {action.steps for action in setup.outline().actions.values()}
     proposals: list[Proposal] = []
     remarks: list[str] = []
     covered: list[tuple[str, ...]] = []
@@ -131,8 +130,8 @@ def _actions_section(setup: Setup, proposals: list[Proposal], tool_names: set[st
     """Return the actions in a form that the settings can take. If there is none, they are commented out."""
     if not proposals:
         return ""
-    actions = facade_actions(setup)
-    old_names = [name for action in actions.values() for name in action["deprecated_names"]]
+    actions = setup.outline().actions
+    old_names = [name for action in actions.values() for name in action.deprecated_names]
     search = setup.settings.get("search")
     keep = search.model_dump()["keep"] if search else None
     tables = report.actions_text(proposals, {*tool_names, *actions, *old_names}, keep)

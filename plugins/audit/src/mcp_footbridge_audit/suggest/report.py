@@ -3,11 +3,10 @@
 import glob
 import textwrap
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
-from mcp_footbridge import Json, matches, write_toml
+from mcp_footbridge import ActionOutline, matches, write_toml
 
 from .actions import Proposal, short_name
 from .catalogue import Catalogue
@@ -67,11 +66,11 @@ def can_append(text: str, file: Path, *, has_actions: bool) -> bool:
     return repr(before) == repr(after) and now.get("expose") == exposed  # As values, two NaNs would differ.
 
 
-def unused_tools(history: History, catalogue: Catalogue, actions: dict[str, Json]) -> str:
+def unused_tools(history: History, catalogue: Catalogue, actions: Mapping[str, ActionOutline]) -> str:
     """Return the comment that names the unused tools, with the allowlist that hides them."""
     if catalogue.problems:
         return comment("There is no allowlist, as it would hide the tools of an upstream that did not answer.")
-    needed = history.used | set(_tools_named_in(actions))
+    needed = history.used | {tool for action in actions.values() for tool in action.tools}  # Some have not run yet.
     unused = sorted(catalogue.allowed.keys() - needed)
     if not unused:
         return comment("Every tool was used, or is needed by an action.")
@@ -81,15 +80,6 @@ def unused_tools(history: History, catalogue: Catalogue, actions: dict[str, Json
         *(f"  {line}" for line in textwrap.wrap(", ".join(unused), LINE_CHARS, break_on_hyphens=False)),
         "This allowlist hides them. If you have one already, replace only its allow.",
     ) + commented_out(write_toml({"allow": allow}, "allowlist"))
-
-
-def _tools_named_in(value: Any) -> Iterator[str]:
-    """Yield the tools of steps and of their undos, which are needed even if they have not run yet."""
-    if isinstance(value, dict) and isinstance(value.get("tool"), str):
-        yield value["tool"].strip()
-    if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _tools_named_in(part)
 
 
 def costly_tools(history: History) -> str:

@@ -1,7 +1,6 @@
 """Reads from the user's settings what a recording and its replay depend on."""
 
 import json
-from typing import Any
 
 from mcp_footbridge import REFERENCE, Plugin, join_name, split_name
 from mcp_footbridge.commands import Setup, order_of
@@ -33,10 +32,7 @@ class Project:
         self.has_python_actions = any(cls.stage == "compose" for cls in running)
         self.public_variables: set[str] = set()
         for upstream in setup.upstreams:
-            self.public_variables.update(self._setting(upstream, "secrets_env", "public") or ())
-
-    def _setting(self, upstream: str, plugin: str, key: str) -> Any:
-        return getattr(self.setup.settings.get(f"upstreams.{upstream}.{plugin}" if upstream else plugin), key, None)
+            self.public_variables.update(setup.outline(upstream).public_variables)
 
     def own_name(self, name: str) -> str:
         """Return the own name of a tool that `annotate` may have renamed."""
@@ -48,7 +44,7 @@ class Project:
     def secret_arguments(self, tool: str) -> set[str]:
         """Return the arguments that `secrets_env` supplies to the tool of this own name. No test holds them."""
         upstream = self.upstream_of(tool)
-        supplied = self._setting(upstream, "secrets_env", "arguments") or {}
+        supplied = self.setup.outline(upstream).secret_arguments if upstream in self.setup.upstreams else {}
         own = [keys for name, keys in supplied.items() if self.own_name(join_name(upstream, name)) == tool]
         return {key for keys in own for key in keys}
 
