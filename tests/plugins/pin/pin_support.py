@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-import tomli_w
+import tomlkit
 
 from mcp_footbridge.testing import connect
 from mcp_footbridge_pin import Pin
@@ -22,7 +22,7 @@ class Project:
         self.settings = settings
 
     def write_settings(self):
-        self.config.write_text(tomli_w.dumps({"pin": {"path": "tools.lock"}, **self.settings}))
+        self.config.write_text(tomlkit.dumps({"pin": {"path": "tools.lock"}, **self.settings}))
         return str(self.config)
 
     async def run(self, *arguments, stdin=asyncio.subprocess.DEVNULL, env=None):

@@ -6,7 +6,7 @@ import sqlite3
 from fnmatch import fnmatchcase
 
 import pytest
-import tomli_w
+import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,7 +51,7 @@ def outcome(tmp_path, monkeypatch):
                     "INSERT INTO ItemTable VALUES (?, ?)", [(k, json.dumps(content[k])) for k in content]
                 )
             return
-        dump = tomli_w.dumps if path.suffix == ".toml" else json.dumps
+        dump = tomlkit.dumps if path.suffix == ".toml" else json.dumps
         text = content if isinstance(content, str) else dump(content)
         path.write_text(text.replace('"SHOP"', "SHOP").replace("SHOP", json.dumps(str(shop))), encoding="utf-8")
 

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import tomli_w
 import yaml
 
-from mcp_footbridge import REFERENCE, Json, SettingsError
+from mcp_footbridge import REFERENCE, Json, SettingsError, write_toml
 
 from .entry import Entry, expands_again
 
@@ -134,7 +133,7 @@ def _codex(host: HostFormat, entry: Entry) -> str:
         server["env_vars"] = passed
     if entry.env:
         server["env"] = entry.env
-    return tomli_w.dumps({str(host.servers_key): {entry.name: server}})
+    return write_toml(server, str(host.servers_key), entry.name)
 
 
 # Codex also waits for a server with `required = true`, but then does not start at all if that server fails.

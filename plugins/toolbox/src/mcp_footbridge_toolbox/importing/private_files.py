@@ -6,7 +6,6 @@ Any value may be a secret that was not recognised, so none of them is ever reada
 import contextlib
 import os
 import re
-import shutil
 import stat
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from mcp_footbridge import SettingsError
+from mcp_footbridge import SettingsError, replace_file
 
 from ..terminal import note
 from .host_file import HostFile
@@ -113,28 +112,17 @@ def _back_up(file: HostFile) -> Path:
     return Path(backup)
 
 
-def _copy_access(original: Path, path: Path) -> None:
-    _copy_owner(original, path)
-    if path.stat().st_gid == original.stat().st_gid:
-        shutil.copystat(original, path)  # On Linux, this includes an access control list.
-        os.utime(path)
-    else:  # The group's rights would go to other people.
-        path.chmod(stat.S_IMODE(original.stat().st_mode) & ~stat.S_IRWXG)
-
-
 def write_host_file(file: HostFile, content: bytes) -> Path:
     """Back the file up, replace it atomically, and return the backup's path. A symbolic link stays one."""
     target = file.path.resolve()
     if not os.access(target, os.W_OK):
         raise SettingsError(f"{file.path} is read-only. Make it writable, or leave out --replace.")
-    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=target.name)
-    try:
-        _write(descriptor, content)
-        _copy_access(target, Path(temporary))
-        backup = _back_up(file)
+    backups = []
+
+    def back_up_unchanged() -> None:
+        backups.append(_back_up(file))
         if target.read_bytes() != file.content:
             raise SettingsError(f"{file.path} changed while it was imported. Close the host, and run this again.")
-        os.replace(temporary, target)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
-    return backup
+
+    replace_file(target, content, private=False, before_replacing=back_up_unchanged)
+    return backups[0]

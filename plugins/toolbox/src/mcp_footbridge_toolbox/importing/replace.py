@@ -6,10 +6,9 @@ import difflib
 import json
 from pathlib import Path
 
-import tomli_w
 import tomlkit
 
-from mcp_footbridge import Json, SettingsError
+from mcp_footbridge import Json, SettingsError, write_toml
 
 from ..entry import bridge_command
 from ..host_formats import HOSTS, START_SECONDS
@@ -63,7 +62,7 @@ def _replace_tables(text: str, key: str, old: list[str], name: str, entry: Json)
             lines += [line for line in before[start:end] if line.lstrip().startswith("#")]
         lines += after[new_start:new_end]
     kept = "".join(lines).rstrip()
-    added = ("\n\n" if kept else "") + tomli_w.dumps({key: {name: entry}})
+    added = ("\n\n" if kept else "") + write_toml(entry, key, name)
     return kept + (added.replace("\n", "\r\n") if "\r\n" in text else added)
 
 

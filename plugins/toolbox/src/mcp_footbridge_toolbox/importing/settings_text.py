@@ -1,10 +1,8 @@
 """Writes the imported upstreams as a commented settings file."""
 
-from collections.abc import Iterator
+import sys
 
-import tomlkit
-
-from mcp_footbridge import Json, join_name
+from mcp_footbridge import Json, join_name, write_toml
 
 from ..terminal import one_line
 from .host_file import HostFile
@@ -38,19 +36,21 @@ _HEAD = """\
 """
 
 
-def _assignments(table: Json, *path: str) -> Iterator[str]:
-    """Yield a table's lines, with dotted keys so that an upstream stays one block."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _assignments(value, *path, key)
-        elif value != "" or path:
-            yield f"{tomlkit.key([*path, key]).as_string()} = {tomlkit.item(value).as_string()}"
+def _assignments(table: Json, *header: str) -> list[str]:
+    """Return a table's lines, with dotted keys so that an upstream stays one block."""
+    given = {key: value for key, value in _without_empty_tables(table).items() if value != ""}
+    return write_toml(given, *header, dotted=sys.maxsize).removesuffix("\n").split("\n")
+
+
+def _without_empty_tables(table: Json) -> Json:
+    pruned = {key: _without_empty_tables(value) if isinstance(value, dict) else value for key, value in table.items()}
+    return {key: value for key, value in pruned.items() if value != {}}
 
 
 def _upstream_block(upstream: Upstream) -> list[str]:
     renamed = [f'This was "{upstream.server.name}".'] if upstream.name != upstream.server.name else []
     comments = [f"# {one_line(note)}" for note in [*renamed, *upstream.server.notes]]
-    return [*comments, f"[upstreams.{upstream.name}]", *_assignments(upstream.table)]
+    return [*comments, *_assignments(upstream.table, "upstreams", upstream.name)]
 
 
 def _prefixed(globs: dict[str, list[str]]) -> list[str]:
