@@ -26,7 +26,7 @@ from mcp_footbridge_audit.suggest.report import actions_text
 from mcp_footbridge_audit.suggest.templates import constant, reference, template
 from mcp_footbridge_audit.suggest.toml_text import comment
 from mcp_footbridge_facade import Facade
-from mcp_footbridge_facade.templates import Template
+from mcp_footbridge_facade.templates.template import Template
 from mcp_footbridge_secrets_env import SecretsEnv
 from support import TOKEN, refused, said, text
 

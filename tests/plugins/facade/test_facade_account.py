@@ -8,7 +8,9 @@ import pytest
 
 from mcp_footbridge import Plugin, Refusal, hook, raise_if_cancelled
 from mcp_footbridge.testing import connect, spawn
-from mcp_footbridge_facade import Facade, rendering, templates
+from mcp_footbridge_facade import Facade
+from mcp_footbridge_facade.runs import rendering
+from mcp_footbridge_facade.templates import template as templates
 from mcp_footbridge_reinit import Reinit
 from support import eventually, refused, said, text
 

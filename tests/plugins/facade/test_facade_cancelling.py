@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from mcp_footbridge import run_in_thread
-from mcp_footbridge_facade.templates import Template
+from mcp_footbridge_facade.templates.template import Template
 from support import eventually
 
 ENDLESS = {

@@ -10,7 +10,7 @@ import regex
 
 from mcp_footbridge import Plugin, hook
 from mcp_footbridge_facade import notes
-from mcp_footbridge_facade.clock import Clock
+from mcp_footbridge_facade.runs.clock import Clock
 from support import refused, said
 
 
@@ -105,7 +105,7 @@ async def test_a_slow_regular_expression_holds_up_nothing_and_ends(facade, monke
             return match
 
     monkeypatch.setattr(regex, "compile", HeldPattern)
-    monkeypatch.setattr("mcp_footbridge_facade.text.MATCH_SECONDS", 0.01)
+    monkeypatch.setattr("mcp_footbridge_facade.templates.text.MATCH_SECONDS", 0.01)
     slow = {"value": "{{ (text ~ '!') | " + call + " }}"}
     async with facade({"id": "text", "value": "a" * 60}, slow, others={"quick": {"output": "here"}}) as host:
         answer = asyncio.ensure_future(refused(host.call("act")))

@@ -3,10 +3,9 @@
 An action is a tool that the settings define as a list of steps. A step calls a tool, runs an inner action, or computes
 a value. A run is one execution of an action with all its inner actions.
 
-`actions` compiles the settings, `resolver` tells what each step calls, and `dispatcher` lists the actions and starts
-their runs. `run` ends a run and `undo` rolls it back, `steps` orders the steps, and `step_call` carries one out, with
-`paging` and `waiting`. `preflight` refuses what is bound to fail. `writes` holds what is known of each write.
-`command` and `recording` serve the command line alone.
+`dispatcher` lists the actions and starts their runs. The folder `actions` compiles the settings, `runs` takes a run to
+its end, `steps` carries out its steps, and `templates` renders their values. `command` and the folder `recording` serve
+the command line alone.
 """
 
 import logging
@@ -16,7 +15,7 @@ from mcp_footbridge import Call, Command, Event, Json, Layer, Plugin, SettingsEr
 
 from . import notes
 from .settings import FacadeSettings
-from .tool_calls import refuse_repeated_write
+from .steps.tool_calls import refuse_repeated_write
 
 
 class Facade(Plugin):

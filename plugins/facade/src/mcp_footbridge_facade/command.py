@@ -11,7 +11,7 @@ from mcp_footbridge import BridgeError, Json, SettingsError, did_you_mean, resul
 from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
 
 from . import notes
-from .inputs import Input
+from .actions.inputs import Input
 from .recording.compare import shown, with_wildcards
 from .recording.file import add_test, check_can_add, read_suite
 from .recording.model import VERSION, Suite

@@ -20,17 +20,17 @@ from mcp_footbridge import (
 )
 
 from . import notes
-from .actions import TOOL_NAME, Action
-from .definitions import definitions
+from .actions.compiler import TOOL_NAME, Action
+from .actions.definitions import definitions
+from .actions.resolver import Names, Resolver
+from .actions.schema_check import step_findings
 from .errors import ActionError, DryRunStopped
-from .rendering import Renderer
-from .resolver import Names, Resolver
-from .results import NOTE_META_KEY, Reply
-from .run import ActionRun
-from .schema_check import step_findings
+from .runs.rendering import Renderer
+from .runs.run import ActionRun
+from .runs.state import RunState, Services
+from .runs.writes import describe_writes
 from .settings import FacadeSettings
-from .state import RunState, Services
-from .writes import describe_writes
+from .steps.results import NOTE_META_KEY, Reply
 
 
 def _text_result(text: str, *, failed: bool = False) -> Json:

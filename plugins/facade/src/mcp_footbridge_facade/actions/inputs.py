@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal, Schema, resolve_ref, subschemas
 
-from .templates import InputObject
+from ..templates.template import InputObject
 
 _BRANCH_KEYWORDS = ("allOf", "anyOf", "oneOf")
 _EXTRA_PROPERTY_KEYWORDS = {"additionalProperties", "unevaluatedProperties"}

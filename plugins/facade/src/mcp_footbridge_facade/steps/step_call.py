@@ -7,17 +7,17 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal
 
-from . import notes
-from .actions import Action, Step, Target
-from .errors import ActionError, Cause, DryRunStopped, OutputError, ToolCallError
-from .labels import Label
-from .number_text import as_arguments
+from .. import notes
+from ..actions.compiler import Action, Step, Target
+from ..errors import ActionError, Cause, DryRunStopped, OutputError, ToolCallError
+from ..runs.labels import Label
+from ..runs.state import RunState
+from ..runs.writes import OUTCOME_OF_FAILURE, Write
+from ..templates.number_text import as_arguments
+from ..templates.template import Absent, Scope
 from .paging import Pager
 from .results import Reply, http_facts
-from .state import RunState
-from .templates import Absent, Scope
 from .waiting import wait
-from .writes import OUTCOME_OF_FAILURE, Write
 
 _ADVICE: dict[Cause, str] = {
     "credential": " The system refused the bridge's credential or its rights, so tell the user.",

@@ -5,14 +5,14 @@ from typing import Any
 
 from mcp_footbridge import Json, write_json
 
-from .actions import Step, Target
-from .errors import ActionError, ToolCallError
-from .labels import Label
+from ..actions.compiler import Step, Target
+from ..errors import ActionError, ToolCallError
+from ..runs.labels import Label
+from ..runs.rendering import step_error
+from ..runs.state import RunState
+from ..templates.template import Absent, Scope, Template, TemplateError, UndefinedValue
 from .last_page import item_count, may_point_further, seems_whole
-from .rendering import step_error
 from .results import HTTP_META_KEY, Reply
-from .state import RunState
-from .templates import Absent, Scope, Template, TemplateError, UndefinedValue
 
 Fetch = Callable[[Target, Json, Json | None], Awaitable[Reply]]
 """A function that gets one further page, from a target, its arguments and the call's `_meta`."""

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 from mcp_footbridge import Call, CallRecord, Json, Layer
 
-from . import notes
-from .actions import Target
+from .. import notes
+from ..actions.compiler import Target
+from ..actions.resolver import Resolver
+from ..errors import ActionError
+from ..steps.tool_calls import RepeatedRecord, ToolCall
 from .clock import Clock
-from .errors import ActionError
 from .labels import Label
 from .redaction import redact
 from .rendering import Renderer
-from .resolver import Resolver
-from .tool_calls import RepeatedRecord, ToolCall
 from .writes import Write
 
 MAX_CONCURRENT_READS = 16

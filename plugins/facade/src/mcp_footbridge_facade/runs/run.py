@@ -5,13 +5,13 @@ import logging
 
 from mcp_footbridge import Json, Refusal
 
-from . import notes
-from .actions import Action
-from .errors import ActionError, OutputError
+from .. import notes
+from ..actions.compiler import Action
+from ..errors import ActionError, OutputError
+from ..steps.results import Reply
+from ..steps.sequence import StepRunner
 from .labels import Label
-from .results import Reply
 from .state import RunState
-from .steps import StepRunner
 from .undo import undo_writes
 from .writes import describe_writes
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from mcp_footbridge import Json, SettingsError, did_you_mean
 
+from ..settings import ActionSettings, StepSettings
+from ..templates.template import FUNCTIONS, GLOBALS, Template, TemplateError
 from .inputs import Input
-from .settings import ActionSettings, StepSettings
-from .templates import FUNCTIONS, GLOBALS, Template, TemplateError
 
 TOOL_NAME = re.compile(r"[\w.-]{1,128}")
 _RESERVED = {"input", "vars", "run", "item", "error", "true", "false", "none", "True", "False", "None", *GLOBALS}

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from mcp_footbridge import Json, did_you_mean, resolve_ref, split_name, subschemas
 
-from .actions import Step, Target
-from .paging import overlay
+from ..steps.paging import overlay
+from .compiler import Step, Target
 from .resolver import Resolver
 
 Receiver = Literal["action", "guard", "server", "any"]

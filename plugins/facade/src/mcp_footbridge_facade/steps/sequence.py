@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 from mcp_footbridge import Json
 
-from .actions import Action, Step
-from .dates import time_functions
-from .errors import OutputError
-from .labels import Label
-from .preflight import Preflight
-from .questions import confirm
+from ..actions.compiler import Action, Step
+from ..errors import OutputError
+from ..runs.labels import Label
+from ..runs.preflight import Preflight
+from ..runs.questions import confirm
+from ..runs.state import RunState
+from ..templates.dates import time_functions
+from ..templates.template import FUNCTIONS
 from .results import Reply, http_facts
-from .state import RunState
 from .step_call import Context, StepCall
-from .templates import FUNCTIONS
 
 CANCEL_SECONDS = 1.0
 _T = TypeVar("_T")

@@ -2,7 +2,7 @@
 
 from mcp_footbridge import Json
 
-from .actions import TOOL_NAME, Action
+from .compiler import TOOL_NAME, Action
 from .resolver import Resolver
 
 

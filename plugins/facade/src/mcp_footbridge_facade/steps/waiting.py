@@ -3,13 +3,13 @@
 import re
 from collections.abc import Awaitable, Callable
 
-from .actions import Step
-from .errors import ActionError
-from .labels import Label, identify
-from .redaction import without_addresses
+from ..actions.compiler import Step
+from ..errors import ActionError
+from ..runs.labels import Label, identify
+from ..runs.redaction import without_addresses
+from ..runs.state import RunState
+from ..runs.writes import Write
 from .results import Reply
-from .state import RunState
-from .writes import Write
 
 LAST_POLL_SECONDS = 1.0
 """How long a poll may go on after the wait's own time is up."""

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from .actions import Target
-from .errors import FailureKind
+from ..actions.compiler import Target
+from ..errors import FailureKind
+from ..steps.results import Reply
+from ..steps.tool_calls import ToolCall
+from ..templates.template import Scope
 from .labels import Label
-from .results import Reply
-from .templates import Scope
-from .tool_calls import ToolCall
 
 WriteState = Literal["no_effect", "applied", "unexpected", "unchecked", "crashed", "unknown", "undone", "undo_unknown"]
 """What is known of a write. `_SENTENCES` explains each state in which it may have changed something."""

@@ -5,12 +5,12 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal
 
-from . import notes
-from .actions import Action, Target
-from .errors import ActionError, OutputError, ToolCallError
+from .. import notes
+from ..actions.compiler import Action, Target
+from ..errors import ActionError, OutputError, ToolCallError
+from ..steps.sequence import StepRunner, inner_run_id
+from ..templates.template import Scope, TemplateError
 from .state import RunState
-from .steps import StepRunner, inner_run_id
-from .templates import Scope, TemplateError
 from .writes import Write
 
 MAX_REASONS = 5

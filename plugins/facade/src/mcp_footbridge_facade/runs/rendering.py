@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from mcp_footbridge import Json, run_in_thread
 
-from .actions import Action, Step
-from .errors import ActionError
+from ..actions.compiler import Action, Step
+from ..errors import ActionError
+from ..steps.results import Reply
+from ..templates.template import Absent, Scope, Template, TemplateError, as_json
 from .labels import Label, item_names
-from .results import Reply
-from .templates import Absent, Scope, Template, TemplateError, as_json
 
 MAX_THREADS = 32
 _T = TypeVar("_T")

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 from mcp_footbridge import BridgeError, Json, Layer, NameTable, SettingsError, did_you_mean, is_read_only
 
-from .actions import Action, Step, Target
+from .compiler import Action, Step, Target
 
 LIST_SECONDS = 5.0
 

@@ -2,11 +2,11 @@
 
 from mcp_footbridge import BridgeError
 
-from . import notes
-from .errors import ActionError
+from .. import notes
+from ..errors import ActionError
+from ..templates.template import Scope, Template, TemplateError
 from .labels import Label
 from .state import RunState
-from .templates import Scope, Template, TemplateError
 
 
 def nobody_to_ask(subject: str) -> ActionError:

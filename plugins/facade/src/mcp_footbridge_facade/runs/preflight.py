@@ -6,13 +6,13 @@ Such a step has arguments that its tool's schema is certain to refuse, or needs 
 from itertools import dropwhile
 from typing import Any
 
-from . import notes
-from .actions import Action, Step
-from .errors import ActionError
+from .. import notes
+from ..actions.compiler import Action, Step
+from ..actions.schema_check import Finding, step_findings
+from ..errors import ActionError
+from ..templates.template import Absent, Scope, Template, TemplateError
 from .questions import nobody_to_ask
-from .schema_check import Finding, step_findings
 from .state import RunState
-from .templates import Absent, Scope, Template, TemplateError
 
 _UNKNOWN = object()
 

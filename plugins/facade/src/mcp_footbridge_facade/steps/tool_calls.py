@@ -18,8 +18,8 @@ from mcp_footbridge import (
     result_http,
 )
 
-from .errors import Cause, FailureKind, ToolCallError
-from .number_text import as_arguments
+from ..errors import Cause, FailureKind, ToolCallError
+from ..templates.number_text import as_arguments
 from .results import Reply, step_value
 
 # An MCP server reports the failures of the system behind it as text, in the words of its HTTP client.

@@ -10,7 +10,7 @@ from mcp_footbridge import (
     result_http,
 )
 
-from .number_text import NumberText
+from ..templates.number_text import NumberText
 
 HTTP_META_KEY = "mcp-footbridge/http"
 NOTE_META_KEY = "mcp-footbridge/note"
