@@ -7,7 +7,8 @@ from mcp_footbridge import Plugin, hook
 from mcp_footbridge.testing import text_of
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_guard import Guard
-from mcp_footbridge_openapi import pagination, responses
+from mcp_footbridge_openapi.responses import content as responses
+from mcp_footbridge_openapi.responses import pagination
 from support import TOKEN, refused, said
 
 META = "mcp-footbridge/http"

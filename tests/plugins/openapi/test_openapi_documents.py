@@ -11,8 +11,8 @@ from test_openapi import OBJECT, PLUGINS, STRING, listed, one, origin, param, po
 from mcp_footbridge import Schema, SettingsError
 from mcp_footbridge.testing import FakeUpstream, RpcError, connect, spawn
 from mcp_footbridge_allowlist import Allowlist
-from mcp_footbridge_openapi.document import Document
-from mcp_footbridge_openapi.schemas import convert
+from mcp_footbridge_openapi.document.parser import Document
+from mcp_footbridge_openapi.schemas.converter import convert
 from support import TOKEN, refused
 
 

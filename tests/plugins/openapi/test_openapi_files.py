@@ -10,7 +10,7 @@ from test_openapi_documents import catalogue, served
 
 from mcp_footbridge.testing import FakeUpstream, connect
 from mcp_footbridge_allowlist import Allowlist
-from mcp_footbridge_openapi import files
+from mcp_footbridge_openapi.document import files
 from support import TOKEN, posix_only, refused, said
 
 ID = param("id", required=True, schema=STRING)

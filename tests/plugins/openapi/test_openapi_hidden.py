@@ -14,8 +14,9 @@ from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_annotate import Annotate
 from mcp_footbridge_facade import Facade
 from mcp_footbridge_guard import Guard
-from mcp_footbridge_openapi import operations, schemas
-from mcp_footbridge_openapi.document import Document
+from mcp_footbridge_openapi.document.parser import Document
+from mcp_footbridge_openapi.operations import tool as operations
+from mcp_footbridge_openapi.schemas import converter as schemas
 from support import said
 
 PLUGINS = {"allowlist": Allowlist, "annotate": Annotate, "facade": Facade, "guard": Guard}

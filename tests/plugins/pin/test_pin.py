@@ -10,7 +10,8 @@ from mcp_footbridge.testing import FakeUpstream, spawn
 from mcp_footbridge_annotate import Annotate
 from mcp_footbridge_cache import Cache
 from mcp_footbridge_facade import Facade
-from mcp_footbridge_openapi import OpenApi, operations
+from mcp_footbridge_openapi import OpenApi
+from mcp_footbridge_openapi.operations import tool as operations
 from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_script import Script
 from mcp_footbridge_search import Search

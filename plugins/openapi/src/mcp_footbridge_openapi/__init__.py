@@ -1,8 +1,7 @@
 """Makes the operations of a REST API into tools.
 
-`loader` reads the OpenAPI document and its `files`, `endpoints` finds the operations, and `operations` and `schemas`
-turn them into tools. For each call, `api` has `requests` build the HTTP request, `responses` turn the answer into a
-result, and `notes` add what its headers say. `destinations` judges redirects, and `issued_tokens` finds new secrets.
+The folder `document` reads the OpenAPI document, and `operations` and `schemas` turn it into tools. For each call,
+`api` has `requests` build the HTTP request, and `responses` turn the answer into a result.
 """
 
 import json
@@ -29,7 +28,7 @@ class OpenApi(Plugin):
     settings: OpenApiSettings
 
     def __init__(self, settings: OpenApiSettings, layer: Layer, log: logging.Logger) -> None:
-        from .loader import DocumentLoader  # Every bridge imports this package, and few use it.
+        from .document.loader import DocumentLoader  # Every bridge imports this package, and few use it.
 
         super().__init__(settings, layer, log)
         self._loader = DocumentLoader(settings)

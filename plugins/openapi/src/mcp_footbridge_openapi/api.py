@@ -9,19 +9,19 @@ import httpx
 from mcp_footbridge import Json, Layer, Refusal, UpstreamError, Web, raise_if_cancelled
 
 from .credentials import CredentialFilter, token_paths, token_url
-from .destinations import Destinations
-from .document import Document
-from .endpoints import READ_METHODS, named_operations
-from .files import Lost
-from .issued_tokens import issued_tokens
-from .next_page import PageFinder
-from .notes import location_of, note_blocks, total_of
-from .operations import Operation, path_template
-from .pagination import PageTokens, followable
-from .requests import check_supplied, request_for
-from .responses import content_of, error_of, is_success
-from .schemas import Components
-from .servers import Servers
+from .document.files import Lost
+from .document.parser import Document
+from .operations.endpoints import READ_METHODS, named_operations
+from .operations.servers import Servers
+from .operations.tool import Operation, path_template
+from .requests.builder import check_supplied, request_for
+from .requests.destinations import Destinations
+from .responses.content import content_of, error_of, is_success
+from .responses.issued_tokens import issued_tokens
+from .responses.next_page import PageFinder
+from .responses.notes import location_of, note_blocks, total_of
+from .responses.pagination import PageTokens, followable
+from .schemas.converter import Components
 from .urls import path_of
 from .values import as_dict
 

@@ -8,7 +8,7 @@ import httpx
 
 from mcp_footbridge import Json, is_credential_name
 
-from .document import Document
+from .document.parser import Document
 from .urls import joined, path_of, same_origin
 from .values import as_dict, as_string
 

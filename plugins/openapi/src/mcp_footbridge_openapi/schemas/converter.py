@@ -10,11 +10,11 @@ from typing import Any
 
 from mcp_footbridge import Json
 
+from ..document.parser import Document
+from ..requests.forms import is_textual
+from ..values import as_dict, as_list, as_string
 from .discriminators import Discriminator
-from .document import Document
-from .forms import is_textual
 from .keywords import MAX_OPTIONS, is_pattern, keywords
-from .values import as_dict, as_list, as_string
 
 BUDGET = 30_000
 """One operation's schemas may take roughly this many characters, plus `BUDGET_PER_ARGUMENT` for each argument."""

@@ -9,7 +9,7 @@ import httpx
 
 from mcp_footbridge import Json, write_json
 
-from .credentials import CredentialFilter
+from ..credentials import CredentialFilter
 from .next_page import NextPage
 from .pagination import paging_facts
 

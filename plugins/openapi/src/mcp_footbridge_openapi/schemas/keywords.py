@@ -6,8 +6,8 @@ from typing import Any
 
 from mcp_footbridge import Json, Number, Schema
 
-from .styles import as_text
-from .values import as_list, as_string, shorten
+from ..requests.styles import as_text
+from ..values import as_list, as_string, shorten
 
 MAX_DESCRIPTION_LENGTH = 500
 MAX_EXAMPLE_LENGTH = 80

@@ -4,8 +4,8 @@ from typing import Any
 
 from mcp_footbridge import Json, resolve_ref
 
+from ..values import as_dict, as_string
 from .files import Files, Lost, parse
-from .values import as_dict, as_string
 
 MAX_REF_CHAIN = 20
 

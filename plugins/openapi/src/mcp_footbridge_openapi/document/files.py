@@ -11,8 +11,8 @@ import httpx
 
 from mcp_footbridge import Json, read_json
 
-from .urls import quote_literal, same_origin
-from .values import as_dict
+from ..urls import quote_literal, same_origin
+from ..values import as_dict
 
 MAX_FILES = 5000
 MAX_BYTES = 64 * 1024 * 1024

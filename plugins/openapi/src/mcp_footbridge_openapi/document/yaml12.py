@@ -15,7 +15,7 @@ import yaml
 
 from mcp_footbridge import raise_if_cancelled, read_json
 
-from .values import as_dict, as_list
+from ..values import as_dict, as_list
 
 MAX_DEPTH = 500
 

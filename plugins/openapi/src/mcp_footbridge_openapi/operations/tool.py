@@ -7,15 +7,15 @@ from typing import Any
 
 from mcp_footbridge import Json
 
-from .bodies import JSON, MULTIPART, Body
-from .credentials import CredentialFilter
-from .document import Document
+from ..credentials import CredentialFilter
+from ..document.files import Lost
+from ..document.parser import Document
+from ..requests.bodies import JSON, MULTIPART, Body
+from ..schemas.converter import Components, convert
+from ..values import as_dict, as_list, as_string, shorten
 from .endpoints import READ_METHODS, RawOperation
-from .files import Lost
 from .names import argument_name, plain_argument
 from .parameters import HTTP_TOKEN, Parameter, is_json
-from .schemas import Components, convert
-from .values import as_dict, as_list, as_string, shorten
 
 LOCATIONS = ("path", "query", "header", "cookie")
 PLACEHOLDER = re.compile(r"\{[+*]*([^{}]+?)[+*]*\}")

@@ -10,9 +10,9 @@ import httpx
 
 from mcp_footbridge import Refusal
 
-from .endpoints import READ_METHODS
-from .operations import PLACEHOLDER
-from .urls import path_of
+from ..operations.endpoints import READ_METHODS
+from ..operations.tool import PLACEHOLDER
+from ..urls import path_of
 
 
 def _segments(path: str) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal, read_json
 
-from .shapes import item_schema, member_schema, types_of
-from .values import as_dict
+from ..schemas.shapes import item_schema, member_schema, types_of
+from ..values import as_dict
 
 
 def _is_declared(value: Any, schema: Json) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 
 import httpx
 
-from .document import Document
+from ..document.files import Lost
+from ..document.parser import Document
+from ..urls import path_of, quote_literal
+from ..values import as_dict, as_list, as_string
 from .endpoints import RawOperation
-from .files import Lost
-from .urls import path_of, quote_literal
-from .values import as_dict, as_list, as_string
 
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
 _URL = re.compile(r"((?:[^/]*//)[^/?#]*)?([^?#]*)")

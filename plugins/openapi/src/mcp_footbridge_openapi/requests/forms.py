@@ -13,10 +13,10 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal
 
-from .document import Document
-from .parameters import HTTP_TOKEN, is_json, media_type, style_of
+from ..document.parser import Document
+from ..operations.parameters import HTTP_TOKEN, is_json, media_type, style_of
+from ..values import as_dict, as_list, as_string
 from .styles import Style, as_json, as_text, percent_encode
-from .values import as_dict, as_list, as_string
 
 Part = tuple[str, tuple[str | None, bytes, str | None, dict[str, str]]]
 """A part as httpx takes it: `(name, (filename, content, media, headers))`."""

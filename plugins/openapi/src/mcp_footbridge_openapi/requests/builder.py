@@ -7,17 +7,17 @@ import httpx
 
 from mcp_footbridge import Json, Refusal, Web, subschemas
 
+from ..credentials import CredentialFilter, place_in_settings
+from ..operations.endpoints import READ_METHODS
+from ..operations.tool import PLACEHOLDER, Operation
+from ..schemas.converter import FILE
+from ..schemas.shapes import item_schema, member_schema
+from ..urls import path_of, quote_literal, with_query_of
+from ..values import as_dict, as_list, shorten
 from .bodies import MULTIPART
-from .credentials import CredentialFilter, place_in_settings
-from .endpoints import READ_METHODS
 from .forms import holds_files
 from .json_text import read_body, read_value
-from .operations import PLACEHOLDER, Operation
-from .schemas import FILE
-from .shapes import item_schema, member_schema
 from .styles import percent_encode
-from .urls import path_of, quote_literal, with_query_of
-from .values import as_dict, as_list, shorten
 
 
 def request_for(operation: Operation, arguments: Json, base: httpx.URL, credentials: CredentialFilter) -> httpx.Request:

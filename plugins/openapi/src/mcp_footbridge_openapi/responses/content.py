@@ -8,8 +8,8 @@ import httpx
 
 from mcp_footbridge import Json, UpstreamError
 
-from .parameters import is_json, media_type
-from .values import shorten
+from ..operations.parameters import is_json, media_type
+from ..values import shorten
 
 MAX_MESSAGE_LENGTH = 2000
 MAX_BINARY_BYTES = 4 * 1024 * 1024

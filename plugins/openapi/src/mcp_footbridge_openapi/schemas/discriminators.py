@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from mcp_footbridge import Json, read_json
 
-from .document import MAX_REF_CHAIN, Document
-from .files import is_reference
+from ..document.files import is_reference
+from ..document.parser import MAX_REF_CHAIN, Document
+from ..values import as_dict, as_list, as_string
 from .keywords import MAX_OPTIONS, keywords
-from .values import as_dict, as_list, as_string
 
 
 @dataclass

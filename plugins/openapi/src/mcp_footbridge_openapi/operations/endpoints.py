@@ -7,11 +7,11 @@ from typing import Any
 
 from mcp_footbridge import Json
 
-from .document import Document
-from .files import Lost
+from ..document.files import Lost
+from ..document.parser import Document
+from ..values import as_dict, as_string
 from .names import tool_names
 from .parameters import HTTP_TOKEN
-from .values import as_dict, as_string
 
 READ_METHODS = ("GET", "HEAD", "QUERY")
 _CLASSIC_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

@@ -8,12 +8,12 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal
 
-from .document import Document
+from ..document.parser import Document
+from ..operations.parameters import Parameter, is_json, media_type
+from ..schemas.converter import is_binary
+from ..values import as_dict, as_list, as_string
 from .forms import Encoding, holds_files, multipart, urlencoded
-from .parameters import Parameter, is_json, media_type
-from .schemas import is_binary
 from .styles import as_json
-from .values import as_dict, as_list, as_string
 
 JSON, FORM, MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
 _WILDCARDS = ("*/*", "application/*", "application/*+json")

@@ -10,12 +10,12 @@ import httpx
 
 from mcp_footbridge import Json, read_json
 
-from .credentials import CredentialFilter
-from .operations import PLACEHOLDER, Operation
+from ..credentials import CredentialFilter
+from ..operations.tool import PLACEHOLDER, Operation
+from ..schemas.shapes import item_schema, member_schema, types_of
+from ..urls import joined, path_of
+from ..values import as_dict
 from .pagination import next_link, paging_facts
-from .shapes import item_schema, member_schema, types_of
-from .urls import joined, path_of
-from .values import as_dict
 
 MAX_CURSOR_LENGTH = 4000
 

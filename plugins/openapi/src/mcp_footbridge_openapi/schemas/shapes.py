@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcp_footbridge import Json
 
-from .values import as_dict, as_list
+from ..values import as_dict, as_list
 
 
 def types_of(schema: Json) -> set[str]:

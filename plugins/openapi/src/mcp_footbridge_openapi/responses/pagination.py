@@ -12,8 +12,8 @@ import httpx
 
 from mcp_footbridge import Json, Refusal, read_json, write_json
 
-from .urls import is_under, joined, with_query_of
-from .values import as_dict
+from ..urls import is_under, joined, with_query_of
+from ..values import as_dict
 
 MAX_TOKENS = 1000
 

@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl
 
 import httpx
 
-from .responses import text_of
-from .urls import path_of
+from ..urls import path_of
+from .content import text_of
 
 _OAUTH_NAME = re.compile(r"(access|refresh|id)[-_]?token", re.IGNORECASE)
 _ANY_NAME = re.compile(r"(access|refresh|id|auth|bearer|session)?[-_]?token|jwt|access|refresh", re.IGNORECASE)
