@@ -7,7 +7,7 @@ from urllib.parse import quote
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 from html_to_markdown.exceptions import ConversionError
 
-from mcp_footbridge import Json, result_blocks
+from mcp_footbridge import Json, raise_if_cancelled, result_blocks
 
 from .answer import as_json, embeds_text_resource, note_block, parse_json, visible_text, with_text
 from .markup import TooManyCellsError, spelled_out
@@ -57,6 +57,7 @@ def _is_html(text: str) -> bool:
 
 def _markdown(text: str) -> str:
     """Return the text as Markdown. HTML that cannot be converted whole stays as it is, as a model can still read it."""
+    raise_if_cancelled()
     if len(text) > MAX_HTML or _BACKSLASH in text or not _is_html(text):
         return text
     html = text.lstrip("\ufeff")
@@ -65,6 +66,7 @@ def _markdown(text: str) -> str:
         # conversion finds that out quickly, whereas building the tree of such HTML takes very long.
         if convert(html, _OPTIONS).warnings:
             return text
+        raise_if_cancelled()
         converted = convert(spelled_out(html).replace("\\", _BACKSLASH), _OPTIONS)
     except (ConversionError, TooManyCellsError, UnicodeEncodeError):
         return text

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from mcp_footbridge import raise_if_cancelled
+
 MOST_MERGED_CELLS = 50_000
 LONGEST_REPEATED_CELL = 200
 """The content of a merged cell is repeated only if its HTML has no more characters than this."""
@@ -41,6 +43,7 @@ def spelled_out(html: str) -> str:
         _label_items(numbered)
     cells_left = MOST_MERGED_CELLS
     for table in tree.css("table"):
+        raise_if_cancelled()
         if len(table.css("table")) > 1:  # The table itself is one match.
             _keep_tags(table)
         elif table.css_first("[colspan], [rowspan]"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from mcp_footbridge import Number, write_json
+from mcp_footbridge import Number, raise_if_cancelled, write_json
 
 from .budget import Budget
 
@@ -42,6 +42,7 @@ def _lines(root: Any) -> Iterator[str]:
     # Each entry has a path, all the values found there, and the number of objects that could have had one.
     waiting: deque[tuple[str, list[Any], int]] = deque([("", [root], 1)])
     while waiting:
+        raise_if_cancelled()
         path, values, places = waiting.popleft()
         line = f"{path or '@'}: {_describe(values)}"
         if len(values) < places:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from html.entities import codepoint2name
 
+from mcp_footbridge import raise_if_cancelled
+
 from .answer import Answer, Position
 from .splitter import WINDOW
 
@@ -50,6 +52,7 @@ def passages(answer: Answer, query: str, start: Position, context: int) -> Itera
 def _find(pattern: re.Pattern[str], text: str, start: int) -> re.Match[str] | None:
     """Return the first match from `start`. Between two windows, other threads run and a cancellation takes effect."""
     for window in range(start, len(text), WINDOW):
+        raise_if_cancelled()
         found = pattern.search(text, window, window + WINDOW + LONGEST_MATCH)
         if found:
             return found

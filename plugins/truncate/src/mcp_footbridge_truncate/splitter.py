@@ -6,6 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcp_footbridge import raise_if_cancelled
+
 from .budget import Budget
 
 WINDOW = 1 << 18
@@ -119,6 +121,7 @@ def _matching_lines(
 ) -> Iterator[re.Match[str]]:
     """Yield the matches of a pattern for one line, which must hold one of the marks. Windows share a line break."""
     while start < end:
+        raise_if_cancelled()
         line_break = text.find("\n", start + WINDOW, end)
         stop = end if line_break < 0 else line_break + 1
         if any(text.find(mark, start, stop) >= 0 for mark in marks):

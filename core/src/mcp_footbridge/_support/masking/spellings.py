@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
 
+from ..threads import raise_if_cancelled
 from .kinds import Reach
 from .places import AFTER, BEFORE, Places
 from .windows import LONGEST_ANCHOR, WINDOW, text_windows
@@ -66,6 +67,7 @@ class Spelling:
     def mask(self, text: str, label: str = "") -> str:
         places, kept, done = Places(text, label), [], 0
         for start, end in self.matches(text):
+            raise_if_cancelled()
             if self._is_secret_at(places, start, end):
                 kept.append(text[done:start])
                 done = end
