@@ -32,7 +32,7 @@ class World:
         for effect in effects:
             if isinstance(effect, on.Retire):
                 self.open_sessions.remove(effect.session)
-            elif isinstance(effect, on.Connect | on.Prepare | on.Contact | on.Fetch | on.SetTimer):
+            elif isinstance(effect, on.Connect | on.Prepare | on.Contact | on.Fetch | on.Settle | on.SetTimer):
                 self.work.append(effect)
             if isinstance(effect, on.Fetch):
                 self.fetched_version[effect.number] = self.version
@@ -51,7 +51,9 @@ class World:
                 self.open_sessions.add(session := object())
                 return self.handle(on.Connected(session))
             case on.Prepare():
-                return self.handle(on.Prepared())
+                return self.handle(on.Prepared(may_ask_for_roots=self.dice.random() < 0.5))
+            case on.Settle(session):
+                return self.handle(on.RootsSettled(session))
             case on.Contact():
                 return self.handle(on.ContactEnded(error=error if fails else None))
             case on.Fetch(number):
@@ -63,7 +65,8 @@ class World:
     def connect(self):
         self.handle(on.SessionNeeded())
         self.finish(*self.running(on.Connect))
-        self.finish(*self.running(on.Prepare))
+        self.work.remove(*self.running(on.Prepare))
+        self.handle(on.Prepared())
 
     def act(self):
         self.now += self.dice.random()
@@ -75,6 +78,9 @@ class World:
                 *(on.Dropped(self.state.ready_session or object()), on.Dropped(object()), on.StreamLost(1)),
                 *(on.StoodIn(STORED), on.StoodIn(None, True), on.RetryOrdered(3), on.StandInServed()),
                 *(on.ListMissed(STORED), on.ListMissed(None, True), on.ToolsChanged(), on.ToolsInDoubt()),
+                *(on.RootsAsked(), on.RootsOwed(), on.RootsOffered(), on.RootsAnswered(), on.IdleLimitSet(1)),
+                on.RequestEnded(True, False) if self.state.use.open_requests else on.RequestBegan(),
+                on.WriteSent() if self.state.ready_session and self.dice.random() < 0.3 else on.LossTold(1),
             ]
         )
         self.version += isinstance(event, on.ToolsChanged)
@@ -108,6 +114,20 @@ def test_tools_are_trusted_only_if_they_were_fetched_after_the_last_change():
             trusted += 1
             assert list(world.state.tools.current.tools) == [f"v{world.version}"]
     assert trusted > 500
+
+
+def test_a_server_is_stopped_only_if_it_holds_nothing_and_any_other_end_after_a_write_is_a_loss():
+    stops = losses = 0
+    for seed in range(300):
+        world = World(seed)
+        for _ in range(120):
+            before, effects = world.state, world.act()
+            if before.ready_session and not world.state.ready_session:
+                is_idle_stop = on.Retire(before.session, notify_server=True) in effects
+                stops, losses = stops + is_idle_stop, losses + before.use.has_written
+                assert not (is_idle_stop and (before.use.has_written or before.use.open_requests))
+                assert (world.state.loss is not before.loss) == before.use.has_written
+    assert min(stops, losses) > 10
 
 
 def test_a_server_with_a_session_is_never_absent():

@@ -155,12 +155,12 @@ async def test_a_call_waits_for_a_slow_start_without_reinit(bridge, local, folde
 
 
 @pytest.mark.parametrize("budget", [0, 0.5])
-async def test_the_budget_ends_a_calls_wait_for_a_slow_start(bridge, local, tmp_path, monkeypatch, budget):
+async def test_start_timeout_ends_a_calls_wait_for_a_slow_start(bridge, local, tmp_path, monkeypatch, budget):
     monkeypatch.setattr("mcp_footbridge._upstream.waiting.SLOW_SECONDS", 0.01)
     await meet(bridge, None, upstream_command=local)
     (tmp_path / "held").touch()
-    async with bridge(None, upstream_command=local, reinit={"budget": budget}) as host:
-        assert "did not run" in await refused(host.call("look"))
+    async with bridge(None, upstream_command=local, reinit={"budget": budget}, start_timeout=1) as host:
+        assert "1 s (start_timeout). The call did not run" in await refused(host.call("look"))
 
 
 async def test_a_lazy_server_starts_at_its_first_call(bridge, local, tmp_path):

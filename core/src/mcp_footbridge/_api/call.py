@@ -22,6 +22,11 @@ CONFIRMATION_FORM: Json = {
 }
 
 
+def next_call_id() -> int:
+    """Return an id that is above that of every call so far."""
+    return next(_call_ids)
+
+
 class HostRequest:
     """The host's request on whose behalf the bridge acts. This base class stands for none, so it cannot ask."""
 
@@ -32,7 +37,7 @@ class HostRequest:
         self.log_level: str | None = None
         self.progress_token: Any = None
         """A modern host gives a new one in each round. For any other, it is in the call's `_meta` alone."""
-        self.progress_reports = 0
+        self.reported_progress: float = 0
 
     async def ask(self, method: str, params: Any) -> Json:
         raise Refusal(f"There is no request of the host's in which to ask for {method}.")
@@ -93,7 +98,7 @@ class Call:
         self.arguments: Json = params.get("arguments") or {}
         self.params = params
         """The request's whole parameters, with `_meta` and whatever else the host sent."""
-        self.id = next(_call_ids)
+        self.id = next_call_id()
         """It is unique within the process, and the same in every layer."""
         self.parent = parent
         """The call that this one is a step of."""

@@ -1,6 +1,7 @@
 """What a plugin is, and what it is given."""
 
 import logging
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,6 +70,8 @@ class Snapshot:
     """The seconds for which the host's handshake and first list wait for the live upstream."""
     start_after: float = 0
     """The seconds for which the upstream is left alone, unless a request needs it."""
+    stop_after: float = math.inf
+    """The seconds after which an unused local server is stopped, unless it may hold state."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,11 @@ _HTTP = "mcp-footbridge/http"
 _NOTE = "mcp-footbridge/note"
 
 
+def note_block(text: str) -> Json:
+    """Return a block that speaks to the model about an answer, and is no part of that answer."""
+    return {"type": "text", "text": text, "_meta": {_NOTE: True}}
+
+
 def result_blocks(result: Json) -> list[Any]:
     """Return the blocks of a result's content."""
     content = result.get("content")

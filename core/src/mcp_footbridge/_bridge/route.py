@@ -51,7 +51,7 @@ class Route:
         """Pass the upstream's instructions through `on_instructions`, innermost first."""
         hooks, description = self.chain.hooks["on_instructions"], self.upstream.description
         text = greeting.get("instructions")
-        stored = description.snapshots.stored.get("initialize", {}).get("instructions")
+        stored = description.snapshots.latest.get("initialize", {}).get("instructions")
         # While the upstream is absent, any other text than the stored one is a plugin's, such as how to sign in.
         if not (hooks and text) or (self.upstream.driver.state.is_absent and text != stored):
             return greeting
@@ -114,10 +114,10 @@ class Route:
             self._prefixed = catalogue, tools
         return self._prefixed[1]
 
-    async def wait(self, *, ping: bool = False) -> None:
+    async def wait(self, call: Call | None = None, *, ping: bool = False) -> None:
         """Wait until the upstream can be reached, and `known` is up to date."""
         if not (self.upstream.is_live and self.has_tools):
-            await self.upstream.reach()
+            await self.upstream.reach(call)
         elif ping:
             await self.upstream.ping()
         await self.update()

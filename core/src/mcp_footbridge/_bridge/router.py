@@ -151,7 +151,7 @@ class Router:
             call.name in (await self.catalogue()).tools or call.name not in (await top.catalogue()).tools
         ):
             try:
-                await route.wait()
+                await route.wait(call)
             except BridgeError as error:
                 error.may_have_run = False  # The error is a handshake's or a list's.
                 error.message += " The call did not run."

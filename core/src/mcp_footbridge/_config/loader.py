@@ -40,6 +40,8 @@ class CoreSettings(Settings):
     """The largest message from either side, after decompression."""
     request_timeout: float = Field(300, gt=0)
     """Seconds that a request may go without a sign of life."""
+    start_timeout: float = Field(60, gt=0)
+    """Seconds for which a call waits for a local server that is still starting."""
     ca_file: Path | None = None
     """PEM certificates to trust beside the system's."""
 

@@ -32,6 +32,8 @@ class ServerSettings(Settings):
     """Set it to false to leave the upstream out, and keep its settings."""
     request_timeout: float | None = Field(None, gt=0)
     """Seconds that a request may go without a sign of life, instead of the top-level setting."""
+    start_timeout: float | None = Field(None, gt=0)
+    """Seconds for which a call waits while this local server starts, instead of the top-level setting."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +69,10 @@ class UpstreamConfig(NamedTuple):
                 later = {old: new for old, new in further.items() if old not in renames.values()}
                 renames = later | {own: further.get(new, new) for own, new in renames.items()}
         return renames
+
+    @property
+    def start_timeout(self) -> float | None:
+        return self.settings.start_timeout if self.settings else None
 
     def table(self, plugin: PluginConfig | None = None) -> str:
         """Return the name of the table in which the user writes a plugin's settings for this upstream."""

@@ -12,9 +12,10 @@ from .._api.plugin import Judges, Plugin
 from .._api.settings import Source
 from .._config.upstreams import PluginConfig, outermost_first
 from .._protocol.errors import BridgeError, Refusal, SettingsError, ToolChanged
-from .._protocol.messages import Json, build_message, object_at
+from .._protocol.messages import Json
 from .handler import Handler, PluginHandler, withheld
 from .hooks import Hook, hooks_of
+from .progress import send_progress
 from .resolver import Resolver
 from .shared import SharedState
 from .siblings import Siblings
@@ -280,14 +281,7 @@ class LayerView:
                     judgement.wrote_aside = True
 
     def send_progress(self, call: Call, message: str) -> None:
-        request = call._host_request
-        token = request.progress_token
-        if token is None:
-            token = object_at(_with_ancestors(call)[-1].params, "_meta").get("progressToken")
-        if token is not None:
-            request.progress_reports += 1
-            report = {"progressToken": token, "progress": request.progress_reports, "message": message}
-            self._shared.host.notify(build_message("notifications/progress", report), request)
+        send_progress(self._shared, call, message)
 
     def allow_masked_writes(self) -> None:
         self._shared.masked_writes.allow(self.upstream)

@@ -74,6 +74,10 @@ class ToolChanged(Refusal):
     is_final = False
 
 
+class StateLost(Refusal):
+    """The server has been restarted, and the model does not yet know that its state is gone."""
+
+
 class PluginFailure(BridgeError):
     """A hook raised what it should not, or returned what it may not."""
 

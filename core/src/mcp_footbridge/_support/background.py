@@ -1,7 +1,8 @@
 """Runs background tasks on behalf of an owner, and logs their failures."""
 
 import asyncio
-from collections.abc import Coroutine
+import contextlib
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from .._protocol.errors import BridgeError
@@ -37,3 +38,21 @@ class BackgroundTasks:
     def cancel(self) -> None:
         for task in self._running:
             task.cancel()
+
+
+@contextlib.contextmanager
+def repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Do something at this interval for as long as the block within lasts."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def act() -> None:
+        nonlocal timer
+        timer = loop.call_later(seconds, act)
+        action()
+
+    timer = loop.call_later(seconds, act)
+    try:
+        yield
+    finally:
+        timer.cancel()

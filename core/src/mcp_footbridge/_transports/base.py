@@ -51,6 +51,7 @@ class TransportOptions(NamedTuple):
     backpressure: Backpressure
     slots: Mapping[str, Slots]
     """These cap the connections, by kind of traffic. A local server has none."""
+    handshake_timeout: float
 
 
 def rpc_error(value: Any) -> Json | None:
@@ -158,7 +159,8 @@ class Transport(ABC):
         """Send a request and return its result. The transport picks the id, so that callers' ids cannot clash."""
         self._require_open()
         options = self.options
-        pending = PendingRequest(method, params, host_request, headers or {}, options.timeout, options.backpressure)
+        timeout = options.timeout if self._greeted else options.handshake_timeout
+        pending = PendingRequest(method, params, host_request, headers or {}, timeout, options.backpressure)
         message = build_message(method, params, id=pending.id)
         if host_request and host_request.unknown_members:
             message = {**host_request.unknown_members, **message}

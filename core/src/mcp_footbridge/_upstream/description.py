@@ -1,6 +1,7 @@
 """Gives the host an upstream's greeting and lists: the live ones, or stand-ins once `waiting.py` ends the wait."""
 
 import asyncio
+import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -44,7 +45,7 @@ class Description:
         max_bytes: int,
     ) -> None:
         self._shared, self._sessions, self.snapshots, self._send = shared, sessions, snapshots, send
-        self._name, self._is_sole, self._max_bytes = name, is_sole, max_bytes
+        self._name, self._is_sole, self._is_local, self._max_bytes = name, is_sole, is_local, max_bytes
         self._patience = Patience.of(is_sole=is_sole, is_local=is_local)
         self.driver = Driver(sessions, self, shared.tasks)
         self.on_tools: Callable[[], object] = lambda: None
@@ -62,6 +63,8 @@ class Description:
         if session and not session.fits(hello):
             self.driver.handle(on.Dropped(session, notify_server=True))
         snapshot = await self.snapshots.recall()
+        if snapshot and self._is_local:
+            self.driver.handle(on.IdleLimitSet(snapshot.stop_after))
         before = self.driver.state
         if snapshot and snapshot.start_after and before.phase is Phase.STOPPED and not before.was_ready:
             self.driver.handle(on.Deferred(snapshot.start_after))
@@ -89,7 +92,7 @@ class Description:
             return session.greeting
         self._stood_in = True
         self.driver.handle(on.StoodIn(self._stored_tools(), is_awaited))
-        return eras.stand_in_greeting(self._sessions.hello, self.snapshots.stored.get("initialize"))
+        return eras.stand_in_greeting(self._sessions.hello, self.snapshots.latest.get("initialize"))
 
     def _stored_tools(self) -> Catalogue | None:
         if not self.snapshots.stored:
@@ -102,13 +105,18 @@ class Description:
     def offers(self, capability: str) -> bool:
         """Tell whether the upstream has a capability. One that has never greeted may have any."""
         session = self.driver.state.ready_session
-        greeting = session.greeting if session else self.snapshots.stored.get("initialize")
+        greeting = session.greeting if session else self.snapshots.latest.get("initialize")
         return greeting is None or capability in object_at(greeting, "capabilities")
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the layers see tools that may judge a call: neither a stand-in nor a list that has expired."""
+        tools = self.driver.state.tools
+        return tools.trust is not Trust.STAND_IN and time.monotonic() <= tools.expires
 
     async def tools(self, *, live: bool = False) -> Catalogue:
         """Return the current tools. Unless `live`, a stand-in will do."""
-        trust = self.driver.state.tools.trust
-        if trust is Trust.OUTDATED or (live and trust is Trust.STAND_IN):
+        if self.driver.state.tools.trust is Trust.OUTDATED or (live and not self.is_live):
             try:
                 await self.driver.wait(on.ToolsNeeded())
             except UpstreamError as error:  # It is about the list, and must not pass for the error of a waiting call.
@@ -177,7 +185,7 @@ class Description:
 
     async def _stand_in_for(self, method: str) -> Json | None:
         """Return the stand-in for a list if the upstream is absent. One that was never stored wakes the upstream."""
-        stored = self.snapshots.stored
+        stored = self.snapshots.latest
         is_offered = method.partition("/")[0] in object_at(stored.get("initialize"), "capabilities")
         if self.driver.state.is_absent and is_offered and method not in stored:
             try:
@@ -191,11 +199,16 @@ class Description:
         self._served[method] = stored.get(method, {eras.LIST_KEYS[method]: []})
         return self._served[method]
 
-    async def _whole_list(self, method: str, params: Json, host_request: HostRequest | None = None) -> Json:
-        """Fetch every page of a list, and pass it to `on_remember`."""
+    async def _whole_list(self, method: str, params: Json) -> Json:
+        return (await self._fetch_pages(method, params, None))[0]
+
+    async def _fetch_pages(
+        self, method: str, params: Json, host_request: HostRequest | None
+    ) -> tuple[Json, list[UpstreamRequest]]:
+        """Fetch every page of a list, and pass it to `on_remember`. Return it with the requests that it took."""
         key = eras.LIST_KEYS[method]
         if self._only_stand_in_offered(method):
-            return {key: []}
+            return {key: []}, []
         requests: list[UpstreamRequest] = []
 
         async def fetch(params: Json) -> Json:
@@ -212,17 +225,18 @@ class Description:
             result[key] = mcp_headers.without_invalid_tools(result[key])
         if all(request.answered for request in requests):  # An error hook may have answered in the server's place.
             await self.snapshots.remember(method, result)
-        return result
+        return result, requests
 
     def _only_stand_in_offered(self, method: str) -> bool:
         """Tell whether a stand-in announced a list that the server turns out to lack."""
         session = self.driver.state.ready_session
         return self._stood_in and session is not None and not session.offers(method.partition("/")[0])
 
-    async def contact(self, *, for_call: bool = False) -> Json | None:
+    async def contact(self, call_deadline: float | None = None) -> Json | None:
         """Ask for a session until the handshake fails or an error hook gives it up. No hook can stand in for a call."""
         while not self.driver.state.ready_session:
-            request = UpstreamRequest("initialize", self._sessions.hello.params, internal=for_call)
+            request = UpstreamRequest("initialize", self._sessions.hello.params, internal=call_deadline is not None)
+            request.start_deadline = call_deadline or math.inf
             try:
                 greeting = await self._send(request)
                 return None if request.answered else greeting
@@ -234,11 +248,35 @@ class Description:
     async def ping(self) -> None:
         await self._send(UpstreamRequest("ping"))
 
-    async def fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue:
-        tools = catalogue_of(await self._whole_list("tools/list", params, host_request))
-        latest = self.driver.state.tools.latest
+    async def fetch_tools(self, fetch: on.Fetch) -> on.Listed:
+        result, requests = await self._fetch_pages("tools/list", fetch.params, fetch.host_request)
+        tools, latest = catalogue_of(result), self.driver.state.tools.latest
         # An unchanged list keeps its identity, so no layer is built again. A host that asks gets every `on_list` run.
-        return latest if host_request is None and latest and encode(latest.tools) == encode(tools.tools) else tools
+        if fetch.host_request is None and latest and encode(latest.tools) == encode(tools.tools):
+            tools = latest
+        lifetime = min((request.lifetime for request in requests), default=math.inf)
+        return on.Listed(fetch.number, tools, lifetime, not all(request.answered for request in requests))
+
+    def note_placeholder(self, error: UpstreamError) -> None:
+        """Take note of why an error hook has answered in the server's place."""
+        self.driver.handle(on.Troubled(error))
+
+    @property
+    def absence(self) -> str | None:
+        """Why the upstream cannot be used at present, or None if it can. One that is only stopped can."""
+        state = self.driver.state
+        if state.trouble:
+            return str(state.trouble.error)
+        is_awaited = state.is_contacting or state.tools.running
+        return "It has not answered yet." if is_awaited and state.tools.latest is None else None
+
+    async def try_again(self) -> None:
+        """Give an absent upstream another chance, unless it has just had one, and wait a moment for its tools."""
+        until = time.monotonic() + waiting.WAKE_SECONDS
+        if waiting.recent_trouble(self.driver.state, time.monotonic()) is None:
+            with contextlib.suppress(BridgeError):  # It is the new `absence`.
+                if await self.driver.wait(on.ContactNeeded(), until) and self.driver.state.ready_session:
+                    await self.driver.wait(on.ListNeeded(self.driver.state.tools.started), until)
 
     def welcome(self, session: Session) -> None:
         self._sessions.log_connection(session)

@@ -4,11 +4,8 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Awaitable
 from typing import Protocol, assert_never
 
-from .._api.call import HostRequest
-from .._api.catalogue import Catalogue
 from .._protocol.errors import BridgeError
 from .._protocol.messages import Json
 from .._support.background import BackgroundTasks
@@ -17,6 +14,8 @@ from . import lifecycle, waiting
 from .session import Session
 from .session_manager import SessionManager
 from .state import Phase, State
+
+SETTLE_SECONDS, SETTLE_PING_SECONDS = 0.05, 1
 
 
 class Worker(Protocol):
@@ -27,7 +26,7 @@ class Worker(Protocol):
 
     async def ping(self) -> None: ...
 
-    async def fetch_tools(self, params: Json, host_request: HostRequest | None) -> Catalogue: ...
+    async def fetch_tools(self, fetch: on.Fetch) -> on.Listed: ...
 
     def welcome(self, session: Session) -> None: ...
 
@@ -44,14 +43,14 @@ class Driver:
         self.state = State()
         self._sessions, self._worker, self._tasks = sessions, worker, tasks
         self._changed = asyncio.Event()
-        self._timer: asyncio.TimerHandle | None = None
+        self._waiters = 0
 
     def handle(self, event: on.Event) -> None:
         before = self.state
         self.state, effects = lifecycle.step(before, event, time.monotonic())
         for effect in effects:
             self._carry_out(effect)
-        if self.state is not before:
+        if self._waiters and self.state is not before:
             self._changed.set()
             self._changed = asyncio.Event()
 
@@ -66,13 +65,20 @@ class Driver:
                 raise BridgeError("The bridge is shutting down.")
             if time.monotonic() >= until:
                 return False
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds_until(until)):
-                    await self._changed.wait()
+            await self._next_change(until)
             if waiting.is_met(need, before, self.state):
                 return True
             if failure := waiting.failure_of(need, before, self.state):
                 raise failure
+
+    async def _next_change(self, until: float) -> None:
+        self._waiters += 1
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds_until(until)):
+                    await self._changed.wait()
+        finally:
+            self._waiters -= 1
 
     def _carry_out(self, effect: on.Effect) -> None:
         match effect:
@@ -86,17 +92,16 @@ class Driver:
                 self._tasks.start(self._contact())
             case on.Ping():
                 self._tasks.start(self._worker.ping())
-            case on.Fetch(number, params, host_request):
-                self._tasks.start(self._fetch(number, self._worker.fetch_tools(params, host_request)))
+            case on.Fetch():
+                self._tasks.start(self._fetch(effect))
             case on.Welcome(session):
                 self._worker.welcome(session)
             case on.Publish(announce):
                 self._worker.publish(announce=announce)
+            case on.Settle(session):
+                self._tasks.start(self._settle(session))
             case on.SetTimer(at):
-                self._cancel_timer()
-                self._timer = asyncio.get_running_loop().call_later(
-                    at - time.monotonic(), self.handle, on.TimerFired(at)
-                )
+                self._tasks.start(self._fire(at))
             case _:
                 assert_never(effect)
 
@@ -115,7 +120,8 @@ class Driver:
             self.handle(on.ConnectFailed(error))
         else:
             fits = session.fits(self._sessions.hello)  # The host may have introduced itself anew in the meantime.
-            self.handle(on.Prepared() if fits else on.Dropped(session, notify_server=True))
+            may_ask = "roots" in session.hello.capabilities and session.may_ask_unprompted
+            self.handle(on.Prepared(may_ask) if fits else on.Dropped(session, notify_server=True))
 
     async def _contact(self) -> None:
         try:
@@ -126,22 +132,29 @@ class Driver:
         else:
             self.handle(on.ContactEnded(greeting))
 
-    async def _fetch(self, number: int, fetching: Awaitable[Catalogue]) -> None:
+    async def _fetch(self, fetch: on.Fetch) -> None:
         try:
-            tools = await fetching
+            listed = await self._worker.fetch_tools(fetch)
         except Exception as error:
             self._worker.report(error)
-            self.handle(on.ListFailed(number, error))
+            self.handle(on.ListFailed(fetch.number, error))
         else:
-            self.handle(on.Listed(number, tools))
+            self.handle(listed)
 
-    def _cancel_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+    async def _settle(self, session: Session) -> None:
+        """Let the server apply the roots, which it does not acknowledge. A ping shows that it has read them."""
+        await asyncio.sleep(SETTLE_SECONDS)
+        with contextlib.suppress(BridgeError, TimeoutError):
+            await asyncio.wait_for(session.ping(), SETTLE_PING_SECONDS)
+        await asyncio.sleep(SETTLE_SECONDS)
+        self.handle(on.RootsSettled(session))
+
+    async def _fire(self, at: float) -> None:
+        await asyncio.sleep(at - time.monotonic())
+        self.handle(on.TimerFired(at))
 
     async def close(self, seconds: float) -> None:
         self.handle(on.Closing())
-        self._cancel_timer()
         await self._sessions.close(seconds)
 
 

@@ -1,5 +1,6 @@
 """The vocabulary of `lifecycle.py`: what can happen to an upstream, and what the driver can be told to do."""
 
+import math
 from dataclasses import dataclass, field
 
 from .._api.call import HostRequest
@@ -32,7 +33,12 @@ class ListNeeded:
     host_request: HostRequest | None = None
 
 
-Need = SessionNeeded | ContactNeeded | ToolsNeeded | ListNeeded
+@dataclass(frozen=True)
+class RootsNeeded:
+    """A call is not to reach a server that is still finding out in which folders it works."""
+
+
+Need = SessionNeeded | ContactNeeded | ToolsNeeded | ListNeeded | RootsNeeded
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Connected:
 @dataclass(frozen=True)
 class Prepared:
     """The new session has what the host had set up in the last one."""
+
+    may_ask_for_roots: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,10 @@ class Listed:
 
     number: int
     tools: Catalogue
+    lifetime: float = math.inf
+    """The seconds for which the server says that the list holds."""
+    is_placeholder: bool = False
+    """Whether an error hook has answered in the server's place."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +159,85 @@ class ToolsInDoubt:
 
 
 @dataclass(frozen=True)
+class Troubled:
+    """An error hook has answered a handshake or a list in the server's place, because of this error."""
+
+    error: Exception
+
+
+@dataclass(frozen=True)
+class RootsAsked:
+    """The host is being asked for the roots that the server wants."""
+
+
+@dataclass(frozen=True)
+class RootsOwed:
+    """The server wants the roots, and the host can be asked only during a call."""
+
+
+@dataclass(frozen=True)
+class RootsOffered:
+    """The server has been told to ask for the roots again."""
+
+
+@dataclass(frozen=True)
+class RootsAnswered:
+    """The server's question for the roots is over."""
+
+
+@dataclass(frozen=True)
+class RootsSettled:
+    """The server of this session has had the time to take the roots in."""
+
+    session: Session
+
+
+@dataclass(frozen=True)
+class IdleLimitSet:
+    """The server is to be stopped when it has been unused for this long."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class RequestBegan:
+    """A request to a local server has begun."""
+
+
+@dataclass(frozen=True)
+class RequestEnded:
+    """A request to a local server has ended. A ping or a list is no use of the server."""
+
+    is_use: bool
+    is_held: bool
+    """Whether the server has an open task or subscription."""
+
+
+@dataclass(frozen=True)
+class WriteSent:
+    """A local server has been sent a write, so it may hold state in its memory."""
+
+
+@dataclass(frozen=True)
+class WentIdle:
+    """The server has been unused for long enough, and holds nothing. Only the state machine raises this event."""
+
+
+@dataclass(frozen=True)
+class Exited:
+    """The process of this session has ended."""
+
+    session: Session
+
+
+@dataclass(frozen=True)
+class LossTold:
+    """An answer has told the model of the lost state. `call_id` is that of the next call, or None if it was a note."""
+
+    call_id: int | None
+
+
+@dataclass(frozen=True)
 class Closing:
     """The bridge is exiting."""
 
@@ -169,6 +260,19 @@ Event = (
     | ListMissed
     | ToolsChanged
     | ToolsInDoubt
+    | Troubled
+    | RootsAsked
+    | RootsOwed
+    | RootsOffered
+    | RootsAnswered
+    | RootsSettled
+    | IdleLimitSet
+    | RequestBegan
+    | RequestEnded
+    | WriteSent
+    | WentIdle
+    | Exited
+    | LossTold
     | Closing
 )
 
@@ -227,10 +331,17 @@ class Publish:
 
 
 @dataclass(frozen=True)
+class Settle:
+    """Give the server a moment to take the roots in, and report `RootsSettled`."""
+
+    session: Session
+
+
+@dataclass(frozen=True)
 class SetTimer:
     """Report `TimerFired` at this time."""
 
     at: float
 
 
-Effect = Connect | Prepare | Retire | Contact | Ping | Fetch | Welcome | Publish | SetTimer
+Effect = Connect | Prepare | Retire | Contact | Ping | Fetch | Welcome | Publish | Settle | SetTimer

@@ -4,6 +4,7 @@
 out. `waiting.py` says which states a request waits for.
 """
 
+import math
 from collections.abc import Sequence
 
 from .._api.call import HostRequest
@@ -11,11 +12,16 @@ from .._api.catalogue import Catalogue
 from .._protocol.messages import Json
 from . import events as on
 from .events import Effect, Event
-from .state import Failure, Phase, State, Tools, Trust
+from .session import Session
+from .state import Failure, Loss, Phase, Roots, State, Tools, Trust
 
 MAX_OUTDATED_FETCHES = 3
 """A list may be outdated on its way, though not for ever. After so many fetches, the last one has to do."""
 MAX_LATE_FETCHES = 2
+GRACE_AFTER_LIFETIME = 5
+"""A list counts this many seconds longer than the server says, since the SDKs give it a lifetime of 0 by default."""
+ROOTS_QUESTION_SECONDS = 0.5
+"""A new session has this long to ask for the roots, before calls go to it without them."""
 
 
 # An event that is not in a phase's row leaves the phase as it is.
@@ -23,7 +29,7 @@ PHASES: dict[Phase, dict[type[Event], Phase]] = {
     Phase.STOPPED: {on.SessionNeeded: Phase.CONNECTING},
     Phase.CONNECTING: {on.Connected: Phase.PREPARING, on.ConnectFailed: Phase.DOWN},
     Phase.PREPARING: {on.Prepared: Phase.READY, on.ConnectFailed: Phase.DOWN, on.Dropped: Phase.STOPPED},
-    Phase.READY: {on.Dropped: Phase.STOPPED},
+    Phase.READY: {on.Dropped: Phase.STOPPED, on.WentIdle: Phase.STOPPED},
     Phase.DOWN: {on.SessionNeeded: Phase.CONNECTING},
     Phase.CLOSED: {},
 }
@@ -40,7 +46,10 @@ def step(state: State, event: Event, now: float) -> Outcome:
     phase = None if is_about_old_session else PHASES[state.phase].get(type(event))
     if phase:
         return _enter(state._replace(phase=phase), event, now)
-    return _step_absence(state, event, now) or _step_tools(state, event, now) or (state, [])
+    for part in (_step_use, _step_absence, _step_tools, _step_roots):
+        if outcome := part(state, event, now):
+            return outcome
+    return state, []
 
 
 def _enter(state: State, event: Event, now: float) -> Outcome:
@@ -48,20 +57,100 @@ def _enter(state: State, event: Event, now: float) -> Outcome:
     match event:
         case on.Connected(session):
             return state._replace(session=session), [on.Prepare(session)]
-        case on.Prepared() if state.session:
-            welcome, tools = on.Welcome(state.session), state.tools
-            tools = tools._replace(is_late=tools.is_late and not state.is_absent)
-            state = state._replace(is_absent=False, was_ready=True, retry_seconds=None, timer=None, tools=tools)
-            # A restarted server cannot know which tools the host has.
-            state, effects = _fetch_news(state) if tools.latest or tools.trust is Trust.STAND_IN else (state, [])
-            return state, [welcome, *effects]
+        case on.Prepared(may_ask_for_roots) if state.session:
+            return _become_ready(state, state.session, may_ask_for_roots, now)
         case on.ConnectFailed(error):
             retired = [on.Retire(state.session, notify_server=True)] if state.session else []
-            return state._replace(session=None, failure=Failure(error, now)), retired
+            return state._replace(session=None, failure=Failure(error, now), trouble=Failure(error, now)), retired
         case on.Dropped(session, notify_server):
-            return state._replace(session=None), [on.Retire(session, notify_server)]
+            return _with_loss(state)._replace(session=None), [on.Retire(session, notify_server)]
+        case on.WentIdle() if state.session:
+            tools = _with_stand_in(_outdate(state.tools), None, is_late=True)
+            return state._replace(session=None, is_absent=True, tools=tools), [on.Retire(state.session, True)]
         case _:
-            return state, [on.Connect()]
+            return state._replace(roots=Roots.EXPECTED, roots_timer=None), [on.Connect()]
+
+
+def _become_ready(state: State, session: Session, may_ask_for_roots: bool, now: float) -> Outcome:
+    effects: list[Effect] = [on.Welcome(session)]
+    # A server that did not ask for the roots in its last session is not waited for again.
+    if state.roots is Roots.EXPECTED and may_ask_for_roots and (state.asks_for_roots or not state.was_ready):
+        state = state._replace(roots_timer=now + ROOTS_QUESTION_SECONDS)
+        effects.append(on.SetTimer(now + ROOTS_QUESTION_SECONDS))
+    elif state.roots is Roots.EXPECTED:
+        state = state._replace(roots=Roots.SETTLED)
+    elif state.roots is Roots.ANSWERED:
+        effects.append(on.Settle(session))
+    tools = state.tools._replace(is_late=state.tools.is_late and not state.is_absent)
+    state = state._replace(is_absent=False, was_ready=True, retry_seconds=None, timer=None, trouble=None, tools=tools)
+    state, timers = _watch_idleness(state._replace(use=state.use._replace(last_used=now)))
+    # A restarted server cannot know which tools the host has.
+    state, fetches = _fetch_news(state) if tools.latest or tools.trust is Trust.STAND_IN else (state, [])
+    return state, [*effects, *timers, *fetches]
+
+
+def _step_use(state: State, event: Event, now: float) -> Outcome | None:
+    """Decide when a local server is stopped, and keep track of what is lost if it ends by itself."""
+    use = state.use
+    match event:
+        case on.RequestBegan():
+            return state._replace(use=use._replace(open_requests=use.open_requests + 1)), []
+        case on.RequestEnded(is_use, is_held):
+            last_used = now if is_use else use.last_used
+            use = use._replace(open_requests=use.open_requests - 1, last_used=last_used, is_held=is_held)
+            return _watch_idleness(state._replace(use=use))
+        case on.WriteSent():
+            return state._replace(use=use._replace(has_written=True)), []
+        case on.IdleLimitSet(seconds):
+            return state._replace(use=use._replace(idle_seconds=seconds)), []
+        case on.TimerFired(at) if at == use.timer:
+            state = state._replace(use=use._replace(timer=None))
+            is_due = _can_stop(state) and use.last_used + use.idle_seconds <= at
+            return step(state, on.WentIdle(), now) if is_due else _watch_idleness(state)
+        case on.Exited(session) if session is state.session:
+            return _with_loss(state), []
+        case on.LossTold(None) if state.loss:
+            return state._replace(loss=state.loss._replace(is_noted=True)), []
+        case on.LossTold(int(call_id)) if state.loss:
+            return state._replace(loss=Loss(min(call_id, state.loss.first_aware_call), is_noted=True)), []
+    return None
+
+
+def _can_stop(state: State) -> bool:
+    use = state.use
+    may_hold_state = use.open_requests or use.is_held or use.has_written
+    return state.phase is Phase.READY and use.idle_seconds < math.inf and not may_hold_state
+
+
+def _watch_idleness(state: State) -> Outcome:
+    if state.use.timer is not None or not _can_stop(state):
+        return state, []
+    at = state.use.last_used + state.use.idle_seconds
+    return state._replace(use=state.use._replace(timer=at)), [on.SetTimer(at)]
+
+
+def _with_loss(state: State) -> State:
+    return state._replace(loss=Loss(), use=state.use._replace(has_written=False)) if state.use.has_written else state
+
+
+def _step_roots(state: State, event: Event, now: float) -> Outcome | None:
+    """Decide whether a call must wait for the server to have the roots. Only a session's first question counts."""
+    match event:
+        case on.RootsAsked():
+            roots = Roots.SETTLED if state.roots is Roots.SETTLED else Roots.ASKED
+            return state._replace(roots=roots, asks_for_roots=True), []
+        case on.RootsOwed() if state.roots is Roots.ASKED:
+            return state._replace(roots=Roots.OWED), []
+        case on.RootsOffered() if state.roots is Roots.ASKED:
+            at = now + ROOTS_QUESTION_SECONDS
+            return state._replace(roots=Roots.EXPECTED, roots_timer=at), [on.SetTimer(at)]
+        case on.RootsAnswered() if state.roots is Roots.ASKED:
+            return state._replace(roots=Roots.ANSWERED), [on.Settle(state.ready_session)] if state.ready_session else []
+        case on.RootsSettled(session) if session is state.session and state.roots is Roots.ANSWERED:
+            return state._replace(roots=Roots.SETTLED), []
+        case on.TimerFired(at) if at == state.roots_timer and state.roots is Roots.EXPECTED:
+            return state._replace(roots=Roots.SETTLED), []
+    return None
 
 
 def _step_absence(state: State, event: Event, now: float) -> Outcome | None:
@@ -74,8 +163,11 @@ def _step_absence(state: State, event: Event, now: float) -> Outcome | None:
             return (state, []) if is_deferred or state.phase is Phase.CONNECTING else _contact(state)
         case on.ContactEnded():
             tools = state.tools._replace(is_late=state.tools.is_late or (state.is_absent and not state.ready_session))
-            state = state._replace(is_contacting=False, contact=event, tools=tools)
+            trouble = Failure(event.error, now) if event.error and not state.ready_session else state.trouble
+            state = state._replace(is_contacting=False, contact=event, trouble=trouble, tools=tools)
             return _set_timer(state, now + state.retry_seconds) if state.retry_seconds else (state, [])
+        case on.Troubled(error):
+            return state._replace(trouble=Failure(error, now)), []
         case on.StoodIn(stored, is_awaited) if not state.ready_session:
             is_late = state.tools.is_late or not (is_awaited and state.is_contacting)
             return state._replace(is_absent=True, tools=_with_stand_in(state.tools, stored, is_late)), []
@@ -106,17 +198,19 @@ def _step_tools(state: State, event: Event, now: float) -> Outcome | None:
     match event:
         case on.ToolsNeeded() if tools.trust is not Trust.CURRENT and not tools.is_fetching:
             return _fetch(state, {}, None)
+        case on.ToolsNeeded() if tools.trust is Trust.CURRENT and now > tools.expires:
+            return _fetch_news(state)
         case on.ListNeeded(after, params, host_request):
             has_fetch = tools.accepted > after or (tools.started > after and tools.is_fetching)
             is_stuck = tools.is_late and len(tools.running) >= MAX_LATE_FETCHES
             awaits_greeting = state.is_contacting and not state.ready_session
             return None if has_fetch or is_stuck or awaits_greeting else _fetch(state, params, host_request)
-        case on.Listed(number, listed):
-            return _accept(state, number, listed)
+        case on.Listed():
+            return _accept(state, event, now)
         case on.ListFailed(number, error):
             failure = Failure(error, now, number)
             tools = tools._replace(running=tools.running - {number}, failure=failure, is_late=state.is_absent)
-            return state._replace(tools=tools), []
+            return state._replace(tools=tools, trouble=state.trouble if tools.current else failure), []
         case on.ListMissed(stored, is_down):
             if is_down or tools.trust is not Trust.CURRENT:
                 return state._replace(tools=_with_stand_in(tools, stored, tools.is_late or not is_down)), []
@@ -147,7 +241,8 @@ def _with_stand_in(tools: Tools, stored: Catalogue | None, is_late: bool) -> Too
     return tools._replace(latest=tools.latest or stored, trust=Trust.STAND_IN, is_news=True, is_late=is_late)
 
 
-def _accept(state: State, number: int, listed: Catalogue) -> Outcome:
+def _accept(state: State, event: on.Listed, now: float) -> Outcome:
+    number, listed = event.number, event.tools
     tools = state.tools._replace(running=state.tools.running - {number})
     is_outdated = number <= tools.outdated
     if number < tools.accepted:  # A newer fetch has overtaken it.
@@ -163,5 +258,7 @@ def _accept(state: State, number: int, listed: Catalogue) -> Outcome:
         made_do=number if is_outdated else tools.made_do,
         is_news=tools.is_news and is_outdated,
         is_late=state.is_absent,
+        expires=now + event.lifetime + GRACE_AFTER_LIFETIME,
     )
-    return state._replace(tools=accepted), [on.Publish(announce=tools.is_news and has_changed)]
+    state = state._replace(tools=accepted, trouble=state.trouble if event.is_placeholder else None)
+    return state, [on.Publish(announce=tools.is_news and has_changed)]

@@ -16,6 +16,7 @@ from .mcp_headers import headers_for
 from .session import Session, UpstreamRequest
 
 ACKNOWLEDGE_SECONDS = 5
+LONGEST_LIFETIME_MS = 10**12  # A larger integer may not fit into a float.
 
 
 class ModernSession(Session):
@@ -69,6 +70,8 @@ class ModernSession(Session):
             if result.get("resultType", "complete") != "complete":
                 return result
             result = without(result, "resultType")
+            if isinstance(result.get("ttlMs"), int | float):
+                request.lifetime = max(0, min(result["ttlMs"], LONGEST_LIFETIME_MS)) / 1000
             return result if self.hello.modern else eras.result_for_legacy_host(method, result)
         return {}
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._api.call import Event
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
-from .._protocol.errors import BridgeError, ToolChanged, UpstreamError
+from .._protocol.errors import BridgeError, StateLost, ToolChanged, UpstreamError
 from .._protocol.messages import Json
 from . import events as on
 from .description import Description
@@ -32,6 +32,7 @@ class Recovery:
         try:
             return await self._through(hooks, request) if hooks else await self.attempt(request)
         except UpstreamError as error:
+            request.last_error = error
             error._attempt = _Attempt(self, hooks, request, error)
             raise
 
@@ -39,7 +40,10 @@ class Recovery:
         try:
             return await self.send(request, hooks[1:])
         except UpstreamError as error:
-            return await _recover(hooks[0], request, error)
+            result = await _recover(hooks[0], request, error)
+            if not request.answered and request.method in ("initialize", "tools/list"):
+                self.description.note_placeholder(request.last_error or error)
+            return result
 
     def masked(self, error: UpstreamError) -> UpstreamError:
         parts: Any = [error.message, error.body, error.rpc, error.data, error.headers]
@@ -55,7 +59,7 @@ async def _recover(hook: Hook, request: UpstreamRequest, error: UpstreamError) -
     except BridgeError as other:
         request.given_up = True
         attempt = getattr(other, "_attempt", None)
-        if isinstance(other, ToolChanged) or (attempt and attempt.request is request):
+        if isinstance(other, ToolChanged | StateLost) or (attempt and attempt.request is request):
             raise
         # Another request's error must not pass for this one's: it could deny that a write has run.
         joined = UpstreamError(f"{error} {other}", "invalid", may_have_run=request.may_have_run)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -35,8 +36,13 @@ class UpstreamRequest:
     """Whether the result is the server's own, and not an error hook's."""
     internal: bool = False
     """Whether it is the bridge's own handshake or ping, which only the server itself can answer."""
+    last_error: UpstreamError | None = None
     error_hook: Hook | None = None
     """The hook that is dealing with its failure."""
+    start_deadline: float = math.inf
+    """Until when it waits for a local server that is starting."""
+    lifetime: float = math.inf
+    """The seconds for which the server says that its result holds."""
     given_up: bool = False
     """Whether an error hook has raised an error for it. A hook that returns None does not give it up."""
 
@@ -49,6 +55,8 @@ class Session(ABC):
     version: str
     sends_headers = False
     """Whether requests mirror their arguments in headers."""
+    may_ask_unprompted = False
+    """Whether the server can put a question to the host between requests."""
     last_ping: asyncio.Task[UpstreamError | None] | None = None
     """Requests that fail at the same time share it."""
 
@@ -103,6 +111,7 @@ class LegacySession(Session):
         self.transport.begin(version)
         await self.transport.send(build_message("notifications/initialized"))
         self.transport.listen()
+        self.may_ask_unprompted = self.transport.name != "plugin"
 
     def fits(self, hello: ClientHello) -> bool:
         """A host that falls back from `server/discover` to `initialize` can keep the session, if it asks no more."""

@@ -15,6 +15,7 @@ from .._support.masking import Secrets
 from .connector import Connector
 from .session import Session, UpstreamRequest
 
+CLOSING_SECONDS = 3
 _TASK_BYTES = 2048  # Each notification waits in a task of its own.
 
 
@@ -28,6 +29,7 @@ class SessionManager:
         self._log_level: Json | None = None
         self._opening: asyncio.Task[None] | None = None
         self._tasks = BackgroundTasks()
+        self._closing: set[asyncio.Task[None]] = set()
         self._live: set[Session] = set()
         self._connection_log_level = logging.INFO
         self._in_order = asyncio.Lock()
@@ -38,6 +40,8 @@ class SessionManager:
         self._opening = self._tasks.start(work)
 
     async def connect(self) -> Session:
+        if self._closing:  # A server that is still saving its data may hold a lock or a port.
+            await asyncio.wait(self._closing, timeout=CLOSING_SECONDS)
         session = await self._connector.connect(self.hello)
         self._live.add(session)
         return session
@@ -90,7 +94,10 @@ class SessionManager:
     async def _retire(self, session: Session, notify_server: bool) -> None:
         await session.drain()  # What is in flight may yet be answered.
         self._live.discard(session)
-        await session.transport.close(notify_server=notify_server)
+        closing = self._tasks.start(session.transport.close(notify_server=notify_server))
+        if session.transport.name == "stdio":
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
 
     async def close(self, seconds: float) -> None:
         if self._opening:

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import os
-import time
 from collections.abc import Mapping
 
 from .._api.plugin import Address, Snapshot
@@ -25,7 +24,7 @@ class Snapshots:
         self._address, self._hooks, self._tasks = address, hooks, tasks
         self.wanted = bool(hooks["on_remember"])
         self.snapshot: Snapshot | None = None
-        self._recalled_at = 0.0
+        self._live: dict[str, Json] = {}
         self._identifying: asyncio.Task[str | None] | None = None
         self._first_headers: dict[str, str] | None = None
         self._last_warning = ""
@@ -35,6 +34,11 @@ class Snapshots:
         return self.snapshot.results if self.snapshot else {}
 
     @property
+    def latest(self) -> Mapping[str, Json]:
+        """The stored results, with those that the upstream has given since in their place."""
+        return {**self.stored, **self._live}
+
+    @property
     def is_modern(self) -> bool:
         """Whether the stored results are in the modern era's form."""
         return self.stored.get("initialize", {}).get("protocolVersion") == MODERN
@@ -42,7 +46,6 @@ class Snapshots:
     async def recall(self) -> Snapshot | None:
         if self.snapshot or not self._hooks["on_recall"]:
             return self.snapshot
-        self._recalled_at = time.monotonic()
         # Nothing is stored under a random identity, and the plugin still says how long the host is to wait.
         identity = await self._identity() or os.urandom(16).hex()
         for hook in self._hooks["on_recall"]:
@@ -56,13 +59,9 @@ class Snapshots:
                 self._warn(error.message)
         return self.snapshot
 
-    def seconds_left(self, least: float) -> float | None:
-        """Return what is left of the snapshot's `wait`. A request that comes late still gets up to `least` seconds."""
-        if self.snapshot is None:
-            return None
-        return max(self._recalled_at + self.snapshot.wait - time.monotonic(), min(self.snapshot.wait, least))
-
     async def remember(self, method: str, result: Json) -> None:
+        if self.snapshot:
+            self._live[method] = result
         identity = await self._identity() if self.wanted else None
         if identity is None:
             return

@@ -1,5 +1,6 @@
 """The state of one upstream. It is never changed in place, and only `lifecycle.py` makes the next one."""
 
+import math
 from enum import Enum
 from typing import NamedTuple
 
@@ -25,6 +26,40 @@ class Trust(Enum):
     OUTDATED = "outdated"  # Whoever needs them waits for a fetch.
     STAND_IN = "stand-in"  # The layers are shown them, but a call waits for the live ones.
     CURRENT = "current"
+
+
+class Roots(Enum):
+    """How far a new session is with its first question for the host's roots."""
+
+    EXPECTED = "expected"
+    OWED = "owed"  # The server has asked, and the next call is to ask the host.
+    ASKED = "asked"
+    ANSWERED = "answered"
+    SETTLED = "settled"
+
+
+class Use(NamedTuple):
+    """What tells whether a local server can be stopped."""
+
+    idle_seconds: float = math.inf
+    open_requests: int = 0
+    last_used: float = 0
+    is_held: bool = False
+    has_written: bool = False
+    timer: float | None = None
+
+
+class Loss(NamedTuple):
+    """A local server has ended after it had taken a write, so whatever it kept in its memory is gone."""
+
+    first_aware_call: float = math.inf
+    """The id of the first call that the model can have made after an error had told it so."""
+    is_noted: bool = False
+    """Whether a read's answer has had a note of it."""
+
+    @property
+    def is_told(self) -> bool:
+        return self.first_aware_call < math.inf
 
 
 class Failure(NamedTuple):
@@ -53,6 +88,8 @@ class Tools(NamedTuple):
     is_late: bool = False
     """Whether the host has stopped waiting for them."""
     failure: Failure | None = None
+    expires: float = math.inf
+    """From this time on, no call is judged by `latest`."""
 
     @property
     def current(self) -> Catalogue | None:
@@ -77,7 +114,15 @@ class State(NamedTuple):
     was_ready: bool = False
     retry_seconds: float | None = None
     timer: float | None = None
+    """When an absent server is tried next, or a silent one is pinged."""
+    trouble: Failure | None = None
+    """The last reason why the upstream cannot be used, with the error hooks' advice. It ends with the next success."""
     tools: Tools = Tools()
+    roots: Roots = Roots.SETTLED
+    roots_timer: float | None = None
+    asks_for_roots: bool = False
+    use: Use = Use()
+    loss: Loss | None = None
 
     @property
     def ready_session(self) -> Session | None:

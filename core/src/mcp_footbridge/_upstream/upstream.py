@@ -17,11 +17,13 @@ from .._config.loader import CoreSettings
 from .._config.upstreams import UpstreamConfig
 from .._layers.handler import Handler
 from .._layers.hooks import Hook
+from .._layers.progress import WAITING_STEP, send_progress
 from .._layers.shared import SharedState
 from .._protocol import eras
 from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
 from .._support import log
+from .._support.background import repeating
 from .._transports.base import TransportOptions
 from .._transports.pending import PendingRequest
 from . import events as on
@@ -31,11 +33,13 @@ from .connectors import connector_for
 from .description import Description
 from .driver import Driver
 from .ids import IdMap
+from .memory import ServerMemory
 from .recovery import Recovery
+from .roots import RootsRelay
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
-from .state import Phase, Tools, Trust
+from .state import Phase, Roots, Tools
 
 
 class Upstream:
@@ -52,6 +56,7 @@ class Upstream:
         self.shared, self._settings, self.name, self._address = shared, settings, config.name, config.address
         self.configured_name = config.configured_name or config.name
         self._timeout = config.request_timeout or settings.request_timeout
+        self._start_timeout = config.start_timeout or settings.start_timeout
         self.on_update: Callable[[Json], None] | None = None
         """If it is set, it gets the notifications of changed resources in the host's place."""
         self._ids = IdMap(config.name, settings.upstreams)
@@ -63,19 +68,22 @@ class Upstream:
         secrets = self.shared.secrets
         slots = {} if address.command else self.shared.connections.add_upstream()
         max_bytes, timeout = self._settings.max_message_bytes, self._timeout
-        options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots)
+        start_timeout = max(timeout, self._start_timeout) if address.command else timeout
+        options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots, start_timeout)
         self.sessions = SessionManager(connector_for(address, options, hooks), secrets)
         self.description = Description(
             self.shared,
             self.sessions,
             Snapshots(address, hooks, self.shared.tasks),
-            self._run_rounds,
+            self._run,
             name=self.name,
             is_sole=self._is_sole,
             is_local=self.is_local(),
             max_bytes=max_bytes,
         )
         self.driver = self.description.driver
+        self._roots = RootsRelay(self.shared, self.driver)
+        self._memory = ServerMemory(self.driver, self.sessions, self.configured_name or "") if address.command else None
         self._recovery = Recovery(self.shared, self.description, hooks["on_upstream_error"], self._attempt)
 
     def is_local(self, tool: str = "") -> bool:
@@ -91,23 +99,35 @@ class Upstream:
 
     @property
     def is_live(self) -> bool:
-        """Whether the layers see the upstream's own tools, and no stand-in for them."""
-        return self.tools.trust is not Trust.STAND_IN
+        return self.description.is_live
 
     async def before_call(self, call: Call, top: Handler) -> None:
         current = self.tools.current
         call._judgement.read_only = current is not None and is_read_only(current.tools.get(call.name))
         if not self.is_live and call.name not in (await top.catalogue()).tools:
-            await self.reach()
+            await self.reach(call)
 
     async def wait_for(self, tools: Collection[str]) -> None:
         if tools and not self.is_live:
             await self.reach()
 
-    async def reach(self) -> None:
-        """Wait for a session and for the live tools. Nothing else is sent."""
-        await self.description.contact(for_call=True)
-        await self.description.tools(live=True)
+    async def reach(self, call: Call | None = None) -> None:
+        """Wait for a session and for the live tools, on behalf of a call. Nothing else is sent."""
+        trouble = waiting.recent_trouble(self.driver.state, time.monotonic())
+        if self.is_local() and isinstance(trouble, UpstreamError) and trouble.kind == "invalid" and not self.session:
+            raise BridgeError(trouble.message)  # Each further attempt would start a process that is bound to fail.
+        with self._reporting_wait(call):
+            await self.description.contact(self._start_deadline())
+            await self.description.tools(live=True)
+
+    def _start_deadline(self) -> float:
+        return time.monotonic() + self._start_timeout if self.is_local() else math.inf
+
+    def _reporting_wait(self, call: Call | None) -> contextlib.AbstractContextManager[None]:
+        if call is None:
+            return contextlib.nullcontext()
+        report = partial(send_progress, self.shared, call, "Waiting for the server to start.", WAITING_STEP)
+        return repeating(report, waiting.SLOW_SECONDS)
 
     async def notify(self, message: Json) -> None:
         """Send a notification. No session is opened for it, since a new one needs no news of the old."""
@@ -130,13 +150,19 @@ class Upstream:
         request = UpstreamRequest(method, self._ids.to_upstream(method, params), host_request)
         if method in eras.LIST_KEYS:
             return await self.description.list_page(request)
-        can_wait = self.driver.state.is_absent and method in (
-            "ping",
-            "logging/setLevel",
-        )  # A new session gets the level.
-        result = {} if can_wait else await self._run_rounds(request)
-        self.sessions.remember(method, params)
-        return result
+        if self.driver.state.is_absent and method in ("ping", "logging/setLevel"):
+            self.sessions.remember(method, params)  # A new session gets the level.
+            return {}
+        return await self._run(request)
+
+    async def _run(self, request: UpstreamRequest) -> Json:
+        """Take a request through all its attempts and rounds, and take note of what it has set up."""
+        with self._memory.using(request.method) if self._memory else contextlib.nullcontext():
+            result = await self._run_rounds(request)
+            self.sessions.remember(request.method, request.params)
+            if self._memory:
+                self._memory.note_tasks(request.method, request.params, result)
+        return dict(self._ids.to_host(request.method, result))
 
     async def _run_rounds(self, request: UpstreamRequest) -> Json:
         """Send a request, and again with the host's answers for as long as the server asks questions."""
@@ -148,7 +174,7 @@ class Upstream:
                 request.account.asked_for_input()
             params = await input_rounds.next_params(self.shared, request, result, round_number)
             request = replace(request, params=params, may_have_run=False)
-        return dict(self._ids.to_host(request.method, result))
+        return result
 
     async def _attempt(self, request: UpstreamRequest) -> Json:
         """Send a request once."""
@@ -156,7 +182,7 @@ class Upstream:
         ran_before, request.may_have_run = request.may_have_run, True
         try:
             if request.method == "initialize":
-                result = (await self._await_session(began + waiting.SLOW_SECONDS)).greeting
+                result = (await self._await_session(began + waiting.SLOW_SECONDS, request.start_deadline)).greeting
             else:
                 result = await self._send(request)
             request.answered = True
@@ -164,9 +190,10 @@ class Upstream:
         except BridgeError as error:
             if request.account:
                 request.account.failed(error)
+            request.may_have_run = ran_before or error.may_have_run
             if not isinstance(error, UpstreamError):
                 raise
-            request.may_have_run, error.began = ran_before or error.may_have_run, began
+            error.began = began
             error.data = self._ids.error_to_host(error.data)
             if request.session:
                 error.in_session = request.session.transport.in_session
@@ -175,12 +202,14 @@ class Upstream:
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
             raise self._recovery.masked(error) from None
 
-    async def _await_session(self, until: float = math.inf) -> Session:
+    async def _await_session(self, slow_at: float = math.inf, deadline: float = math.inf) -> Session:
         """Return the session. All who find none wait for the same handshake, and each gets a copy of its error."""
         try:
-            await self.driver.wait(on.SessionNeeded(), until)
+            await self.driver.wait(on.SessionNeeded(), min(slow_at, deadline))
             if self.session:
                 return self.session
+            if deadline <= slow_at:
+                raise BridgeError(f"The server has been starting for {self._start_timeout:g} s (start_timeout).")
             error = UpstreamError("The upstream has yet to answer the handshake.", "slow")
         except UpstreamError as shared:
             error = copy.copy(shared)
@@ -188,14 +217,28 @@ class Upstream:
         raise error
 
     async def _send(self, request: UpstreamRequest) -> Json:
-        request.session = session = self.session or await self._await_session()
+        session = self.session
+        if session is None:
+            with self._reporting_wait(request.call):
+                session = await self._await_session(deadline=request.start_deadline)
+        request.session = session
         if request.internal:
             await session.ping()
             return {}
-        if request.call is None:
-            return await session.request(request)
+        if request.method not in eras.ROUND_TRIP_METHODS:
+            with self._roots.never_blocking():
+                return await session.request(request)
+        if self.driver.state.roots is not Roots.SETTLED:
+            await self._roots.wait(session, request.host_request)
+        self._roots.open_calls += 1
         try:
-            return await self._send_call(session, request, request.call)
+            return await (self._send_call(session, request, request.call) if request.call else session.request(request))
+        finally:
+            self._roots.open_calls -= 1
+
+    async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
+        try:
+            return await self._send_with_headers(session, request, call)
         except UpstreamError as error:
             if not session.sends_headers or (error.status, error.code) != (400, eras.HEADER_MISMATCH):
                 raise
@@ -203,9 +246,9 @@ class Upstream:
             if request.account:
                 request.account.failed(error)
         self.driver.handle(on.ToolsChanged())  # The call was refused unrun, perhaps as the tool's schema has changed.
-        return await self._send_call(session, request, request.call)
+        return await self._send_with_headers(session, request, call)
 
-    async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
+    async def _send_with_headers(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
         if session.sends_headers:
             with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
                 request.tool = (await self.description.tools(live=True)).tools.get(call.name)
@@ -219,14 +262,20 @@ class Upstream:
                 await self.description.tools(live=True)
             await call._judgement.recheck()
         if account and not pending.future.done():
+            if self._memory:
+                self._memory.before_write(call)
             account.sending()
 
     async def call(self, call: Call) -> Json:
         account = None if call._judgement.read_only else Account(call.record)
         params = self._ids.to_upstream("tools/call", call.replace().params)
+        request = UpstreamRequest("tools/call", params, call._host_request, call, account)
+        request.start_deadline = self._start_deadline()
         try:
-            result = await self._run_rounds(UpstreamRequest("tools/call", params, call._host_request, call, account))
+            result = await self._run(request)
         except BridgeError as error:
+            if self._memory:
+                self._memory.explain(error)
             failure = account.with_error(error) if account else error
             if not isinstance(failure, UpstreamError) or failure.tool_meta is None:
                 raise failure from None
@@ -235,7 +284,8 @@ class Upstream:
             if account:
                 account.update()
             raise
-        return account.with_result(result) if account else result
+        result = account.with_result(result) if account else result
+        return self._memory.with_note(call, result) if self._memory else result
 
     async def catalogue(self) -> Catalogue:
         return self.tools.current or await self.description.tools()
@@ -254,6 +304,8 @@ class Upstream:
 
     async def asked(self, message: Json, host_request: HostRequest | None) -> Json:
         method, params = message["method"], message.get("params")
+        if method == "roots/list":
+            return await self._roots.answer(self.sessions.hello, params, host_request)
         if method.startswith("tasks/"):  # It is about a task of the host's own.
             return await self.shared.host.ask(method, params, host_request)
         answer = await self.shared.host.ask(method, self._ids.to_host(method, params), host_request)

@@ -2,14 +2,16 @@
 
 All waiting is `Driver.wait(need, until)`, which `is_met` or `failure_of` ends.
 
-| who waits                    | need          | until                                                              |
-|------------------------------|---------------|--------------------------------------------------------------------|
-| the host's handshake         | ContactNeeded | `greeting_deadline`, and then it gets a stand-in                   |
-| the host's list of tools     | ListNeeded    | `list_deadline`, and then it gets the last known tools             |
-| a list that was never stored | ContactNeeded | `WAKE_SECONDS`, and then it is empty                               |
-| a call, for the server       | SessionNeeded | the error hooks give up; they hear of it every `SLOW_SECONDS`      |
-| a call, for the live tools   | ToolsNeeded   | the fetch ends, since no call is judged by a stand-in              |
-| any attempt at a request     | SessionNeeded | the handshake ends, whose failure then goes to the error hooks     |
+| who waits                    | need          | until                                                                |
+|------------------------------|---------------|----------------------------------------------------------------------|
+| the host's handshake         | ContactNeeded | `greeting_deadline`, and then it gets a stand-in                     |
+| the host's list of tools     | ListNeeded    | `list_deadline`, and then it gets the last known tools               |
+| a list that was never stored | ContactNeeded | `WAKE_SECONDS`, and then it is empty                                 |
+| a call, for the server       | SessionNeeded | the error hooks give up, who hear of it every `SLOW_SECONDS`, or a   |
+|                              |               | local server's `start_timeout` is over                               |
+| a call, for the live tools   | ToolsNeeded   | the fetch ends, since no stand-in or expired list may judge a call   |
+| a call, for the roots        | RootsNeeded   | the server has them or has not asked, or else `ROOTS_ANSWER_SECONDS` |
+| any attempt at a request     | SessionNeeded | the handshake ends, whose failure then goes to the error hooks       |
 
 A call that has been sent waits only for its answer, within the `request_timeout`.
 """
@@ -21,7 +23,7 @@ from .._api.plugin import Snapshot
 from .._protocol.messages import Json
 from . import events as on
 from .events import Need
-from .state import Phase, State, Trust
+from .state import Phase, Roots, State, Trust
 
 WAIT_SECONDS = 2.5
 """The host's handshake or list waits this long for one of several upstreams. Claude Code allows a handshake 3 s."""
@@ -29,6 +31,9 @@ RELIST_SECONDS = 10
 """With a snapshot, a later list waits this long for the only upstream. Hosts give up after 30 seconds."""
 WAKE_SECONDS = 3
 SLOW_SECONDS = 2
+ROOTS_ANSWER_SECONDS = 30
+REST_SECONDS = 2
+"""An upstream that has failed is not tried again sooner than this because the model asks for it."""
 
 
 class Patience(NamedTuple):
@@ -85,6 +90,8 @@ def is_met(need: Need, before: State, state: State) -> bool:
             return state.phase is Phase.READY or hook_greeting(before, state) is not None
         case on.ToolsNeeded():
             return state.tools.trust is Trust.CURRENT or state.tools.made_do != before.tools.made_do
+        case on.RootsNeeded():  # The call itself fetches roots that are owed, and a new session if that is needed.
+            return state.roots in (Roots.SETTLED, Roots.OWED) or state.session is not before.session
         case on.ListNeeded():
             return state.tools.accepted > need.after or (state.is_absent and state.tools.is_late)
 
@@ -100,6 +107,13 @@ def failure_of(need: Need, before: State, state: State) -> Exception | None:
             failure = state.tools.failure
             is_new = failure and failure is not before.tools.failure and failure.fetch >= before.tools.started
             return failure.error if failure and is_new else None
+        case on.RootsNeeded():
+            return None
+
+
+def recent_trouble(state: State, now: float) -> Exception | None:
+    """Return why the upstream failed, if that was too recently for it to be tried again."""
+    return state.trouble.error if state.trouble and now < state.trouble.time + REST_SECONDS else None
 
 
 def hook_greeting(before: State, state: State) -> Json | None:

@@ -1,11 +1,12 @@
 """Stores each upstream's greeting and lists, so that the host has every tool at once."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from mcp_footbridge import Address, Json, Layer, Plugin, Settings, Snapshot, hook
+from mcp_footbridge import Address, Field, Json, Layer, Plugin, Settings, Snapshot, hook
 
 from .store import Store
 
@@ -23,6 +24,8 @@ class CacheSettings(Settings):
     """Whether to store the lists, and to serve them while an upstream is slow or down."""
     lazy: bool = False
     """Do not start a local server until its first call, or until its stored list is a day old."""
+    idle: float = Field(600, gt=0)
+    """Seconds after which an unused lazy server is stopped, unless it may hold state."""
     folder: Path | None = None
     """Where the lists are stored. By default, in the user's cache folder."""
 
@@ -51,11 +54,13 @@ class Cache(Plugin):
         if self.layer.attended:  # A person wants to know what the upstream says now.
             return None
         entry = self._store.read(identity)
+        is_lazy = self.settings.lazy and self.layer.is_local()
+        stop_after = self.settings.idle if is_lazy else math.inf
         if not entry.is_complete or set(entry.without_schema) - set(self._without_schema(entry.results)):
-            return Snapshot(wait=FIRST_WAIT)
+            return Snapshot(wait=FIRST_WAIT, stop_after=stop_after)
         age = time.time() - entry.listed_at
-        is_lazy = self.settings.lazy and self.layer.is_local() and 0 <= age < LAZY_SECONDS
-        return Snapshot(results=entry.results, wait=STORED_WAIT, start_after=LAZY_SECONDS - age if is_lazy else 0)
+        start_after = LAZY_SECONDS - age if is_lazy and 0 <= age < LAZY_SECONDS else 0
+        return Snapshot(results=entry.results, wait=STORED_WAIT, start_after=start_after, stop_after=stop_after)
 
     @hook
     def on_remember(self, identity: str, method: str, result: Json, address: Address) -> None:

@@ -104,8 +104,8 @@ class Reinit(Plugin):
             latest.message += f" The budget of {budget:g} s for trying again ([reinit] budget) is spent."
         greeting = latest.stand_in(retry_seconds=min(max(RECONNECT_DELAY, pause), MAX_RECONNECT_DELAY))
         if greeting is None:
-            if self.layer.attended and latest.kind == "slow":  # The attended policy decides when that wait ends.
-                return None
+            if latest.kind == "slow" and (self.layer.attended or self.layer.is_local()):
+                return None  # The attended policy ends that wait, or the server's start_timeout does.
             raise latest
         if not self._logged_absence:
             self._logged_absence = True
