@@ -364,7 +364,7 @@ async def test_a_tool_that_needs_a_task_is_listed_only_where_tasks_work(bridge, 
 async def test_an_upstream_that_is_off_or_lacks_a_variable_is_left_out_alone(bridge, wiki, caplog, own):
     async with bridge(own=own) as host:
         assert list(await host.tools()) == ["crm__find", "crm__edit"]
-        assert "Unknown tool" in await refused(host.call("wiki__find"))
+        assert ("WIKI_KEY" if "secrets_env" in own else "Unknown tool") in await refused(host.call("wiki__find"))
     assert not wiki.exchanges and ("WIKI_KEY" in caplog.text) == ("secrets_env" in own)
 
 

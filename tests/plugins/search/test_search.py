@@ -279,6 +279,6 @@ async def test_an_upstream_that_was_down_is_not_called_unknown(upstream):
         await late.stop()
         async with searching(None, upstreams={"early": {"url": upstream.url}, "late": {"url": late.url}}) as host:
             await host.tools()
-            assert "late or down" in await refused(host.call("find_tools", upstream="late"))
+            assert "late is absent. No connection" in await refused(host.call("find_tools", upstream="late"))
             await late.start()
             assert json.loads(await said(host.call("describe_tool", name="late__look")))["name"] == "late__look"

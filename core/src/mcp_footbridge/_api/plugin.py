@@ -167,6 +167,15 @@ class Layer(Protocol):
         It waits for the tools' upstreams as long as their plugins keep trying, and sends the event `plan` for each.
         """
 
+    def absences(self) -> Mapping[str, str]:
+        """Return why each upstream that cannot be used at present is absent, by its name. A lazy one is not absent."""
+
+    async def look_again(self, upstream: str, call: Call) -> None:
+        """Bring an upstream's tools up to date before `call` is told that one is missing. It raises no error.
+
+        A lazy server is started. An absent one is tried again, unless it has failed within the last two seconds.
+        """
+
     @property
     def complete(self) -> bool:
         """It is false while the catalogue lacks the tools of an upstream that is late."""

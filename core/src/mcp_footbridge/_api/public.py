@@ -19,7 +19,16 @@ from .names import NameTable, ToolNames, join_name, legal_name, short_name, spli
 from .outline import ActionOutline, Outline
 from .plugin import Address, Command, Layer, Offer, Plugin, Snapshot, Web
 from .references import REFERENCE, MissingVariable, expand_references, reject_reference
-from .results import block_text, result_blocks, result_data, result_error, result_http, result_text, result_value
+from .results import (
+    block_text,
+    note_block,
+    result_blocks,
+    result_data,
+    result_error,
+    result_http,
+    result_text,
+    result_value,
+)
 from .schema import Schema, resolve_ref, subschemas
 from .setting_value import SettingValue
 from .settings import Settings, Source
@@ -65,6 +74,7 @@ __all__ = [
     "legal_name",
     "looks_like_key",
     "matches",
+    "note_block",
     "raise_if_cancelled",
     "read_json",
     "read_toml",

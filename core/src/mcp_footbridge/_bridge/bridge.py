@@ -42,7 +42,7 @@ class Bridge:
         if not config.upstreams:
             raise SettingsError(_NO_UPSTREAM)
         self.config = config
-        self._left_out: list[str] = []
+        self._left_out: dict[str, str] = {}
         self.shared = SharedState(secrets, config.running)
         only_main = not any(upstream.name for upstream in config.upstreams)
         names = [] if only_main and config.upstreams[0].configured_name else list(config.core.upstreams)
@@ -52,6 +52,7 @@ class Bridge:
             with self._leaving_out(upstream.name):
                 self.routes.append(Route(self.shared, config.core, upstream, uris, is_sole=only_main))
         self.router = Router(self.shared, self.routes, names, uris, is_sole=only_main)
+        self.router.left_out = self._left_out
         main_plugins = [plugin for route in self.routes if not route.name for plugin in route.chain.plugins.values()]
         self._chain = Chain(self.shared, self.router, self.router.origin_of, main_plugins)
         self._chain.start(config.plugins, log)
@@ -83,7 +84,7 @@ class Bridge:
         try:
             yield
         except MissingVariable as error:
-            self._left_out.append(name)
+            self._left_out[name] = f"{error} Set it where the host starts, and restart the host."
             if len(self._left_out) == len(self.config.upstreams):
                 raise
             log.warning("The upstream %s is left out. %s", name or "with plain names", error)

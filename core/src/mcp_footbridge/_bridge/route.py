@@ -114,7 +114,7 @@ class Route:
             self._prefixed = catalogue, tools
         return self._prefixed[1]
 
-    async def wait(self, call: Call | None = None, *, ping: bool = False) -> None:
+    async def wait(self, call: Call, *, ping: bool = False) -> None:
         """Wait until the upstream can be reached, and `known` is up to date."""
         if not (self.upstream.is_live and self.has_tools):
             await self.upstream.reach(call)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,8 @@ class Router:
         self._merged = NOT_LISTED
         self.has_layers = self.tracks_links = False
         self.offers_tasks = True
+        self.left_out: Mapping[str, str] = {}
+        """Why an upstream has no route, by its name."""
         self._has_refreshed = False
         self.note_links: Callable[[Route, str | None, list[str]], Awaitable[None]]
 
@@ -67,6 +69,17 @@ class Router:
     @property
     def complete(self) -> bool:
         return self.sole is not None or all(route.has_tools for route in self.routes)
+
+    def absences(self) -> dict[str, str]:
+        causes = {route.name: route.upstream.description.absence for route in self.routes}
+        return {**self.left_out, **{name: cause for name, cause in causes.items() if cause}}
+
+    async def look_again(self, upstream: str, call: Call) -> None:
+        route = self._routes.get(upstream)
+        if route:
+            await route.upstream.look_again(upstream, call)
+            if route.upstream.tools.current:
+                await route.update()
 
     def is_local(self, tool: str = "") -> bool:
         route = self.route_of(tool)
@@ -145,6 +158,9 @@ class Router:
             # The host has kept its list from an earlier run, and a plugin's own tool may need every upstream's tools.
             await self.refresh({}, None)
         if route is None:
+            cause = self.left_out.get(split_name(call.name, self._names)[0])
+            if cause and call.name not in (await top.catalogue()).tools:
+                raise Refusal(f"The upstream of {call.name[:200]} is left out, so the call did not run. {cause}")
             return
         # A tool that only the layers above list is a plugin's own, and needs no upstream yet.
         if not (self.sole and route.upstream.is_live) and (
@@ -162,12 +178,12 @@ class Router:
         is_current = route.upstream.tools.current or not self.sole
         call._judgement.catalogue = await self.catalogue() if is_current else None
 
-    async def wait_for(self, tools: Collection[str]) -> None:
+    async def wait_for(self, tools: Collection[str], parent: Call) -> None:
         routes = {route for route in map(self.route_of, tools) if route}
         known = self._merged.tools
         # Across upstreams, one that has died unnoticed would come to light only after another's write.
         ping = len(routes) > 1 and not all(is_read_only(known.get(tool)) for tool in tools)
-        await asyncio.gather(*(self._shared.tasks.start(route.wait(ping=ping)) for route in routes))
+        await asyncio.gather(*(self._shared.tasks.start(route.wait(parent, ping=ping)) for route in routes))
 
     async def call(self, call: Call) -> Json:
         route = self.route_of(call.name)

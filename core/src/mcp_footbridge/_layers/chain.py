@@ -38,8 +38,12 @@ class Backend(Handler, Protocol):
     async def before_call(self, call: Call, top: Handler) -> None:
         """Wait until the layers from `top` down have what they need to judge the call."""
 
-    async def wait_for(self, tools: Collection[str]) -> None:
+    async def wait_for(self, tools: Collection[str], parent: Call) -> None:
         """Wait until the tools' upstreams can be reached."""
+
+    def absences(self) -> Mapping[str, str]: ...
+
+    async def look_again(self, upstream: str, call: Call) -> None: ...
 
 
 class Chain:
@@ -180,6 +184,7 @@ class LayerView:
         self.judged: Collection[Judges] = [plugin.judges for plugin in chain.shared.running.values()]
         self.may_change_arguments = any(map(_may_change_arguments, self._plugins))
         self.is_local = chain.backend.is_local
+        self.absences, self.look_again = chain.backend.absences, chain.backend.look_again
         self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop
         self.mask = chain.shared.secrets.reports.value
         self.public_variables = chain.shared.public_variables
@@ -240,7 +245,7 @@ class LayerView:
         await self._chain.refuse_masked_write(call, self._names)
 
     async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
-        await self._chain.backend.wait_for(tools)
+        await self._chain.backend.wait_for(tools, parent)
         for name in sorted(tools):
             await self._shared.emit(Event("plan", await self.resolve(Call({"name": name}, parent=parent))))
 

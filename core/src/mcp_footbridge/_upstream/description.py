@@ -265,6 +265,8 @@ class Description:
     def absence(self) -> str | None:
         """Why the upstream cannot be used at present, or None if it can. One that is only stopped can."""
         state = self.driver.state
+        if state.trouble and state.phase in (Phase.CONNECTING, Phase.PREPARING):
+            return f"It is being tried again. The last attempt failed: {state.trouble.error}"
         if state.trouble:
             return str(state.trouble.error)
         is_awaited = state.is_contacting or state.tools.running

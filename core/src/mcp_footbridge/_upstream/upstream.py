@@ -107,11 +107,22 @@ class Upstream:
         if not self.is_live and call.name not in (await top.catalogue()).tools:
             await self.reach(call)
 
-    async def wait_for(self, tools: Collection[str]) -> None:
+    async def wait_for(self, tools: Collection[str], parent: Call) -> None:
         if tools and not self.is_live:
-            await self.reach()
+            await self.reach(parent)
 
-    async def reach(self, call: Call | None = None) -> None:
+    def absences(self) -> dict[str, str]:
+        cause = self.description.absence
+        return {self.configured_name or "": cause} if cause else {}
+
+    async def look_again(self, upstream: str, call: Call) -> None:
+        if self.description.absence:
+            await self.description.try_again()
+        elif not self.is_live:
+            with contextlib.suppress(BridgeError):  # It is the new absence.
+                await self.reach(call)
+
+    async def reach(self, call: Call) -> None:
         """Wait for a session and for the live tools, on behalf of a call. Nothing else is sent."""
         trouble = waiting.recent_trouble(self.driver.state, time.monotonic())
         if self.is_local() and isinstance(trouble, UpstreamError) and trouble.kind == "invalid" and not self.session:

@@ -98,7 +98,7 @@ class Search(Plugin):
         if call.name not in definitions.NAMES or await self._is_an_upstreams(call.name):
             return None
         if call.name == FIND:
-            return _text(await self._finder.answer(await self._searched_tools(), call.arguments))
+            return _text(await self._finder.answer(self._searched_tools, call))
         if call.name == DESCRIBE:
             return _text(write_json(await self._calls.describe(call), compact=True))
         call.notes[_MUST_READ] = call.name == READ

@@ -18,6 +18,7 @@ from mcp_footbridge import (
 )
 
 from .definitions import DESCRIBE, FIND, NAMES, READ, WRITE, member
+from .finder import absence
 from .summary import signature
 
 MAX_NAME_CHARS = 1000
@@ -37,9 +38,12 @@ class Calls:
 
     async def describe(self, call: Call) -> Json:
         name = _name_in(call)
-        if not self._layer.complete and name not in await self._layer.tools():  # Its upstream may be late.
-            await self._layer.prepare([name], parent=call)
         row = (await self._layer.names()).find(name)
+        if row is None:  # Its upstream may be lazy or late.
+            await self._layer.prepare([name], parent=call)
+            row, upstream = (await self._layer.names()).find(name), split_name(name)[0]
+            if row is None and upstream and upstream in self._layer.absences():
+                raise Refusal(absence(upstream, self._layer))
         return await _tool_meant(row.name if row and is_for_model(row.tool) else name, await self._layer.tools())
 
     async def real_call(self, call: Call) -> Call:
@@ -52,7 +56,7 @@ class Calls:
         name = real.name
         if name in tools:
             call.record.tool = name
-        if name in tools or not self._layer.complete:
+        if name not in NAMES:
             await self._layer.redirect(real)  # The tools may have been stored ones until now.
             tools = await self._layer.tools()
         tool = await _tool_meant(given, tools)

@@ -2,9 +2,10 @@
 
 import asyncio
 import heapq
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from mcp_footbridge import Json, Layer, Refusal, did_you_mean, run_in_thread, split_name
+from mcp_footbridge import Call, Json, Layer, Refusal, did_you_mean, run_in_thread, split_name
 
 from .definitions import DEFAULT_LIMIT, FIND, MAX_LIMIT
 from .summary import line
@@ -26,17 +27,25 @@ class Finder:
         self._index: LexicalIndex | None = None
         self._indexing = asyncio.Lock()
 
-    async def answer(self, tools: list[Json], arguments: Json) -> str:
+    async def answer(self, searched_tools: Callable[[], Awaitable[list[Json]]], call: Call) -> str:
+        arguments = call.arguments
         query, upstream = _text_argument(arguments, "query"), _text_argument(arguments, "upstream")
         limit = min(_count_argument(arguments, "limit") or DEFAULT_LIMIT, MAX_LIMIT)
         offset = _count_argument(arguments, "offset")
         strays = sorted(arguments.keys() - {"query", "upstream", "limit", "offset"})
         if strays and not (query or upstream):
             raise Refusal(f"{FIND} has no parameter {strays[0][:100]!r}. Give the words to search for as query.")
-        scores = await self._scores(tools, query) if query else dict.fromkeys(range(len(tools)), 0.0)
-        if upstream:
-            numbers = _tools_of(upstream, tools, complete=self._layer.complete)
-            scores = {number: scores[number] for number in numbers if number in scores}
+        upstream = next((name for name in self._layer.absences() if name.casefold() == upstream.casefold()), upstream)
+        if upstream in self._layer.absences():
+            await self._layer.look_again(upstream, call)
+        tools = await searched_tools()
+        scores = await self._scores_within(tools, query, upstream)
+        # A lazy server's stored list may lack a tool that the model has good reason to expect.
+        named = split_name(query)[0] if query not in (tool["name"] for tool in tools) else ""
+        if named or (upstream and not scores):
+            await self._layer.look_again(named or upstream, call)
+            tools = await searched_tools()
+            scores = await self._scores_within(tools, query, upstream)
         best = heapq.nlargest(offset + limit, scores, key=scores.__getitem__)[offset:]
         # A secret that is cut in two would no longer be recognised, so it is masked first.
         lines = [line(self._layer.mask_answer(tools[number])) for number in best]
@@ -44,9 +53,27 @@ class Finder:
             lines.append("There are no more." if scores else "No tool matches. Try other words, or browse without any.")
         if len(scores) > offset + limit:
             lines.append(f"(more: offset={offset + limit})")
-        if not self._layer.complete:
-            lines.append("(An upstream has not answered yet, so its tools are missing.)")
+        absent = [name or "the main upstream" for name in self._layer.absences()]
+        if upstream and upstream in absent:
+            lines.append(f"({absence(upstream, self._layer)})")
+        elif absent:
+            lines.append(f"(Absent at present: {', '.join(absent)}. {FIND} with that upstream says why.)")
+        if "" in self._layer.absences() and not upstream:  # It has no name by which to ask for it.
+            lines.append(f"({absence('', self._layer)})")
         return "\n".join(lines)
+
+    async def _scores_within(self, tools: list[Json], query: str, upstream: str) -> dict[int, float]:
+        scores = await self._scores(tools, query) if query else dict.fromkeys(range(len(tools)), 0.0)
+        if not upstream:
+            return scores
+        owners = [split_name(tool["name"])[0] for tool in tools]
+        numbers = [number for number, owner in enumerate(owners) if owner.casefold() == upstream.casefold()]
+        if not numbers and upstream in self._layer.absences():
+            raise Refusal(absence(upstream, self._layer))
+        if not numbers:
+            hint = did_you_mean(upstream, {*owners, *self._layer.absences()} - {""}, or_list=True)
+            raise Refusal(f"No upstream is named {upstream[:100]!r}.{hint} Leave out upstream to search all tools.")
+        return {number: scores[number] for number in numbers if number in scores}
 
     async def _scores(self, tools: list[Json], query: str) -> dict[int, float]:
         async with self._indexing:
@@ -67,15 +94,11 @@ def _build_index(tools: list[Json]) -> "LexicalIndex":
     return LexicalIndex(tools)
 
 
-def _tools_of(upstream: str, tools: list[Json], *, complete: bool) -> list[int]:
-    owners = [split_name(tool["name"])[0] for tool in tools]
-    numbers = [number for number, owner in enumerate(owners) if owner.casefold() == upstream.casefold()]
-    if not numbers:
-        hint = did_you_mean(upstream, set(owners) - {""}, or_list=True)
-        if not complete:
-            raise Refusal(f"No tools of {upstream[:100]!r} are known. It may be late or down, so try again.{hint}")
-        raise Refusal(f"No upstream is named {upstream[:100]!r}.{hint} Leave out upstream to search all tools.")
-    return numbers
+def absence(upstream: str, layer: Layer) -> str:
+    """Tell the model why an upstream is absent, and what to do."""
+    subject = f"The upstream {upstream}" if upstream else "The main upstream"
+    cause = layer.mask(layer.absences()[upstream])
+    return f"{subject} is absent. {cause} Tell the user if you need it. Once that is mended, ask for it again."
 
 
 def _text_argument(arguments: Json, key: str) -> str:

@@ -3,18 +3,13 @@
 import sys
 from typing import Any, NamedTuple
 
-from mcp_footbridge import Json, block_text, read_json, result_blocks, write_json
+from mcp_footbridge import Json, block_text, note_block, read_json, result_blocks, write_json
 
 from .budget import Budget
 
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
-
-
-def note_block(text: str) -> Json:
-    """Return a block in which the bridge speaks about the answer, and which is no part of it."""
-    return {**text_block(text), "_meta": {"mcp-footbridge/note": True}}
 
 
 def split_notes(blocks: list[Any]) -> tuple[list[Any], list[Json]]:

@@ -7,9 +7,9 @@ from urllib.parse import quote
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 from html_to_markdown.exceptions import ConversionError
 
-from mcp_footbridge import Json, raise_if_cancelled, result_blocks
+from mcp_footbridge import Json, note_block, raise_if_cancelled, result_blocks
 
-from .answer import as_json, embeds_text_resource, note_block, parse_json, visible_text, with_text
+from .answer import as_json, embeds_text_resource, parse_json, visible_text, with_text
 from .markup import TooManyCellsError, spelled_out
 
 MAX_HTML = 2_000_000

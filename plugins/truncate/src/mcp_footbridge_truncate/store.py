@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mcp_footbridge import Json, Refusal, result_blocks, run_in_thread
+from mcp_footbridge import Json, Refusal, note_block, result_blocks, run_in_thread
 
-from .answer import Answer, Position, as_json, exceeds, fits, note_block, split_notes, text_block, visible_text
+from .answer import Answer, Position, as_json, exceeds, fits, split_notes, text_block, visible_text
 from .budget import Budget
 from .document import find_document, load
 from .outline import outline
