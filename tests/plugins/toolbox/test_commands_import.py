@@ -338,3 +338,21 @@ def test_the_hosts_own_variables_stay_with_every_server(save):
     env = {name: f"${{{name}}}" for name in ("KUBECONFIG", "GITHUB_TOKEN", "CRM_TOKEN")} | {"DIR": "${DIR:-/srv}"}
     settings, _ = replaced(save(".mcp.json", {"mcpServers": {"a": {"command": "a", "env": env}}}))
     assert settings["secrets_env"] == {"inherit": ["*", "GITHUB_TOKEN", "KUBECONFIG"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "seconds"),
+    [
+        (".codex/config.toml", '[mcp_servers.a]\ncommand = "a"\nstartup_timeout_sec = 120', 120),
+        (".codex/config.toml", '[mcp_servers.a]\ncommand = "a"\nstartup_timeout_ms = 90500', 90.5),
+        (".codex/config.toml", '[mcp_servers.a]\ncommand = "a"\nstartup_timeout_sec = 20', None),
+        (".mcp.json", {"mcpServers": {"a": {"command": "a"}}}, 200),
+        (".gemini/settings.json", {"mcpServers": {"a": {"command": "a"}}}, 600),
+        (".gemini/settings.json", {"mcpServers": {"a": {"command": "a", "timeout": 5000}}}, None),
+        ("opencode.json", {"mcp": {"a": {"type": "local", "command": ["a"], "timeout": 70000}}}, 70),
+    ],
+)
+def test_a_long_time_to_start_is_carried_over(save, monkeypatch, name, content, seconds):
+    monkeypatch.setenv("MCP_TIMEOUT", "200000")
+    settings, _ = replaced(save(name, content))
+    assert settings["upstreams"]["a"].get("start_timeout") == seconds

@@ -32,11 +32,13 @@ def bridge_entry(file: HostFile, plan: Plan, settings: Path) -> Json:
     spelling = "${env:NAME}" if file.host == "vscode" else HOSTS[file.host].reference
     env = {name: spelling.replace("NAME", name) for name in variables.passed if spelling} | variables.values
     timeout = max(one.server.timeout or 0 for one in plan.upstreams)
+    start = max(one.server.start_timeout or 0 for one in plan.upstreams)  # A lazy server starts within a call.
     entry: Json = {"command": command[0], "args": command[1:], "env": env, "envFile": variables.env_file}
     if file.host == "opencode":
-        entry = {"type": "local", "command": command, "environment": env}
+        entry = {"type": "local", "command": command, "environment": env, "timeout": round(start * 1000)}
     elif file.host == "codex":
         entry |= {"env_vars": variables.passed, "startup_timeout_sec": START_SECONDS}
+        timeout = max(timeout, 60) + start
         entry["tool_timeout_sec"] = timeout if timeout > 60 else None  # Only a limit above the default is needed.
         if any(one.server.asks_before_writes for one in plan.upstreams):
             entry["default_tools_approval_mode"] = "writes"

@@ -1,5 +1,6 @@
 """Reads one server's entry, in any host's format, into one form. References are still spelt as the host spells them."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -22,6 +23,8 @@ _NEEDS_THE_HOST = (
 )
 _BRIDGE_NAMES = ("mcp-footbridge", "mcp_footbridge")
 _MAX_SECONDS = 10**9
+_DEFAULT_START_SECONDS = 60  # the bridge's
+_GEMINI_DEFAULT_MS = 600_000
 _OAUTH_KEYS = {"clientid": "client_id", "clientsecret": "client_secret", "scope": "scopes", "scopes": "scopes"}
 
 
@@ -44,6 +47,8 @@ class Server:
     enabled: bool = True
     timeout: float | None = None
     """The seconds that a call may take."""
+    start_timeout: float | None = None
+    """The seconds that its start may take, if it is local and the host allows more than the bridge would."""
     allow: list[str] | None = None
     """Globs of the only tools that the host shows."""
     deny: list[str] = field(default_factory=list)
@@ -61,6 +66,13 @@ class Server:
     """Whether the host starts only servers of certain names, so that the bridge's entry must take one of them."""
     notes: list[str] = field(default_factory=list)
     """What the user should know, such as the keys that are not carried over."""
+
+    def allow_start(self, limit: object, *, per_second: int) -> None:
+        """Take note of a host's limit for the start, which may be a number or a variable's text."""
+        with contextlib.suppress(ValueError):
+            seconds = float(str(limit)) / per_second
+            if self.command and (self.start_timeout or _DEFAULT_START_SECONDS) < seconds < _MAX_SECONDS:
+                self.start_timeout = int(seconds) if seconds.is_integer() else seconds
 
 
 class _Keys:
@@ -179,6 +191,21 @@ def _read_codex_approvals(server: Server, keys: _Keys) -> None:
         server.notes.append(f"Codex's approval in advance is not carried over for {', '.join(approved)}.")
 
 
+def _read_start_timeout(server: Server, keys: _Keys, host: str) -> None:
+    if host == "codex":
+        seconds, milliseconds = (keys.take(int | float, f"startup_timeout_{unit}") for unit in ("sec", "ms"))
+        server.allow_start(seconds or milliseconds, per_second=1 if seconds else 1000)
+    elif host == "claude-code":
+        server.allow_start(os.environ.get("MCP_TIMEOUT"), per_second=1000)
+    elif host == "gemini":  # This key limits the calls too.
+        server.allow_start(keys.left.get("timeout", _GEMINI_DEFAULT_MS), per_second=1000)
+    elif host == "opencode":  # The same holds here.
+        server.allow_start(keys.left.get("timeout"), per_second=1000)
+        if server.start_timeout:
+            server.timeout = server.start_timeout
+            del keys.left["timeout"]
+
+
 def _read_timeout(server: Server, keys: _Keys, host: str) -> None:
     key, per_second = ("timeout", 1000) if host == "gemini" else ("tool_timeout_sec", 1)
     limit = keys.take(int | float, key)
@@ -265,6 +292,7 @@ def read_server(name: str, entry: Any, host: str) -> Server:
         server.headers = keys.table("headers", "http_headers")
         _read_oauth(server, keys)
     _read_codex_variables(server, keys)
+    _read_start_timeout(server, keys, host)
     _read_timeout(server, keys, host)
     if host == "codex":
         _read_codex_approvals(server, keys)

@@ -80,6 +80,8 @@ class _TableBuilder:
             table["secrets_env"]["public"] = public
         if server.timeout:
             table["request_timeout"] = server.timeout
+        if server.start_timeout and server.command:
+            table["start_timeout"] = server.start_timeout
         if not server.enabled:
             table["enabled"] = False
         return table

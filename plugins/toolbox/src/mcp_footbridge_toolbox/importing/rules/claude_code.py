@@ -73,6 +73,7 @@ def _switches(source: Source, server: Server) -> None:
 
 def _settings(source: Source, server: Server) -> None:
     _switches(source, server)
+    server.allow_start(source.get("env", "MCP_TIMEOUT"), per_second=1000)
     if source.get("allowedMcpServers") is not None:
         source.keep("allows only certain servers, and could not tell them apart behind the bridge")
     if any(_is_denied(entry, source, server) for entry in items(source.get("deniedMcpServers"))):
