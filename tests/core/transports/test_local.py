@@ -65,8 +65,9 @@ for message in map(json.loads, sys.stdin):
     elif message.get("method") == "slow":
         last = message
         pathlib.Path("asked").touch()
+time.sleep(0.2)
 print(json.dumps({"jsonrpc": "2.0", "id": last["id"], "result": {"after": "the input"}}), flush=True)
-time.sleep(1)
+time.sleep(0.7)
 pathlib.Path("saved").touch()
 """
 

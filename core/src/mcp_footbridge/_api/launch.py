@@ -3,11 +3,9 @@
 import os
 import re
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from .plugin import Address
+from typing import NamedTuple
 
 _BASIC = {
     *("HOME", "LANG", "LANGUAGE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
@@ -38,15 +36,18 @@ def _with_home(word: str) -> str:
     return flag + os.path.expanduser(value) if re.match(r"~($|[/\\])", value) else word
 
 
-def launch_of(address: "Address") -> Launch:
-    name, *arguments = address.command
+def launch_of(
+    command: Sequence[str], cwd: str, folder: Path, inherited: Mapping[str, str], given: Mapping[str, str]
+) -> Launch:
+    """Relative paths start at `folder`, and `given` variables override `inherited` ones."""
+    name, *arguments = command
     name = os.path.expanduser(name)
     if Path(name).stem not in _RUNS_ELSEWHERE:
         arguments = [_with_home(argument) for argument in arguments]
     env = {key: value for key, value in os.environ.items() if _is_basic(key.upper(), value)}
-    env |= address.inherited_env
+    env |= inherited
     # Windows ignores the case of names, and `os.environ` has them in capitals there.
-    env |= {key.upper() if os.name == "nt" else key: _with_home(value) for key, value in address.env.items()}
-    cwd = os.path.abspath(address.source.folder / os.path.expanduser(address.cwd)) if address.cwd else None
-    path = os.path.join(cwd or address.source.folder, name) if os.path.dirname(name) else name
-    return Launch(shutil.which(path, path=env.get("PATH")), arguments, cwd, env)
+    env |= {key.upper() if os.name == "nt" else key: _with_home(value) for key, value in given.items()}
+    cwd = os.path.abspath(folder / os.path.expanduser(cwd)) if cwd else ""
+    path = os.path.join(cwd or folder, name) if os.path.dirname(name) else name
+    return Launch(shutil.which(path, path=env.get("PATH")), arguments, cwd or None, env)

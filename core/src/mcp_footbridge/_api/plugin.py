@@ -48,7 +48,7 @@ class Address:
 
     def launch(self) -> Launch:
         """Return a local server's `program`, `arguments`, `cwd` and whole `env`, as it would be started now."""
-        return launch_of(self)
+        return launch_of(self.command, self.cwd, self.source.folder, self.inherited_env, self.env)
 
 
 @dataclass(frozen=True)

@@ -187,7 +187,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd in self._lines:
             self._handle_line(fd, self._lines[fd].flush())
-        if fd != 2:
+        if fd == 1 or (fd == 0 and self._input_ended_at is None):  # A server may answer after the end of its input.
             self._mark_ended()
 
     def process_exited(self) -> None:
