@@ -98,6 +98,8 @@ class Layer(Protocol):
     """What those plugins say in `judges`."""
     may_change_arguments: bool
     """Whether a plugin beneath has `on_call` but no `on_list`, so that no schema shows what it does to a call."""
+    call_options: Mapping[str, Json]
+    """By name, the JSON schema of each extra argument that the plugins beneath offer. See `Plugin.call_options`."""
     public_variables: set[str]
     """The environment variables that the user has declared to be no secrets. All plugins share this one set.
 
@@ -125,6 +127,13 @@ class Layer(Protocol):
 
     async def added_tools(self) -> Collection[str]:
         """Return the names of the tools beneath that plugins of the stage `present` have added, such as `read_more`."""
+
+    async def apply_options(self, call: Call, options: Json) -> Call:
+        """Return the real call after the plugins beneath have applied the values given for their `call_options`.
+
+        Call it before `redirect` and any check of the arguments. The returned call is resolved, and a null value
+        counts as not given. Raises `Refusal` if an option is unknown or wrong, and then nothing has been sent.
+        """
 
     async def redirect(self, call: Call) -> None:
         """Get ready to return `call` from `on_call` under another tool's name. Raises `BridgeError`.
@@ -279,6 +288,9 @@ class Plugin:
     commands: ClassVar[Mapping[str, Command]] = {}
 
     settings: Settings
+    call_options: Mapping[str, Json] = {}
+    """Extra arguments for the tools that wrap a call, such as `call_read_tool`. Each name has a JSON schema, whose
+    `description` is one sentence. Keep them small, since every such tool lists them. See `apply_options`."""
     tool_faults: Mapping[str, str] = {}
     """For `lint`, what the plugin did about each tool that could break a host, in words that follow the tool's name."""
     token_url: str | None = None
@@ -293,6 +305,13 @@ class Plugin:
     def named_tools(self) -> Mapping[str, Source]:
         """Return the names and globs of tools in this plugin's settings, so that a useless one is noticed."""
         return {}
+
+    async def apply_options(self, call: Call, options: Json) -> Call:
+        """Return the call with the given ones of this plugin's `call_options` applied, or raise `Refusal`.
+
+        No schema has checked the values. Put what `on_result` needs of them into the call's `notes`.
+        """
+        return call
 
     def status(self) -> str | None:
         """Return a line for `mcp-footbridge check`, which asks once the upstream has been tried."""

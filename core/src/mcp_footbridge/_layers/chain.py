@@ -183,6 +183,10 @@ class LayerView:
         self.tools_hidden = any(plugin.hides_tools for plugin in chain.shared.running.values())
         self.judged: Collection[Judges] = [plugin.judges for plugin in chain.shared.running.values()]
         self.may_change_arguments = any(map(_may_change_arguments, self._plugins))
+        self._option_owners = {name: plugin for plugin in self._plugins for name in plugin.call_options}
+        self.call_options: Mapping[str, Json] = {
+            name: plugin.call_options[name] for name, plugin in self._option_owners.items()
+        }
         self.is_local = chain.backend.is_local
         self.absences, self.look_again = chain.backend.absences, chain.backend.look_again
         self.add_secret, self.drop_secret = chain.shared.secrets.add, chain.shared.secrets.drop
@@ -238,6 +242,18 @@ class LayerView:
             return ()
         decided = await self._chain.beneath_present.catalogue()
         return (await self.tools()).keys() - decided.tools.keys()
+
+    async def apply_options(self, call: Call, options: Json) -> Call:
+        by_owner: dict[Plugin, Json] = defaultdict(dict)
+        for name, value in options.items():
+            if value is None:
+                continue
+            if name not in self._option_owners:
+                raise Refusal(f"This bridge has no option {name[:100]!r}, so nothing was sent. Leave it out.")
+            by_owner[self._option_owners[name]][name] = value
+        for plugin, own in by_owner.items():
+            call = await plugin.apply_options(call, own)
+        return await self.resolve(call)  # An option may have added an argument under the key that the model is shown.
 
     async def redirect(self, call: Call) -> None:
         await self._chain.backend.before_call(call, self._beneath)
