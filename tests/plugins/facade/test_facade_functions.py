@@ -10,7 +10,7 @@ import regex
 
 from mcp_footbridge import Plugin, hook
 from mcp_footbridge_facade import notes
-from mcp_footbridge_facade.runs.clock import Clock
+from mcp_footbridge_facade.clock import Clock
 from support import refused, said
 
 

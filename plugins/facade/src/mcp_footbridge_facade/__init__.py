@@ -3,9 +3,9 @@
 An action is a tool that the settings define as a list of steps. A step calls a tool, runs an inner action, or computes
 a value. A run is one execution of an action with all its inner actions.
 
-`dispatcher` lists the actions and starts their runs. The folder `actions` compiles the settings, `runs` takes a run to
-its end, `steps` carries out its steps, and `templates` renders their values. `command` and the folder `recording` serve
-the command line alone.
+`dispatcher` lists the actions and starts their runs, `run` ends a run, and `undo` rolls it back. Each of these folders
+builds on those after it: `steps` carries out the steps, `runs` holds what they share, `calls` calls their tools,
+`actions` compiles the settings, and `templates` renders values. `command` and `recording` serve the command line alone.
 """
 
 import logging
@@ -14,8 +14,8 @@ from typing import Literal
 from mcp_footbridge import Call, Command, Event, Json, Layer, Plugin, SettingsError, hook, matches
 
 from . import notes
+from .calls.tool_calls import refuse_repeated_write
 from .settings import FacadeSettings
-from .steps.tool_calls import refuse_repeated_write
 
 
 class Facade(Plugin):

@@ -24,13 +24,13 @@ from .actions.compiler import TOOL_NAME, Action
 from .actions.definitions import definitions
 from .actions.resolver import Names, Resolver
 from .actions.schema_check import step_findings
+from .calls.results import NOTE_META_KEY, Reply
 from .errors import ActionError, DryRunStopped
+from .run import ActionRun
 from .runs.rendering import Renderer
-from .runs.run import ActionRun
 from .runs.state import RunState, Services
 from .runs.writes import describe_writes
 from .settings import FacadeSettings
-from .steps.results import NOTE_META_KEY, Reply
 
 
 def _text_result(text: str, *, failed: bool = False) -> Json:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from mcp_footbridge import Call, Json
 
-from .runs.clock import Clock
+from .clock import Clock
 
 StepWatcher = Callable[[Json], None]
 """A function that receives a report on each step, as `facade run --json` prints it."""

@@ -1,7 +1,8 @@
 """Makes the operations of a REST API into tools.
 
-The folder `document` reads the OpenAPI document, and `operations` and `schemas` turn it into tools. For each call,
-`api` has `requests` build the HTTP request, and `responses` turn the answer into a result.
+`loader` fetches the OpenAPI document, the folder `document` reads it, and `operations` and `schemas` turn it into
+tools. For each call, `api` has `requests` build the HTTP request with `encoding`, and `responses` turn the answer into
+a result.
 """
 
 import json
@@ -28,7 +29,7 @@ class OpenApi(Plugin):
     settings: OpenApiSettings
 
     def __init__(self, settings: OpenApiSettings, layer: Layer, log: logging.Logger) -> None:
-        from .document.loader import DocumentLoader  # Every bridge imports this package, and few use it.
+        from .loader import DocumentLoader  # Every bridge imports this package, and few use it.
 
         super().__init__(settings, layer, log)
         self._loader = DocumentLoader(settings)

@@ -181,3 +181,10 @@ class Action:
         self.targets = [target for step in self.steps for target in step.targets]
         self.tools = {target.name for target in self.targets if not target.is_action}
         """The names that may be those of tools beneath."""
+
+
+def overlay(base: Any, changes: Any) -> Any:
+    """Return `base` with the changes, at any depth, so that a new `body.offset` keeps the rest of the body."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return {**base, **{key: overlay(base.get(key), value) for key, value in changes.items()}}

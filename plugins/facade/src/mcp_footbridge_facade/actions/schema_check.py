@@ -10,8 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from mcp_footbridge import Json, did_you_mean, resolve_ref, split_name, subschemas
 
-from ..steps.paging import overlay
-from .compiler import Step, Target
+from .compiler import Step, Target, overlay
 from .resolver import Resolver
 
 Receiver = Literal["action", "guard", "server", "any"]

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 
-from ..runs.clock import Clock
+from ..clock import Clock
 from .model import Test
 
 _slept: ContextVar[float] = ContextVar("slept", default=0)

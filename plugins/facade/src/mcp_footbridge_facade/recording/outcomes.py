@@ -15,7 +15,7 @@ from mcp_footbridge import (
     write_json,
 )
 
-from ..steps.results import HTTP_META_KEY, NOTE_META_KEY
+from ..calls.results import HTTP_META_KEY, NOTE_META_KEY
 from .model import Exchange
 
 _INTERNAL_ERROR = -32603

@@ -1,6 +1,5 @@
-"""Takes one run of an action to its end, and accounts for its writes.
+"""Holds what all steps of one run share.
 
-`preflight` refuses what is bound to fail, `run` ends a run, and `undo` rolls it back. `state` holds what the steps
-share, with `writes`, `clock` and `rendering`. `questions` asks the person, and `labels` and `redaction` word what the
-model reads.
+`state` has the run's data, with `writes` and `rendering`. `preflight` refuses what is bound to fail, `questions` asks
+the person, and `labels` and `redaction` word what the model reads.
 """

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from mcp_footbridge import Json, run_in_thread
 
 from ..actions.compiler import Action, Step
+from ..calls.results import Reply
 from ..errors import ActionError
-from ..steps.results import Reply
 from ..templates.template import Absent, Scope, Template, TemplateError, as_json
 from .labels import Label, item_names
 

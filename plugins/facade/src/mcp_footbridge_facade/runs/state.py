@@ -10,9 +10,9 @@ from mcp_footbridge import Call, CallRecord, Json, Layer
 from .. import notes
 from ..actions.compiler import Target
 from ..actions.resolver import Resolver
+from ..calls.tool_calls import RepeatedRecord, ToolCall
+from ..clock import Clock
 from ..errors import ActionError
-from ..steps.tool_calls import RepeatedRecord, ToolCall
-from .clock import Clock
 from .labels import Label
 from .redaction import redact
 from .rendering import Renderer

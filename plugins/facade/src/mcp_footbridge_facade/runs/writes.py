@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from ..actions.compiler import Target
+from ..calls.results import Reply
+from ..calls.tool_calls import ToolCall
 from ..errors import FailureKind
-from ..steps.results import Reply
-from ..steps.tool_calls import ToolCall
 from ..templates.template import Scope
 from .labels import Label
 

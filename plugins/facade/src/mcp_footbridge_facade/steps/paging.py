@@ -5,14 +5,14 @@ from typing import Any
 
 from mcp_footbridge import Json, write_json
 
-from ..actions.compiler import Step, Target
+from ..actions.compiler import Step, Target, overlay
+from ..calls.results import HTTP_META_KEY, Reply
 from ..errors import ActionError, ToolCallError
 from ..runs.labels import Label
 from ..runs.rendering import step_error
 from ..runs.state import RunState
 from ..templates.template import Absent, Scope, Template, TemplateError, UndefinedValue
 from .last_page import item_count, may_point_further, seems_whole
-from .results import HTTP_META_KEY, Reply
 
 Fetch = Callable[[Target, Json, Json | None], Awaitable[Reply]]
 """A function that gets one further page, from a target, its arguments and the call's `_meta`."""
@@ -156,13 +156,6 @@ class Pager:
 
 def _fingerprint(target: Target, arguments: Json, meta: Json | None) -> str:
     return write_json([target.name, arguments, meta], sort_keys=True)
-
-
-def overlay(base: Any, changes: Any) -> Any:
-    """Return `base` with the changes, at any depth, so that a new `body.offset` keeps the rest of the body."""
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return {**base, **{key: overlay(base.get(key), value) for key, value in changes.items()}}
 
 
 def join_pages(pages: list[Any]) -> PagedList | PagedTable:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from mcp_footbridge import Json
 
 from ..actions.compiler import Action, Step
+from ..calls.results import Reply, http_facts
 from ..errors import OutputError
 from ..runs.labels import Label
 from ..runs.preflight import Preflight
@@ -16,7 +17,6 @@ from ..runs.questions import confirm
 from ..runs.state import RunState
 from ..templates.dates import time_functions
 from ..templates.template import FUNCTIONS
-from .results import Reply, http_facts
 from .step_call import Context, StepCall
 
 CANCEL_SECONDS = 1.0

@@ -9,6 +9,7 @@ from mcp_footbridge import Json, Refusal
 
 from .. import notes
 from ..actions.compiler import Action, Step, Target
+from ..calls.results import Reply, http_facts
 from ..errors import ActionError, Cause, DryRunStopped, OutputError, ToolCallError
 from ..runs.labels import Label
 from ..runs.state import RunState
@@ -16,7 +17,6 @@ from ..runs.writes import OUTCOME_OF_FAILURE, Write
 from ..templates.number_text import as_arguments
 from ..templates.template import Absent, Scope
 from .paging import Pager
-from .results import Reply, http_facts
 from .waiting import wait
 
 _ADVICE: dict[Cause, str] = {

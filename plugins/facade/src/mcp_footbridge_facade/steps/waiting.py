@@ -4,12 +4,12 @@ import re
 from collections.abc import Awaitable, Callable
 
 from ..actions.compiler import Step
+from ..calls.results import Reply
 from ..errors import ActionError
 from ..runs.labels import Label, identify
 from ..runs.redaction import without_addresses
 from ..runs.state import RunState
 from ..runs.writes import Write
-from .results import Reply
 
 LAST_POLL_SECONDS = 1.0
 """How long a poll may go on after the wait's own time is up."""

@@ -1,5 +1,4 @@
 """Reads the OpenAPI document.
 
-`loader` fetches it, `parser` parses it and follows its references, `files` reads the other files that those name, and
-`yaml12` reads YAML.
+`parser` parses it and follows its references, `files` reads the other files that those name, and `yaml12` reads YAML.
 """

@@ -9,9 +9,9 @@ from mcp_footbridge import Json
 
 from ..document.files import Lost
 from ..document.parser import Document
+from ..encoding.parameters import HTTP_TOKEN
 from ..values import as_dict, as_string
 from .names import tool_names
-from .parameters import HTTP_TOKEN
 
 READ_METHODS = ("GET", "HEAD", "QUERY")
 _CLASSIC_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

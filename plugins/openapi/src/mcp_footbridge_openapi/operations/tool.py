@@ -10,12 +10,12 @@ from mcp_footbridge import Json
 from ..credentials import CredentialFilter
 from ..document.files import Lost
 from ..document.parser import Document
-from ..requests.bodies import JSON, MULTIPART, Body
+from ..encoding.parameters import HTTP_TOKEN, Parameter, is_json
 from ..schemas.converter import Components, convert
 from ..values import as_dict, as_list, as_string, shorten
+from .bodies import JSON, MULTIPART, Body
 from .endpoints import READ_METHODS, RawOperation
 from .names import argument_name, plain_argument
-from .parameters import HTTP_TOKEN, Parameter, is_json
 
 LOCATIONS = ("path", "query", "header", "cookie")
 PLACEHOLDER = re.compile(r"\{[+*]*([^{}]+?)[+*]*\}")

@@ -8,16 +8,16 @@ import httpx
 from mcp_footbridge import Json, Refusal, Web, subschemas
 
 from ..credentials import CredentialFilter, place_in_settings
+from ..encoding.forms import holds_files
+from ..encoding.styles import percent_encode
+from ..operations.bodies import MULTIPART
 from ..operations.endpoints import READ_METHODS
 from ..operations.tool import PLACEHOLDER, Operation
 from ..schemas.converter import FILE
 from ..schemas.shapes import item_schema, member_schema
 from ..urls import path_of, quote_literal, with_query_of
 from ..values import as_dict, as_list, shorten
-from .bodies import MULTIPART
-from .forms import holds_files
 from .json_text import read_body, read_value
-from .styles import percent_encode
 
 
 def request_for(operation: Operation, arguments: Json, base: httpx.URL, credentials: CredentialFilter) -> httpx.Request:

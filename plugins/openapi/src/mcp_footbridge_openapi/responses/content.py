@@ -8,7 +8,7 @@ import httpx
 
 from mcp_footbridge import Json, UpstreamError
 
-from ..operations.parameters import is_json, media_type
+from ..encoding.parameters import is_json, media_type
 from ..values import shorten
 
 MAX_MESSAGE_LENGTH = 2000

@@ -11,7 +11,7 @@ from typing import Any
 from mcp_footbridge import Json
 
 from ..document.parser import Document
-from ..requests.forms import is_textual
+from ..encoding.forms import is_textual
 from ..values import as_dict, as_list, as_string
 from .discriminators import Discriminator
 from .keywords import MAX_OPTIONS, is_pattern, keywords

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_footbridge import Json, Number, Schema
 
-from ..requests.styles import as_text
+from ..encoding.styles import as_text
 from ..values import as_list, as_string, shorten
 
 MAX_DESCRIPTION_LENGTH = 500

@@ -14,8 +14,8 @@ from typing import Any
 from mcp_footbridge import Json, Refusal
 
 from ..document.parser import Document
-from ..operations.parameters import HTTP_TOKEN, is_json, media_type, style_of
 from ..values import as_dict, as_list, as_string
+from .parameters import HTTP_TOKEN, is_json, media_type, style_of
 from .styles import Style, as_json, as_text, percent_encode
 
 Part = tuple[str, tuple[str | None, bytes, str | None, dict[str, str]]]

@@ -5,15 +5,15 @@ import logging
 
 from mcp_footbridge import Json, Refusal
 
-from .. import notes
-from ..actions.compiler import Action
-from ..errors import ActionError, OutputError
-from ..steps.results import Reply
-from ..steps.sequence import StepRunner
-from .labels import Label
-from .state import RunState
+from . import notes
+from .actions.compiler import Action
+from .calls.results import Reply
+from .errors import ActionError, OutputError
+from .runs.labels import Label
+from .runs.state import RunState
+from .runs.writes import describe_writes
+from .steps.sequence import StepRunner
 from .undo import undo_writes
-from .writes import describe_writes
 
 
 class ActionRun:

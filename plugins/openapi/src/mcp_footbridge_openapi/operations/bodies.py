@@ -9,11 +9,11 @@ from typing import Any
 from mcp_footbridge import Json, Refusal
 
 from ..document.parser import Document
-from ..operations.parameters import Parameter, is_json, media_type
+from ..encoding.forms import Encoding, holds_files, multipart, urlencoded
+from ..encoding.parameters import Parameter, is_json, media_type
+from ..encoding.styles import as_json
 from ..schemas.converter import is_binary
 from ..values import as_dict, as_list, as_string
-from .forms import Encoding, holds_files, multipart, urlencoded
-from .styles import as_json
 
 JSON, FORM, MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
 _WILDCARDS = ("*/*", "application/*", "application/*+json")

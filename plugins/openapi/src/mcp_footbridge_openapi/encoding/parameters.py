@@ -8,8 +8,8 @@ from typing import Any
 
 from mcp_footbridge import Json
 
-from ..requests.styles import Style
 from ..values import as_dict, as_string
+from .styles import Style
 
 HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _RESERVED_HEADERS = {

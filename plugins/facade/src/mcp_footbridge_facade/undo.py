@@ -5,13 +5,13 @@ from typing import Any
 
 from mcp_footbridge import Json, Refusal
 
-from .. import notes
-from ..actions.compiler import Action, Target
-from ..errors import ActionError, OutputError, ToolCallError
-from ..steps.sequence import StepRunner, inner_run_id
-from ..templates.template import Scope, TemplateError
-from .state import RunState
-from .writes import Write
+from . import notes
+from .actions.compiler import Action, Target
+from .errors import ActionError, OutputError, ToolCallError
+from .runs.state import RunState
+from .runs.writes import Write
+from .steps.sequence import StepRunner, inner_run_id
+from .templates.template import Scope, TemplateError
 
 MAX_REASONS = 5
 

@@ -8,12 +8,12 @@ import httpx
 
 from mcp_footbridge import Layer, SettingsError, UpstreamError, Web, run_in_thread
 
-from ..api import Api
-from ..credentials import CredentialFilter
-from ..settings import OpenApiSettings
-from ..urls import same_origin, with_query_of
-from .files import Files, Lost
-from .parser import Document
+from .api import Api
+from .credentials import CredentialFilter
+from .document.files import Files, Lost
+from .document.parser import Document
+from .settings import OpenApiSettings
+from .urls import same_origin, with_query_of
 
 PARALLEL_FETCHES = 8
 
