@@ -13,11 +13,12 @@ from ._api.outline import Outline, merged
 from ._api.plugin import UPSTREAM_STAGES, Plugin
 from ._api.settings import Settings
 from ._api.suggestions import did_you_mean
+from ._api.variables import use_variables
 from ._bridge.bridge import Bridge
 from ._cli.client import Client, Connection, arguments_from, printable
 from ._cli.log import flush_log, start_logging
 from ._cli.options import OptionParser, flags_of
-from ._config.loader import CoreSettings, load_config
+from ._config.loader import CoreSettings, load_config, with_default_files
 from ._config.order import order_of
 from ._config.registry import Registry, settings_of
 from ._config.upstreams import PluginConfig, ServerSettings
@@ -31,7 +32,7 @@ _T = TypeVar("_T")
 
 
 class Parser(OptionParser):
-    """An argument parser that knows `--url`, `--config`, `--plugins`, `--log-level` and `-- COMMAND…`."""
+    """An argument parser that knows `--url`, `-- COMMAND…` and the flags of serving, such as `--config`."""
 
     def __init__(self, name: str, description: str, *, example: str) -> None:
         super().__init__(f"mcp-footbridge {name}", description)
@@ -48,11 +49,11 @@ class Parser(OptionParser):
 
 
 class Setup:
-    """The settings, read and checked. Raises `SettingsError`."""
+    """The settings, read and checked. With none given, they are the user's default files. Raises `SettingsError`."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._registry, self._secrets = Registry(), Secrets()
-        self._config = load_config(self._registry, flags_of(options))
+        self._config = load_config(self._registry, with_default_files(flags_of(options)))
         self.settings: Mapping[str, Settings] = {
             "": self._config.core,
             **{upstream.table(): upstream.settings for upstream in self._config.upstreams if upstream.settings},
@@ -67,6 +68,12 @@ class Setup:
         """For each upstream that the settings disable, a message that says where."""
         self.files = list(self._config.files)
         """The settings files that the user named, in their order, and without those that they include."""
+        self.variables = self._config.variables
+        """What the settings' references stand for, and the `file` that has some of them."""
+        self.profile = self._config.profile
+        """The name of the chosen profile. All else here is then about that profile's upstreams alone."""
+        self.profiles = dict(self._config.profiles)
+        """The names of each profile's upstreams. If a profile is chosen, it is the only one."""
         self._unlogged = list(self._config.warnings)
         level = self._config.core.log_level if self._config.core.source("log_level").kind != "default" else "warning"
         start_logging(self._secrets, level)
@@ -111,6 +118,7 @@ class Setup:
         """
         config = self._config
         config.refuse_all_disabled()
+        use_variables(config.variables)  # The command may have read other settings since.
         while self._unlogged:
             log.warning("%s", self._unlogged.pop(0))
         if upstream in self.disabled:

@@ -33,6 +33,7 @@ from .schema import Schema, resolve_ref, subschemas
 from .setting_value import SettingValue
 from .settings import Settings, Source
 from .suggestions import did_you_mean
+from .variables import Variables, current_variables, default_settings_path, default_variables_path, read_variables
 
 __all__ = [
     "REFERENCE",
@@ -61,8 +62,12 @@ __all__ = [
     "Source",
     "ToolNames",
     "UpstreamError",
+    "Variables",
     "Web",
     "block_text",
+    "current_variables",
+    "default_settings_path",
+    "default_variables_path",
     "did_you_mean",
     "expand_references",
     "hook",
@@ -78,6 +83,7 @@ __all__ = [
     "raise_if_cancelled",
     "read_json",
     "read_toml",
+    "read_variables",
     "reject_reference",
     "replace_credentials",
     "replace_file",

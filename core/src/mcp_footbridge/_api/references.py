@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from .._protocol.errors import SettingsError
 from .._support.credentials import is_credential_name, looks_like_key
+from .variables import current_variables
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 """Matches a reference. Its one group is the variable's name."""
@@ -79,7 +80,7 @@ def reject_reference(value: str, where: str, *, remedy: str = "") -> None:
 
 
 def _read_variable(name: str, where: str, credential: bool) -> str:
-    value = os.environ.get(name, "").strip()
+    value = current_variables().get(name)
     subject = f"{where} refers to ${{{name}}},"
     if not value:
         raise MissingVariable(f"{subject} but that variable is not set, or is empty.", name)
@@ -104,7 +105,7 @@ def _referred_name(value: str, holder: str = "") -> str | None:
         if found is None:
             continue
         name = found["name"]
-        if name == holder or name in os.environ:
+        if name == holder or name in os.environ or name in current_variables().stored:
             return name
         if not looks_like_key(name, "certain") and (spelling in _CLEAR_SPELLINGS or _is_like_a_variable(name)):
             return name

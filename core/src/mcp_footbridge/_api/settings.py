@@ -43,6 +43,7 @@ class Written(NamedTuple):
 
     file: Path | None
     values: Json
+    within: str = ""  # the table of the profile that says it, if one does
 
 
 class RawSettings(NamedTuple):
@@ -167,9 +168,9 @@ class Settings(BaseSettings):
         """Return each value with its source, the weakest first."""
         values: SourcedValues = []
         for written in given.written:
-            file = written.file
+            file, table = written.file, ".".join(filter(None, [written.within, given.table]))
             for key, value in written.values.items():
-                name = (f"[{given.table}] " if given.table else "") + key + (f" in {file}" if file else "")
+                name = (f"[{table}] " if table else "") + key + (f" in {file}" if file else "")
                 if key not in cls.model_fields:
                     raise SettingsError(f"{name} is not a setting.{did_you_mean(key, cls.model_fields, or_list=True)}")
                 values.append((Source("file", name, file.parent if file else Path(), file), {key: value}))

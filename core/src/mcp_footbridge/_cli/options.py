@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from .._protocol.errors import SettingsError
 from .._protocol.messages import Json
 
-_SETTINGS = ("upstream_url", "upstream_command", "plugins", "log_level")
+_SETTINGS = ("upstream_url", "upstream_command", "plugins", "log_level", "variables", "profile")
 _NAME = re.compile(r"[^,\s]+")
 
 
@@ -30,6 +30,8 @@ class OptionParser(argparse.ArgumentParser):
             action=_AddConfig,
             help="a settings file, or set MCP_BRIDGE_CONFIG; repeat to add",
         )
+        self.add_argument("--variables", metavar="FILE", help="a file of variables, or set MCP_BRIDGE_VARIABLES")
+        self.add_argument("--profile", metavar="NAME", help="one of [profiles], or set MCP_BRIDGE_PROFILE")
         self.add_argument("--plugins", metavar="A,B", type=_NAME.findall, help="exactly the plugins to run")
         self.add_argument("--log-level", metavar="LEVEL", help="debug, info, warning or error")
 

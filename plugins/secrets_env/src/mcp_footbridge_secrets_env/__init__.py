@@ -1,7 +1,6 @@
 """Takes credentials from the environment, sends them to the upstream alone, and has them masked in its answers."""
 
 import logging
-import os
 import re
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -19,6 +18,7 @@ from mcp_footbridge import (
     Settings,
     SettingsError,
     Source,
+    current_variables,
     expand_references,
     hook,
     is_credential_name,
@@ -93,7 +93,7 @@ class SecretsEnv(Plugin):
         self._secrets: set[str] = set()
         layer.public_variables.update(settings.public)
         for name in settings.public:
-            self._mask_parts(name, os.environ.get(name, "").strip())  # A public URL may yet hold a password.
+            self._mask_parts(name, current_variables().get(name))  # A public URL may yet hold a password.
         if not settings.refuse_masked_writes:
             layer.allow_masked_writes()
         # Names differ in case between sources, and the environment's must win.

@@ -222,6 +222,7 @@ class _EntryBuilder:
             copy.pop("command", None)
         written = [json.dumps(value) for table in tables.values() for value in table.values()]
         found += REFERENCE.findall(" ".join([*written, *self.entry.env.values()]))
+        found = [variable for variable in found if variable not in self._setup.variables.stored]
         self.entry.passed = list(dict.fromkeys([*self.entry.passed, *found]))
 
 
@@ -240,7 +241,14 @@ def entry_for(options: argparse.Namespace) -> Entry:
 
     plugins = None if options.plugins is None else ",".join(options.plugins)
     files = [("--config", builder.path_for(file)) for file in setup.files]
-    for flag, value in (*files, ("--plugins", plugins), ("--log-level", options.log_level)):
+    if setup.variables.file:
+        files.append(("--variables", builder.path_for(setup.variables.file)))
+    for flag, value in (
+        *files,
+        ("--profile", setup.profile),
+        ("--plugins", plugins),
+        ("--log-level", options.log_level),
+    ):
         if value is not None:
             builder.entry.command += [flag, str(value)]
     builder.add_upstream(core)

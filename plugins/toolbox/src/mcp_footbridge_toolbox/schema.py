@@ -104,10 +104,17 @@ def settings_schema() -> Json:
     core["upstreams"] |= {"propertyNames": {"pattern": _UPSTREAM_NAME}, "additionalProperties": {"anyOf": upstream}}
     version = {"description": "The version of this file's format.", "enum": [1]}
     include = {"description": "Settings files that this one adds to.", "type": "array", "items": {"type": "string"}}
+    chosen = {"description": "The only upstreams to serve.", "type": "array", "items": {"type": "string"}}
+    own_keys = {key: field for key, field in core.items() if not key.startswith("upstream")}
+    profiles = {
+        "description": "What each host is served, by the name that it gives to --profile.",
+        "type": "object",
+        "additionalProperties": _closed_object({"upstreams": chosen, **own_keys, **plugin_tables}),
+    }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",  # This is the latest draft that all editors read.
         "title": "The settings of mcp-footbridge",
-        **_closed_object({"version": version, "include": include, **core, **plugin_tables}),
+        **_closed_object({"version": version, "include": include, "profiles": profiles, **core, **plugin_tables}),
         "definitions": {name: one for name, one in shared["$defs"].items() if name not in own.values()},
     }
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import sys
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +13,7 @@ from mcp_footbridge import (
     Event,
     Json,
     Plugin,
+    current_variables,
     hook,
     is_read_only,
     join_name,
@@ -156,7 +156,7 @@ class Recorder:
             "name": name,
             "action": action,
             "input": inputs,
-            "env": {name: os.environ[name] for name in self._project.variables_in_vars()},
+            "env": {name: current_variables().get(name) for name in self._project.variables_in_vars()},
             "now": self.clock.was_read and self.clock.began,
             "run_id": self.clock.run_id,
             "recorded": True,
