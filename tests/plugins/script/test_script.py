@@ -246,6 +246,23 @@ async def test_a_cancelled_script_logs_its_writes(upstream, paid, caplog):
     assert paid == [1, "hang"]
 
 
+async def test_scripts_wait_their_turn_and_a_cancelled_one_never_starts(upstream, paid):
+    async with bridge(upstream, {**WRITES, "max_concurrent_scripts": 1, "timeout": 1.5}) as host:
+        first, _, last = [
+            host.send("tools/call", {"name": "run_write_script", "arguments": {"code": code}}, id=code)
+            for code in (
+                'await call("hang", {"id": 1})',
+                'await call("pay", {"id": 2})',
+                'await call("pay", {"id": 3})',
+            )
+        ]
+        await eventually(lambda: paid)
+        host.notify("notifications/cancelled", {"requestId": 'await call("pay", {"id": 2})'})
+        assert text_of((await last)["result"]) == "paid"
+        assert "stopped after 1.5 s" in text_of((await first)["result"])
+    assert paid == ["hang", 3]
+
+
 async def test_a_busy_script_holds_up_no_call_and_stops_when_cancelled(upstream, paid):
     code = 'await call("pay", {"id": 1})\nwhile True:\n    pass'
     async with bridge(upstream, WRITES) as host:

@@ -22,6 +22,7 @@ from .._support import log
 from .._support.masking import Secrets
 from . import offers
 from .exposure import Exposure
+from .extensions import Extensions
 from .greeting import merge_greetings
 from .host_names import HostResolver
 from .offers import Offers
@@ -57,10 +58,12 @@ class Bridge:
         self._chain = Chain(self.shared, self.router, self.router.origin_of, main_plugins)
         self._chain.start(config.plugins, log)
         exposure = Exposure(self.router, self._chain)
-        self._offers = Offers(self.router, exposure)
+        self._extensions = Extensions(self.router, exposure)
+        self._offers = Offers(self.router, exposure, self._extensions)
         self._views = ViewTools(self.router)
         self._names = HostResolver(self._chain, self.router, self._views)
         self.router.note_links = exposure.note_links
+        self.router.extension_owner = self._extensions.owner_of
         self.router.tracks_links = not only_main or bool(self._chain.hooks["on_expose"])
         if self.router.tracks_links:
             for route in self.routes:
@@ -150,7 +153,7 @@ class Bridge:
             for route, outcome in zip(self.routes, outcomes, strict=True)
         }
         if not self.router.sole:
-            greeting = merge_greetings(hello, greetings)
+            greeting = merge_greetings(hello, greetings, await self._extensions.owner_at_handshake(greetings))
             self.router.offers_tasks = not hello.modern and "tasks" in greeting["capabilities"]
             return greeting
         self.router.offers_tasks = not hello.modern or greetings[""]["protocolVersion"] == MODERN

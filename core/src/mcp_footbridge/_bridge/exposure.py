@@ -51,6 +51,9 @@ class Exposure:
 
         return allows
 
+    async def is_narrowed(self, route: Route) -> bool:
+        return (await self._look_at_tools(route))[0]
+
     async def _look_at_tools(self, route: Route) -> tuple[bool, set[str]]:
         """Tell whether the layers hide any of a named upstream's tools, and which URIs the visible ones point to."""
         if not (self._hooks or (route.name and self._policies is not self._router)):

@@ -1,4 +1,4 @@
-"""Serves the upstreams' resources, prompts, completions and instructions as those of one server."""
+"""Serves the upstreams' resources, skills, prompts, completions and instructions as those of one server."""
 
 import asyncio
 from typing import Any
@@ -6,24 +6,27 @@ from typing import Any
 from .._api.call import HostRequest
 from .._api.names import MAX_NAME_CHARS, join_name, short_name
 from .._api.plugin import Offer
-from .._protocol.eras import LIST_KEYS
+from .._protocol.eras import LIST_KEYS, SKILL_METHODS
 from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, BridgeError
 from .._protocol.messages import Json, change_at, find_lookalike, object_at, without
 from .._support import log
 from .exposure import Exposure
+from .extensions import Extensions
 from .resources import URI_MEMBERS, ResourceFinder
 from .route import Route
 from .router import Router
+from .skills import Skills
 
 _BY_URI = ("resources/read", "resources/subscribe", "resources/unsubscribe")
-METHODS = (*URI_MEMBERS, *_BY_URI, "prompts/list", "prompts/get", "completion/complete")
+METHODS = (*URI_MEMBERS, *_BY_URI, *SKILL_METHODS, "prompts/list", "prompts/get", "completion/complete")
 
 
 class Offers:
     """Owns the routing of the requests in `METHODS`. Each goes to its owner, if the host may have what it names."""
 
-    def __init__(self, router: Router, exposure: Exposure) -> None:
+    def __init__(self, router: Router, exposure: Exposure, extensions: Extensions) -> None:
         self._router, self._exposure, self._resources = router, exposure, ResourceFinder(router, exposure)
+        self._skills = Skills(router, exposure, self._resources, extensions)
         self._long_names: dict[str, str] = {}
         self._subscriptions: dict[str, tuple[Route, str]] = {}
         """What each URI meant when the host subscribed to it, since another upstream may have come to share it."""
@@ -56,6 +59,8 @@ class Offers:
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         if method in LIST_KEYS:
             return await self._list(method, params, host_request)
+        if method == "skills/list":
+            return await self._skills.list_page(params, host_request)
         is_completion = method == "completion/complete"
         subject = object_at(params, "ref") if is_completion else params
         is_prompt = method == "prompts/get" or (is_completion and subject.get("type") == "ref/prompt")
@@ -64,6 +69,9 @@ class Offers:
             raise BridgeError(f"{method} needs a {key}.", code=INVALID_PARAMS)
         if find_lookalike([*params, *subject], ("name", "uri", "ref", "type")):
             raise BridgeError(f"{method} has a member that a server could misread.", code=INVALID_PARAMS)
+        if method in SKILL_METHODS:
+            serve = self._skills.get if method == "skills/get" else self._skills.read_directory
+            return await serve(params, host_request)
         route, own = await (self._find_prompt(subject[key]) if is_prompt else self._find_resource(method, subject[key]))
         params = {**params, "ref": {**subject, key: own}} if is_completion else {**params, key: own}
         try:
@@ -130,5 +138,6 @@ class Offers:
         raise BridgeError(f"Unknown prompt: {name[:200]!r}.", code=INVALID_PARAMS)
 
     async def _find_resource(self, method: str, uri: str) -> tuple[Route, str]:
+        await self._skills.look_for(uri)
         subscribed = self._subscriptions.pop(uri, None) if method == "resources/unsubscribe" else None
         return subscribed or await self._resources.find(uri)

@@ -8,7 +8,6 @@ from .._protocol.messages import Json
 from .exposure import Exposure
 from .route import Route
 from .router import Router
-from .uris import alias
 
 URI_MEMBERS = {"resources/list": "uri", "resources/templates/list": "uriTemplate"}
 
@@ -44,10 +43,10 @@ class ResourceFinder:
         """Return the URI under which the host gets a resource. Another upstream's hidden one leaves no trace in it."""
         holders = self._owners.holders(uri) - {route.name}
         others = [other for other in self._router.with_resources() if other.name in holders]
-        is_shared = bool(await self._showing(others, uri))
-        return alias(route.name, uri) if is_shared or self._owners.resolve(uri) else uri
+        is_shared = bool(await self.showing(others, uri))
+        return self._owners.alias(route.name, uri) if is_shared or self._owners.resolve(uri) else uri
 
-    async def _showing(self, routes: list[Route], uri: str) -> list[Route]:
+    async def showing(self, routes: list[Route], uri: str) -> list[Route]:
         """Return those of the upstreams from which the host may have the URI."""
         return [
             route
@@ -55,21 +54,23 @@ class ResourceFinder:
             if await (await self._exposure.judge_for(route))(Offer(kind="resource", name=uri, upstream=route.name))
         ]
 
-    async def find(self, uri: str) -> tuple[Route, str]:
+    async def find(self, uri: str, among: list[Route] | None = None) -> tuple[Route, str]:
         """Return the upstream that has the resource, and its own form of the URI. Raises `BridgeError`."""
         name, own = self._owners.resolve(uri) or (None, uri)
-        routes = self._router.routes
+        routes = self._router.routes if among is None else among
         if name is not None:
             candidates = [route for route in routes if route.name == name]
         else:
-            candidates = routes if len(routes) == 1 else await self._candidates(uri)
-        showing = await self._showing(candidates, own)
+            candidates = (
+                routes if len(routes) < 2 else [route for route in await self._candidates(uri) if route in routes]
+            )
+        showing = await self.showing(candidates, own)
         if not showing:
             raise BridgeError("Resource not found", code=RESOURCE_NOT_FOUND, data={"uri": uri})
         # A hidden resource is never named. It counts only if the model may have its URI from that upstream's text.
         hidden = {route.name for route in candidates if route not in showing}
         if len(showing) > 1 or hidden & self._owners.mentioners(own):
-            raise _ambiguous(uri, showing)
+            raise _ambiguous(uri, showing, [self._owners.alias(route.name, uri) for route in showing])
         return showing[0], own
 
     async def _candidates(self, uri: str) -> list[Route]:
@@ -100,8 +101,7 @@ def _is_unheard(route: Route) -> bool:
     return description.driver.state.is_absent and "resources/list" not in description.snapshots.stored
 
 
-def _ambiguous(uri: str, routes: list[Route]) -> BridgeError:
-    uris = [alias(route.name, uri) for route in routes]
+def _ambiguous(uri: str, routes: list[Route], uris: list[str]) -> BridgeError:
     choices = " or ".join(
         f"{one} for {route.name or 'the main upstream'}" for route, one in zip(routes, uris, strict=True)
     )

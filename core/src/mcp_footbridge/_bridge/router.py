@@ -19,6 +19,7 @@ from .route import NOT_LISTED, Route
 from .uris import UriOwners, links_in, with_links
 
 MAX_TASK_BYTES = 8 * 1024 * 1024
+_ABOUT_A_TASK = ("tasks/get", "tasks/result", "tasks/cancel", "tasks/update")
 
 
 class Router:
@@ -42,6 +43,7 @@ class Router:
         """Why an upstream has no route, by its name."""
         self._has_refreshed = False
         self.note_links: Callable[[Route, str | None, list[str]], Awaitable[None]]
+        self.extension_owner: Callable[[str], Awaitable[Route | None]]
 
     def use(self, routes: list[Route]) -> None:
         self.routes = routes
@@ -89,10 +91,19 @@ class Router:
         for route in self._routes.values():
             if route is self._main or message["method"] == "notifications/roots/list_changed":
                 self._shared.tasks.start(route.upstream.notify(message))
+        if not self._main:
+            self._shared.tasks.start(self._notify_extension(message))
+
+    async def _notify_extension(self, message: Json) -> None:
+        if route := await self.extension_owner(message["method"]):
+            await route.upstream.notify(message)
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
         """Pass on a request that is about no tool."""
-        route = self.route_of(str(params.get("taskId"))) if isinstance(params, dict) else self._main
+        if method in _ABOUT_A_TASK and isinstance(params, dict):
+            route = self.route_of(str(params.get("taskId")))
+        else:
+            route = self._main or await self.extension_owner(method)
         if method == "ping" and not self.sole:
             return {}
         if method == "logging/setLevel":
@@ -104,7 +115,7 @@ class Router:
             return await route.upstream.request(method, params, host_request)
         if method == "logging/setLevel":
             return {}
-        raise BridgeError("Method not found: there is no main upstream to pass it to.", code=METHOD_NOT_FOUND)
+        raise BridgeError("Method not found: the bridge has no upstream to pass it to.", code=METHOD_NOT_FOUND)
 
     async def _list_tasks(self, host_request: HostRequest) -> Json:
         """Gather the tasks of the upstreams that are connected. One that cannot list its tasks has none to show."""

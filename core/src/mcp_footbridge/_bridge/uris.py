@@ -1,18 +1,22 @@
 """Knows which upstreams have each resource.
 
 A URI stays as its upstream gave it, since texts and views refer to it. Only where two upstreams have the same one does
-each get an alias, which has its name after the scheme: `demo://notes/1` becomes `demo://wiki__notes/1`.
+each get an alias, which has its name after the scheme: `demo://notes/1` becomes `demo://wiki__notes/1`. A skill's
+folder must keep its name, so `skill://refunds/SKILL.md` becomes `skill://wiki__~/refunds/SKILL.md`.
 """
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from itertools import accumulate
 from typing import Any
 
 from .._api.names import SEPARATOR
 from .._protocol.messages import Json, change_at
 
 MAX_URIS = 100_000
+_MAX_FOLDER_DEPTH = 64
+_BEFORE_SKILL = "~/"
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(//)?|")
 _WEB = ("http:", "https:")  # Whoever links to such a URI means the same thing by it.
 _IN_TEXT = re.compile(r"(?<![A-Za-z0-9+])[A-Za-z][A-Za-z0-9+.-]{0,30}://[^\s\"'`<>\\\]]{1,2000}")
@@ -77,6 +81,7 @@ class UriOwners:
         self._names = sorted(names, key=len, reverse=True)
         self._uris: dict[str, set[str]] = {}
         self._templates: dict[str, set[str]] = {}
+        self._skill_folders: dict[str, set[str]] = {}
         self._mentions: dict[str, set[str]] = {}
         self.views: dict[str, str] = {}
         """The owner of each view that the host knows by its plain URI. It stays so if a late upstream has it too."""
@@ -89,6 +94,17 @@ class UriOwners:
 
     def claim_template(self, name: str, template: str) -> None:
         _add(self._templates, template, name)
+
+    def claim_skill(self, name: str, folder: str) -> None:
+        """Record a skill's folder, and with it every URI beneath."""
+        _add(self._skill_folders, folder, name)
+
+    def is_skill_folder(self, uri: str) -> bool:
+        return uri in self._skill_folders
+
+    def _skill_holders(self, uri: str) -> set[str]:
+        folders = accumulate(uri.split("/", _MAX_FOLDER_DEPTH), lambda folder, part: f"{folder}/{part}")
+        return {name for folder in folders for name in self._skill_folders.get(folder, ())}
 
     def claim_link(self, name: str, uri: str) -> str:
         """Return the URI under which the host gets the view that a tool's definition points to."""
@@ -109,7 +125,7 @@ class UriOwners:
         if not is_shared or uri.lower().startswith("file:"):
             self.claim(name, uri)
         may_be_opened_directly = uri.lower().startswith((*_WEB, "file:"))
-        return alias(name, uri) if (is_shared and not may_be_opened_directly) or self.resolve(uri) else uri
+        return self.alias(name, uri) if (is_shared and not may_be_opened_directly) or self.resolve(uri) else uri
 
     def note_answer(self, name: str, result: Json) -> None:
         """Record the URIs in an answer's texts, which the model may ask for as they stand."""
@@ -122,9 +138,9 @@ class UriOwners:
         return self.surveyed_at.get(name) != self.answer_counts[name]
 
     def holders(self, uri: str) -> set[str]:
-        """Return the upstreams that have listed the URI, linked to it, or have a template that it fits."""
+        """Return the upstreams that have listed the URI, linked to it, or have a template or a skill with it."""
         fitting = (names for template, names in self._templates.items() if fits_template(uri, template))
-        return set().union(self._uris.get(uri, ()), *fitting)
+        return set().union(self._uris.get(uri, ()), self._skill_holders(uri), *fitting)
 
     def mentioners(self, uri: str) -> set[str]:
         return self._mentions.get(uri, set())
@@ -134,15 +150,17 @@ class UriOwners:
         scheme, rest = _split(uri)
         for name in self._names:  # A host may write a URI's authority in lower case.
             if rest.lower().startswith(name.lower() + SEPARATOR):
-                return name, scheme + rest[len(name + SEPARATOR) :]
+                return name, scheme + rest[len(name + SEPARATOR) :].removeprefix(_BEFORE_SKILL)
         return None
+
+    def alias(self, name: str, uri: str) -> str:
+        scheme, rest = _split(uri)
+        is_in_skill = scheme == "skill://" or name in self._skill_holders(uri)
+        # A URI that itself begins with the mark gets another, since `resolve` removes one.
+        mark = _BEFORE_SKILL if is_in_skill or rest.startswith(_BEFORE_SKILL) else ""
+        return scheme + name + SEPARATOR + mark + rest
 
 
 def _split(uri: str) -> tuple[str, str]:
     scheme: Any = _SCHEME.match(uri)
     return scheme[0], uri[scheme.end() :]
-
-
-def alias(name: str, uri: str) -> str:
-    scheme, rest = _split(uri)
-    return scheme + name + SEPARATOR + rest

@@ -23,6 +23,8 @@ SERVER_INFO = _META + "serverInfo"
 LOG_LEVEL = _META + "logLevel"
 SUBSCRIPTION = _META + "subscriptionId"
 TASKS = _META + "tasks"
+SKILLS = _META + "skills"
+KNOWN_EXTENSIONS = frozenset({TASKS, SKILLS, _META + "ui"})
 
 HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
@@ -39,7 +41,8 @@ LIST_KEYS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
-_CACHEABLE = (*LIST_KEYS, "resources/read", "server/discover")
+SKILL_METHODS = ("skills/list", "skills/get", "resources/directory/read")
+_CACHEABLE = (*LIST_KEYS, *SKILL_METHODS, "resources/read", "server/discover")
 
 
 def initialize_params(capabilities: Json, info: Json | None = None) -> Json:

@@ -40,6 +40,7 @@ class Script(Plugin):
 
     def __init__(self, settings: ScriptSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
+        self._turns = asyncio.Semaphore(settings.max_concurrent_scripts)
         self._name_tools(set())
 
     def _name_tools(self, taken: set[str]) -> None:
@@ -102,7 +103,8 @@ class Script(Plugin):
         calls = ScriptCalls(self.layer, call, self.settings)
         try:
             try:
-                outcome = await run_code(code, calls, self.settings)
+                async with self._turns:
+                    outcome = await run_code(code, calls, self.settings)
             finally:
                 await calls.settle()
             failed = outcome.failed

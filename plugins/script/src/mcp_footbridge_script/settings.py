@@ -14,5 +14,7 @@ class ScriptSettings(Settings):
     """The memory that one script may use."""
     max_calls: int = Field(200, ge=1, le=100_000)
     """The most tool calls that one script may make."""
+    max_concurrent_scripts: int = Field(16, ge=1)
+    """The most scripts that run at once. Further ones wait, which does not count towards their timeout."""
     max_concurrent_calls: int = Field(8, ge=1)
     """The most calls that one script has in flight. Further ones wait."""
