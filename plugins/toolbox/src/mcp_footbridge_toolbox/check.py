@@ -3,8 +3,6 @@
 import asyncio
 import json
 import logging
-import os
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -15,7 +13,7 @@ from . import settings_view
 from .check_upstream import METHOD_NOT_FOUND, Finding, check_upstream, statuses, variable_remedy
 from .cost import cost_as_text
 from .redact import load_setup
-from .terminal import clipped, counted, note, one_line, print_json, width, wrapped
+from .terminal import clipped, coloured, counted, note, one_line, print_json, width, wrapped
 
 _LABELS = {"ok": ("ok", 32), "note": ("-", 0), "warning": ("warn", 33), "failed": ("FAIL", 31)}
 _SHARED_STAGES = ("present", "compose", "guard")
@@ -91,12 +89,6 @@ def _format_setting(row: Json) -> str:
     return wrapped(f"{name} = {value}", "    ", 6)
 
 
-def _use_colour() -> bool:
-    if os.name == "nt" or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
-        return False
-    return sys.stdout.isatty()
-
-
 def _format_finding(finding: Json, column: int) -> Iterator[str]:
     label, colour = _LABELS[finding["status"]]
     head = f"  {label:<4}  {finding['subject']:<{column}}  "
@@ -106,9 +98,7 @@ def _format_finding(finding: Json, column: int) -> Iterator[str]:
     else:
         indent = 8
         text = head.rstrip() + "\n" + wrapped(finding["message"], " " * indent)
-    if _use_colour():
-        text = text.replace(label, f"\x1b[{colour}m{label}\x1b[0m", 1)
-    yield text
+    yield text.replace(label, coloured(label, colour), 1)
     if finding["remedy"]:
         yield wrapped(finding["remedy"], " " * indent)
 

@@ -40,6 +40,13 @@ def width() -> int:
     return max(30, shutil.get_terminal_size((stderr_columns or 120, 24)).columns)
 
 
+def coloured(text: str, colour: int) -> str:
+    """Give a text the colour with this ANSI code, if stdout is a terminal that shows colours."""
+    if os.name == "nt" or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty():
+        return text
+    return f"\x1b[{colour}m{text}\x1b[0m"
+
+
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 tool" or "2 tools"."""
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
