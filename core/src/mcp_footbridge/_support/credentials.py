@@ -34,7 +34,7 @@ SCHEME = r"(?i:bearer|basic|token) +(?=\S)"
 _PASSWORD = (
     r"(pass ?(word|wd|wrd|wort|phrase|code)s?|(?<!by)(?<!com)(?<!ask)(?<!over)(?<!multi)pass|pwd?|pswd?|\bpsk"
     r"|kennwort|senha|contrase[nñ]a|mot ?de ?passe|wachtwoord|пароль|密码|\bmdp"
-    r"|\b(pin( ?code)?|t?otp|(t?otp|mfa|fa) ?seed|seed ?phrase|mnemonic|creds))\b"
+    r"|\b(pin( ?code)?|t?otp|(t?otp|mfa|fa) ?seed|seed ?phrase|mnemonic|creds|snmp community))\b"
 )
 _STAGE = r"( (prod|production|dev|test|staging|local|old|new|admin|root|db))?$"
 _PASSWORD_NAME = _PASSWORD + _STAGE
@@ -42,7 +42,7 @@ _SESSION_OR_KEY_ID = r"(session|key|token|secret) ?id$"
 _THING_NAME = (
     r"\b(org|organi[sz]ation|owner|project|tenant|account|workspace|team|realm|region|zone|bucket|repo|repository"
     r"|branch|database|db|schema|table|index|collection|namespace|host|domain|email|profile|model|channel|root|home"
-    r"|store|storage|cache|backend|server|provider|source|env)$"
+    r"|store|storage|cache|backend|server|provider|source|env|subscription)$"
 )
 _PROPERTY_NAME = (
     r"(\b(ids?|uuid|arn|ref|sha|commit|version|location|port|address|endpoint|ur[il]s?|issuer|audience|authority|scopes?"
