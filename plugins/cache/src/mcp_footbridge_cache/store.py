@@ -24,6 +24,7 @@ _LISTS = {
     "prompts/list": "prompts",
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
+    "skills/list": "skills",
 }
 
 
@@ -127,7 +128,7 @@ def _is_whole(method: str, result: Json) -> bool:
     try:
         if method == "initialize":
             return isinstance(result["protocolVersion"], str) and isinstance(result["capabilities"], dict)
-        items = result[_LISTS[method]]
-        return isinstance(items, list) and all(isinstance(item["name"], str) for item in items)
+        items, member = result[_LISTS[method]], "uri" if method == "skills/list" else "name"
+        return isinstance(items, list) and all(isinstance(item[member], str) for item in items)
     except (LookupError, TypeError):
         return False
