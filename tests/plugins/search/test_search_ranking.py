@@ -88,7 +88,7 @@ def test_a_long_line_keeps_the_required_parameters():
     fields["ids"] = {"type": "array", "items": {"$ref": "#/$defs/id"}}
     schema = {"properties": fields, "required": ["ids"], "$defs": {"id": {"type": "integer"}}}
     written = line({"name": "big", "description": "word\n" * 500, "inputSchema": schema})
-    assert written.startswith("big(ids: [int], option_0?: str, ") and " more) [write] word word" in written
+    assert written.startswith("big(ids: [int], option_0?: str, ") and " ...) [write] word word" in written
     assert len(written) <= LINE_CHARS
 
 

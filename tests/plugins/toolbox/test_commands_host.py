@@ -169,6 +169,7 @@ async def test_codex_waits_for_the_tools_but_does_not_require_them():
     settings = tomllib.loads((await run("host", "codex", "--name", "crm", "http://127.0.0.1:9/mcp")).out)
     server = settings["mcp_servers"]["crm"]
     assert settings["mcp_optional_startup_grace_ms"] == server["startup_timeout_sec"] * 1000
+    assert server["omit_tools_from"] == ["deferred"]
     assert "required" not in server
 
 

@@ -1,8 +1,10 @@
 """Shows the model four tools in place of the catalogue, with which it finds, reads about and calls the others.
 
-`definitions` has those four, `calls` checks a call before it is passed on, and `finder` answers a search with the lines
-that `summary` writes. `lexical` ranks by `words`, and by the table of their meanings that `related` reads. `semantic`
-adds the ranking of a model, which `encoder` runs and whose `vectors` are stored.
+`definitions` has those four. With `signatures`, `callers` names two more for each upstream, and `listing` fills their
+descriptions in the `notation`. `calls` finds the tool that a call means, and has its `arguments` checked.
+
+`finder` answers a search with the lines that `summary` writes. `lexical` ranks by `words`, and by the table of their
+meanings that `related` reads. `semantic` adds the ranking of a model, which `encoder` runs and `vectors` stores.
 """
 
 import logging
@@ -22,19 +24,24 @@ from mcp_footbridge import (
     is_for_model,
     is_read_only,
     matches,
+    note_block,
+    result_blocks,
     unmatched,
     write_json,
 )
 
 from . import definitions
-from .calls import Calls, not_read_only
-from .definitions import DESCRIBE, FIND, READ, member
+from .callers import GENERAL, Caller
+from .calls import REMARK, Calls
+from .definitions import DESCRIBE, FIND, member
 from .finder import Finder
+from .listing.tools import signature_tools
+from .listing.usage import Usage
 
 if TYPE_CHECKING:
     from .semantic import SemanticRanker
 
-_MUST_READ = "search.must_read"
+_CALLER = "search.caller"
 
 
 class SearchSettings(Settings):
@@ -44,6 +51,8 @@ class SearchSettings(Settings):
     """Globs of the tools that stay listed as they are."""
     above: int = Field(0, ge=0)
     """The search steps in only for more than this many tools."""
+    signatures: bool = False
+    """Whether each named upstream gets NAME_read and NAME_write, whose descriptions have its tools' signatures."""
     model: str | None = Field(None, min_length=1)
     """An embedding model to rank with too: a folder, or a name on the Hugging Face hub. It needs the extra semantic."""
 
@@ -64,7 +73,10 @@ class Search(Plugin):
             from . import semantic
 
             self._semantic = semantic.SemanticRanker(settings.model, settings.source("model"), self.report, log)
-        self._calls = Calls(layer)
+        self._usage = Usage(log) if settings.signatures else None
+        self._calls = Calls(layer, self._usage)
+        if not settings.signatures:
+            self.unhook("on_result")
         self._finder = Finder(layer, self._semantic)
         self._searched: tuple[Mapping[str, Json], list[Json]] = {}, []
         self._status: str | None = None
@@ -91,29 +103,49 @@ class Search(Plugin):
                 self._status += f" and with {self.settings.model}"
         elif self._semantic:
             self._semantic.build_later(searched)
-        return [*definitions.search_tools([tool["name"] for tool in searched]), *listed]
+        if self._usage is None:
+            self._status += ". With signatures = true in [search], the model can call most tools without a search"
+            return [*definitions.search_tools([tool["name"] for tool in searched]), *listed]
+        unlisted = {tool["name"] for tool in searched} - {tool["name"] for tool in listed}
+        rows = [row for row in await self.layer.names() if row.name in unlisted]
+        beside = [tool for tool in listed if tool["name"] in own]
+        return [*signature_tools(self.layer, await self._calls.callers(), rows, self._usage.at_start, beside), *listed]
 
     @hook
     async def on_call(self, call: Call) -> Call | Json | None:
-        if call.name not in definitions.NAMES or await self._is_an_upstreams(call.name):
+        if call.name not in definitions.NAMES:
+            caller = await self._calls.upstreams_caller(call)
+            return await self._unwrap(call, caller) if caller else None
+        if await self._is_an_upstreams(call.name):
             return None
         if call.name == FIND:
             return _text(await self._finder.answer(self._searched_tools, call))
         if call.name == DESCRIBE:
             return _text(write_json(await self._calls.describe(call), compact=True))
-        call.notes[_MUST_READ] = call.name == READ
-        return await self._calls.real_call(call)
+        return await self._unwrap(call, GENERAL[call.name])
+
+    async def _unwrap(self, call: Call, caller: Caller) -> Call:
+        call.notes[_CALLER] = caller
+        return await self._calls.real_call(call, caller)
+
+    @hook
+    def on_result(self, call: Call, result: Json) -> Json | None:
+        remark = call.notes.get(REMARK)
+        return {**result, "content": [*result_blocks(result), note_block(remark)]} if remark else None
 
     @hook
     def on_event(self, event: Event) -> None:
         """Check the definition that the call is sent by, which the core holds against the server's at each attempt."""
-        if event.kind == "send" and _must_read(event.call) and not is_read_only(event.tool):
-            raise not_read_only(event.call.name)
+        caller = _caller_of(event.call) if event.kind == "send" else None
+        if caller and caller.reads and not is_read_only(event.tool):
+            raise caller.not_read_only(event.call.name)
 
     @hook
-    def on_stop(self) -> None:
+    async def on_stop(self) -> None:
         if self._semantic:
             self._semantic.stop()
+        if self._usage:
+            await self._usage.stop()
 
     async def _bridges_own_tools(self) -> set[str]:
         """Return the names of tools such as `read_more`. The mark alone could have come from an upstream."""
@@ -141,9 +173,9 @@ class Search(Plugin):
         return name in tools and len(tools) - len(await self._bridges_own_tools()) <= self.settings.above
 
 
-def _must_read(call: Call) -> bool:
-    """Tell whether a call came through `call_read_tool`, or is a step of one that did."""
-    return bool(call.notes.get(_MUST_READ)) or (call.parent is not None and _must_read(call.parent))
+def _caller_of(call: Call) -> Caller | None:
+    """Return the tool through which a call came, or through which the call came that it is a step of."""
+    return call.notes.get(_CALLER) or (_caller_of(call.parent) if call.parent else None)
 
 
 def _counted(tools: int) -> str:

@@ -12,7 +12,8 @@ from mcp_footbridge import Json, raise_if_cancelled, split_name, subschemas
 
 from . import related
 from .definitions import member, text_at
-from .summary import first_sentence, parameters
+from .notation import parameters
+from .summary import first_sentence
 from .words import terms
 
 K1, K3, B = 1.2, 1.2, 0.7

@@ -25,7 +25,7 @@ LOAD_SECONDS = 10
 """A search waits this long for a model and vectors that only have to be read from disk."""
 MAX_TEXT_CHARS = 1000
 BATCH = 16
-_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "platformdirs", "tokenizers")
+_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 
 
 class SemanticRanker:

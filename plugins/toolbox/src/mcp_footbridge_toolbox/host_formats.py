@@ -16,6 +16,8 @@ from .entry import Entry, expands_again
 
 START_SECONDS = 30
 """How long a host should wait for the start. It exceeds the 20 s that the bridge waits for a server that is down."""
+CODEX_KEYS = {"startup_timeout_sec": START_SECONDS, "omit_tools_from": ["deferred"]}
+"""Each entry for Codex has these. Without the second, the model's first request lacks the bridge's tools."""
 _SYSTEM_VARIABLE = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_FILE|XDG_(CACHE|CONFIG|DATA|STATE)_HOME")
 
 
@@ -128,7 +130,7 @@ def _codex(host: HostFormat, entry: Entry) -> str:
     _refuse_secret_arguments(host, entry)
     # Codex passes on almost no variables unless they are listed, not even those for the proxy.
     passed = [*entry.passed, *sorted(name for name in os.environ if _SYSTEM_VARIABLE.fullmatch(name))]
-    server: Json = {"command": entry.command[0], "args": entry.command[1:], "startup_timeout_sec": START_SECONDS}
+    server: Json = {"command": entry.command[0], "args": entry.command[1:], **CODEX_KEYS}
     if passed:
         server["env_vars"] = passed
     if entry.env:

@@ -11,7 +11,7 @@ import tomlkit
 from mcp_footbridge import Json, SettingsError, write_toml
 
 from ..entry import bridge_command
-from ..host_formats import HOSTS, START_SECONDS
+from ..host_formats import CODEX_KEYS, HOSTS
 from . import jsonc
 from .host_file import HostFile, decode, parse, table_at
 from .upstreams import Plan, unused_name
@@ -37,7 +37,7 @@ def bridge_entry(file: HostFile, plan: Plan, settings: Path) -> Json:
     if file.host == "opencode":
         entry = {"type": "local", "command": command, "environment": env, "timeout": round(start * 1000)}
     elif file.host == "codex":
-        entry |= {"env_vars": variables.passed, "startup_timeout_sec": START_SECONDS}
+        entry |= {"env_vars": variables.passed, **CODEX_KEYS}
         timeout = max(timeout, 60) + start
         entry["tool_timeout_sec"] = timeout if timeout > 60 else None  # Only a limit above the default is needed.
         if any(one.server.asks_before_writes for one in plan.upstreams):

@@ -12,6 +12,8 @@ FIXED_TABLES = """\
 # With more than 25 tools, the model searches for them instead of reading every definition.
 [search]
 above = 25
+# Each server gets a tool that reads and one that writes, which list the signatures of its tools.
+signatures = true
 
 # A long answer is served in pages.
 [truncate]
