@@ -290,3 +290,29 @@ def confirm(s):
     ]
     s.note(f"the host's replies to the question: {replies}")
     s.finish()
+
+
+@scenario
+def signatures(s):
+    """With signatures, the model's first request has all of them, and its first call is the real one."""
+    fields = {f"argument_{n}": {"type": "integer"} for n in range(4)}
+    schema = {"type": "object", "properties": fields}
+    tools = [{"name": f"change_{n}", "description": "Changes.", "inputSchema": schema} for n in range(150)]
+    write(s.folder / "many.json", {"tools": tools})
+    s.start_upstream(s.folder / "many.json")
+    settings = REMOTE + local_server(s, "") + "[truncate]\n[search]\nsignatures = true\n"
+    s.run_bridge(settings, "check")
+    s.start(settings)
+    s.receive()
+    first = letters_in(s.request)
+    listed = answer(s, messages(s, "tools/list")[-1])["result"]["tools"]
+    cut = [tool["name"] for tool in listed if letters_in(tool["description"]) not in first]
+    s.check(max(len(tool["description"]) for tool in listed) > 1900, "a description is nearly as long as it may be")
+    s.check("read_text_file(" in json.dumps(s.request), "a signature is in the first request")
+    s.check(not cut, f"no description is missing or cut: {cut or ''}")
+    s.finish()
+
+
+def letters_in(value):
+    """Reduce a value to its letters and digits, since each host escapes and indents descriptions in its own way."""
+    return re.sub(r"\\+[nt]|[^A-Za-z0-9]", "", json.dumps(value))

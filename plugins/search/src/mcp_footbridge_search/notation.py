@@ -16,7 +16,10 @@ LEFT_OUT = "..."
 WHOLE_CHARS = 6000
 _TYPES = {"string": "str", "integer": "int", "boolean": "bool", "number": "number", "object": "object"}
 _PLAIN_NAME = re.compile(r"[\w$@][\w$@./-]*")
-_PLAIN_CHOICE = re.compile(r"(?!(str|int|bool|number|object|any|true|false|null)\Z)[^\W\d][\w./-]*")
+_PLAIN_CHOICE = re.compile(r"(?!(str|int|bool|number|object|any|true|false|null|\d[\d.eE-]*)\Z)\w[\w./-]*")
+
+Path = tuple[bool, ...]
+"""For each member on the way to a schema, whether it is required."""
 
 
 class Detail(NamedTuple):
@@ -26,6 +29,7 @@ class Detail(NamedTuple):
     optional: int
     """The number of optional members that each object shows."""
     enum_chars: int
+    """The room for an enum. That of a required argument has three times as much, since no call can do without."""
 
 
 _DETAILS = (
@@ -49,6 +53,15 @@ def members(schema: Any, root: Json) -> tuple[Json, set[str]]:
 def parameters(tool: Json) -> tuple[Json, set[str]]:
     schema = member(tool, "inputSchema")
     return members(schema, schema)
+
+
+def needs_more_than_names(tool: Json) -> bool:
+    """Tell whether a required argument is an enum or has members, which a model cannot guess."""
+    root = member(tool, "inputSchema")
+    fields, required = members(root, root)
+    forms = [form for name in required for form in subschemas(fields[name], root)]
+    forms += [item for form in forms for item in subschemas(form.get("items"), root)]
+    return any("enum" in form or "properties" in form for form in forms)
 
 
 def has_default(schema: Any, root: Json) -> bool:
@@ -117,7 +130,7 @@ class _Writer:
     _open: set[int] = field(default_factory=set)
     """The schemas that are being written, by their ids, so that one which contains itself ends."""
 
-    def members(self, schema: Any, path: tuple[str, ...], shared: Mapping[str, str]) -> str:
+    def members(self, schema: Any, path: Path, shared: Mapping[str, str]) -> str:
         fields, required = members(schema, self.root)
         optional = [name for name in fields if name not in required and name not in shared]
         if optional == sorted(optional):  # This order says nothing, and the basic arguments tend to have short names.
@@ -131,19 +144,19 @@ class _Writer:
             parts.append(LEFT_OUT)
         return ("," if self.compact else ", ").join(dict.fromkeys(parts))
 
-    def member(self, name: str, schema: Any, is_required: bool, path: tuple[str, ...]) -> str:
+    def member(self, name: str, schema: Any, is_required: bool, path: Path) -> str:
         self.room -= len(name) + 1
         if self.room < 0:
             return LEFT_OUT
-        head, kind = word(name) + ("" if is_required else "?"), self._type(schema, (*path, name))
+        head, kind = word(name) + ("" if is_required else "?"), self._type(schema, (*path, is_required))
         if self.compact:
             return head if kind == "str" else f"{head}:{kind}"
         return f"{head}: {kind}"
 
-    def _type(self, schema: Any, path: tuple[str, ...]) -> str:
+    def _type(self, schema: Any, path: Path) -> str:
         return "|".join(dict.fromkeys(self._alternatives(schema, path))) or "any"
 
-    def _alternatives(self, schema: Any, path: tuple[str, ...]) -> list[str]:
+    def _alternatives(self, schema: Any, path: Path) -> list[str]:
         self.room -= 1
         if id(schema) in self._open or self.room < 0 or len(self._open) > 30:
             return [LEFT_OUT]
@@ -152,11 +165,11 @@ class _Writer:
         self._open.remove(id(schema))
         return found
 
-    def _alternatives_of(self, parts: list[Json], path: tuple[str, ...]) -> list[str]:
+    def _alternatives_of(self, parts: list[Json], path: Path) -> list[str]:
         merged = {key: value for part in reversed(parts) for key, value in part.items()}
         choices = [merged["const"]] if "const" in merged else merged.get("enum")
         if isinstance(choices, list) and choices:
-            return self._choices(choices)
+            return self._choices(choices, self.detail.enum_chars * (3 if path == (True,) else 1))
         if any(member(part, "properties") for part in parts):
             is_shown = len(path) <= self.detail.depth
             return ["{" + (self.members(parts[0], path, {}) if is_shown else LEFT_OUT) + "}"]
@@ -173,11 +186,11 @@ class _Writer:
             found.append("[" + ",".join(self._type(place, path) for place in places) + "]")
         return found
 
-    def _choices(self, values: list[Any]) -> list[str]:
+    def _choices(self, values: list[Any], chars: int) -> list[str]:
         shown: list[str] = []
         for value in values:
             is_plain = self.compact and len(values) > 1 and isinstance(value, str) and _PLAIN_CHOICE.fullmatch(value)
             shown.append(value if is_plain else _quoted(value))
-            if len("|".join(shown)) > self.detail.enum_chars:
+            if len("|".join(shown)) > chars:
                 return [*shown[:-1][:3], LEFT_OUT]
         return shown

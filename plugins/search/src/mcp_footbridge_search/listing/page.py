@@ -10,7 +10,7 @@ from mcp_footbridge import Json, ToolNames, write_json
 
 from ..callers import Caller
 from ..definitions import FIND
-from ..notation import LEFT_OUT, signature, word
+from ..notation import LEFT_OUT, needs_more_than_names, signature, word
 from . import hints
 from .shared import SharedArguments
 
@@ -20,6 +20,8 @@ MAX_TOOLS = 200
 """No more names than these could fit, so no others are looked at."""
 FEW_TOOLS = 2
 """So few names say little about their server, so their tools are always explained."""
+UNGUESSABLE_BONUS = 1.5
+"""A tool whose arguments cannot be guessed ranks as if its name had about one word fewer."""
 _REMOVING = hints.stems("delete remove clear reset")
 """A tool that removes something is seldom needed, and its arguments are the easiest to guess."""
 
@@ -53,7 +55,8 @@ class Page:
         """A server's basic tools have short names, made of the words that its other names have too."""
         stems = self._stems[row.name]
         rarity = sum(math.log(len(self._labels) / self._counts[stem]) for stem in sorted(stems))
-        return hints.is_deprecated(row.tool), bool(stems & _REMOVING), rarity
+        bonus = UNGUESSABLE_BONUS if needs_more_than_names(row.tool) else 0
+        return hints.is_deprecated(row.tool), bool(stems & _REMOVING), rarity - bonus
 
     @cached_property
     def _shared(self) -> SharedArguments:

@@ -12,6 +12,8 @@ from .page import Page, size_of
 
 LIST_BYTES, INCLUDED_UPSTREAMS, BYTES_PER_UPSTREAM = 14_000, 4, 750
 """The list's limit is the first figure for up to four named upstreams, and grows by the last for each further one."""
+SPARE_BYTES = 100
+"""These are left for what the layers above add."""
 LEGEND = (
     "Search for a tool that is not listed. Each *_read and *_write tool runs the tools in its description: give name "
     "and arguments. There ? is optional, no type is a string, and ... is left out. Call at once, even a tool listed "
@@ -35,7 +37,7 @@ def signature_tools(
 
     upstreams = {caller.upstream for caller in pages} - {None}
     limit = LIST_BYTES + BYTES_PER_UPSTREAM * max(0, len(upstreams) - INCLUDED_UPSTREAMS)
-    spend(list(pages.values()), limit - size_of([*tools(), *beside]), uses)
+    spend(list(pages.values()), limit - SPARE_BYTES - size_of([*tools(), *beside]), uses)
     return tools()
 
 
