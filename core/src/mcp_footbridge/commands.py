@@ -113,8 +113,8 @@ class Setup:
     ) -> AsyncIterator[Client]:
         """Start a bridge, with `more` plugins beside the user's. It connects when it is first asked for anything.
 
-        With the name of an `upstream`, it has that one alone, under its plain names and with only its own plugins.
-        `keep` chooses which of the user's plugins run.
+        With the name of an `upstream`, it has that one alone, under its plain names and with only its own plugins,
+        beside those that watch its health and judge nothing. `keep` chooses which of the user's plugins run.
         """
         config = self._config
         config.refuse_all_disabled()
@@ -129,7 +129,8 @@ class Setup:
                 offer = did_you_mean(upstream, filter(None, self.upstreams), or_list=True)
                 raise SettingsError(f"There is no {missing}.{offer}")
             chosen = config.upstreams[self.upstreams.index(upstream)]
-            config = config._replace(plugins=[], upstreams=[chosen._replace(name="", configured_name=upstream)])
+            watchers = [one for one in config.plugins if one.cls.judges == "nothing" and hasattr(one.cls, "on_health")]
+            config = config._replace(plugins=watchers, upstreams=[chosen._replace(name="", configured_name=upstream)])
         added = [PluginConfig(name, cls, settings_of(cls)()) for name, cls in (more or {}).items()]
         below = [plugin for plugin in added if plugin.cls.stage in UPSTREAM_STAGES]
         above = [plugin for plugin in added if plugin not in below]

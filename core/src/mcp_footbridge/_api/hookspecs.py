@@ -8,6 +8,7 @@ import pluggy
 from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json
 from .call import Call, Event
+from .health import Health
 from .plugin import Address, Offer, Snapshot, Web
 
 PROJECT = "mcp_footbridge"
@@ -60,6 +61,11 @@ def on_expose(offer: Offer) -> Literal["show", "linked", "hide"] | None:
 @_spec
 def on_event(event: Event) -> None:
     """A call or step is planned, starts, is sent, is sent again or ends. `Refusal` before the end stops it."""
+
+
+@_spec
+def on_health(health: Health) -> None:
+    """An upstream has worked or failed, or there is other news that is safe to store. No request waits for it."""
 
 
 @_spec

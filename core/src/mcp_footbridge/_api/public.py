@@ -13,6 +13,7 @@ from .._support.toml_writer import write_toml
 from .apps import is_for_model, shows_views
 from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, matches, unmatched
+from .health import Health
 from .hookspecs import hook
 from .lost_session import says_session_lost
 from .names import NameTable, ToolNames, join_name, legal_name, short_name, split_name
@@ -45,6 +46,7 @@ __all__ = [
     "Command",
     "Event",
     "Field",
+    "Health",
     "Json",
     "Layer",
     "MissingVariable",

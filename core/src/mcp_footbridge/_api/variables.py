@@ -71,6 +71,10 @@ class Variables:
         # A host that has no value for a variable of its entry may pass on the reference itself.
         return os.environ.get(name, "").strip() not in ("", f"${{{name}}}")
 
+    def command_to_set(self, name: str) -> str:
+        """Return the command with which the user gives a variable of the file a new value."""
+        return f"mcp-footbridge secret set {name}"
+
     def get(self, name: str) -> str:
         """Return a variable's value, or "" if it has none."""
         is_stored = name in self.stored and not self.is_real(name)

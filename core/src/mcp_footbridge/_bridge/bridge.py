@@ -13,12 +13,14 @@ from .._api.plugin import Plugin
 from .._api.references import MissingVariable
 from .._config.loader import Config
 from .._layers.chain import Chain
+from .._layers.health import HealthNews
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
-from .._protocol.eras import MODERN, ClientHello, with_list_changes
+from .._protocol.eras import MODERN, ClientHello, takes_no_arguments, with_list_changes
 from .._protocol.errors import INVALID_PARAMS, BridgeError, SettingsError
 from .._protocol.messages import Json, find_lookalike, without
 from .._support import log
+from .._support.credentials import is_secret
 from .._support.masking import Secrets
 from . import offers
 from .exposure import Exposure
@@ -36,15 +38,20 @@ LOCAL_STOP_SECONDS = 3.5  # The transport has killed a server before this.
 _NO_UPSTREAM = "No upstream is set. Give a URL or -- COMMAND as arguments, or set MCP_BRIDGE_UPSTREAM_URL."
 
 
+def health_news(config: Config, secrets: Secrets) -> HealthNews:
+    return HealthNews(secrets, config.profile, config.files[-1] if config.files else None)
+
+
 class Bridge:
     """Owns the shared chain, the router beneath it, and their start and end."""
 
-    def __init__(self, config: Config, secrets: Secrets) -> None:
+    def __init__(self, config: Config, secrets: Secrets, health: HealthNews | None = None) -> None:
         if not config.upstreams:
             raise SettingsError(_NO_UPSTREAM)
         self.config = config
         self._left_out: dict[str, str] = {}
-        self.shared = SharedState(secrets, config.running)
+        self._fatal: MissingVariable | None = None
+        self.shared = SharedState(secrets, config.running, health or health_news(config, secrets))
         only_main = not any(upstream.name for upstream in config.upstreams)
         names = [] if only_main and config.upstreams[0].configured_name else list(config.core.upstreams)
         uris = UriOwners(["", *names] if names else [])
@@ -87,10 +94,16 @@ class Bridge:
         try:
             yield
         except MissingVariable as error:
-            self._left_out[name] = f"{error} Set it where the host starts, and restart the host."
-            if len(self._left_out) == len(self.config.upstreams):
-                raise
-            log.warning("The upstream %s is left out. %s", name or "with plain names", error)
+            place = "where the host starts"
+            if self.config.variables.file and not self.config.variables.is_real(error.name):
+                place = f"with `{self.config.variables.command_to_set(error.name)}`"
+            self._left_out[name] = f"{error} Set it {place}, and restart the host."
+            configured = next(one.configured_name for one in self.config.upstreams if one.name == name)
+            self.shared.health.tell("failed", configured or name, self._left_out[name])
+            if len(self._left_out) < len(self.config.upstreams):
+                log.warning("The upstream %s is left out. %s", name or "with plain names", error)
+            else:  # `start` raises it, once the plugins have heard of it.
+                self._fatal = MissingVariable(self._left_out[name], error.name) if self.config.variables.file else error
 
     def _relay_update(self, route: Route, message: Json) -> None:
         async def relay() -> None:
@@ -108,6 +121,11 @@ class Bridge:
             for route in self.routes:
                 with self._leaving_out(route.name):
                     await route.start()
+            self._mask_stored_variables()
+            self.shared.health.start(self._hooks("on_health"))
+            if self._fatal:
+                await self.shared.health.flush(STOP_SECONDS)
+                raise self._fatal
             self.routes = [route for route in self.routes if route.name not in self._left_out]
             self.router.use(self.routes)
             self.shared.event_hooks = self._hooks("on_event")
@@ -115,6 +133,12 @@ class Bridge:
                 await hook()
         except BridgeError as error:
             raise SettingsError(error.message) from None
+
+    def _mask_stored_variables(self) -> None:
+        """Mask the secrets that only other profiles use too, since a local server may be able to read their file."""
+        for name, value in self.config.variables.stored.items():
+            if name not in self.shared.public_variables and is_secret(name, value.strip()):
+                self.shared.secrets.add(value.strip())
 
     async def end_input(self) -> None:
         """Pass the end of the host's input on to the local servers. One that is still starting gets it in `stop`."""
@@ -125,6 +149,7 @@ class Bridge:
         """Stop the plugins, and close the sessions. Remote ones get `seconds`, and local servers the time they need."""
         self.shared.stopping = True
         deadline = time.monotonic() + seconds
+        await self.shared.health.flush(STOP_SECONDS)
         stopping = [asyncio.ensure_future(hook()) for hook in self._hooks("on_stop")]
         if stopping:
             await asyncio.wait(stopping, timeout=STOP_SECONDS)
@@ -181,6 +206,8 @@ class Bridge:
         return await self._chain.top.catalogue()
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
+        if not takes_no_arguments(method):
+            self.shared.health.has_seen_calls = True
         if method == "tools/call":
             return await self.call(Call(_checked_call(params), host_request))
         if method == "tools/list":

@@ -87,7 +87,9 @@ class Route:
 
     async def _follow_upstream(self) -> None:
         if self.upstream.tools.current:  # Otherwise this would fetch again, and might never end.
-            await self.update()
+            tools = (await self.update()).tools
+            if not self.upstream.description.absence:  # Otherwise a plugin has made the list up.
+                self._shared.health.tell("listed", self.upstream.configured_name, tools=len(tools))
 
     def plain_name(self, name: str) -> str:
         """Return a name as this upstream's own chain knows it."""

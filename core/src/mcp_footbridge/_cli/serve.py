@@ -10,10 +10,11 @@ import threading
 import time
 from typing import NoReturn
 
-from .._bridge.bridge import Bridge
+from .._bridge.bridge import Bridge, health_news
 from .._config.loader import Config
 from .._host.connection import HostConnection
 from .._host.stdio import Pipes
+from .._layers.health import WarningRelay
 from .._support import log
 from .._support.masking import Secrets
 from .._transports.process_tree import supervisor
@@ -30,9 +31,12 @@ _CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16_be
 
 async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
     config.refuse_all_disabled()
+    health = health_news(config, secrets)
+    health.tell("note", None, f"The bridge has started, in version {VERSION}.")
+    log.addHandler(WarningRelay(health))
     for warning in config.warnings:
         log.warning("%s", warning)
-    bridge = Bridge(config, secrets)
+    bridge = Bridge(config, secrets, health)
     connection = HostConnection(bridge, pipes.write)
     await bridge.start()
     names = dict.fromkeys(plugin.name for plugin in config.tables().values())

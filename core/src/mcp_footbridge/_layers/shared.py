@@ -9,6 +9,7 @@ from .._protocol.messages import Json, build_message
 from .._support.background import BackgroundTasks
 from .._support.flow import Backpressure, ConnectionBudget
 from .._support.masking import Secrets
+from .health import HealthNews
 from .hooks import Hook
 from .masked_writes import MaskedWrites
 
@@ -28,8 +29,8 @@ class SharedState:
     schema_use: Callable[[Json], str]
     """What the shared chain does with a tool's schema."""
 
-    def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]]) -> None:
-        self.secrets, self.running = secrets, running
+    def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]], health: HealthNews) -> None:
+        self.secrets, self.running, self.health = secrets, running, health
         self.public_variables: set[str] = set()
         self.masked_writes = MaskedWrites(secrets)
         self.host_capabilities: Json = {}

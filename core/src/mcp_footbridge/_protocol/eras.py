@@ -35,6 +35,7 @@ LISTS = ("tools", "prompts", "resources")
 ROUND_TRIP_METHODS = ("tools/call", "prompts/get", "resources/read")
 QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 """This maps each request that a modern server may make to the capability that the host needs for it."""
+_WITHOUT_ARGUMENTS = ("initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen")
 LIST_KEYS = {
     "tools/list": "tools",
     "prompts/list": "prompts",
@@ -146,3 +147,8 @@ def _tool_for_legacy_host(tool: Any) -> Any:
 
 def is_as_severe(level: Any, least: str | None) -> bool:
     return least is not None and level in LEVELS and LEVELS.index(level) >= LEVELS.index(least)
+
+
+def takes_no_arguments(method: str) -> bool:
+    """Tell whether a request certainly carries nothing that a model or a person has written."""
+    return method in LIST_KEYS or method in _WITHOUT_ARGUMENTS

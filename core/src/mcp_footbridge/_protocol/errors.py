@@ -34,6 +34,8 @@ class BridgeError(Exception):
         """It is false only where it is certain that the request did not run."""
         self.has_advice = False
         """Whether the message says what to do."""
+        self.advice: tuple[str, ...] = ()
+        """The sentences that `advise` has appended."""
 
     def __str__(self) -> str:
         return self.message
@@ -46,6 +48,7 @@ class BridgeError(Exception):
     def advise(self, advice: str) -> Self:
         """Append a sentence that says what to do."""
         self.message, self.has_advice = f"{self.message} {advice}".strip(), True
+        self.advice += (advice,)
         return self
 
     def to_json(self) -> Json:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
 from .._api.call import HostRequest
+from .._api.health import HealthKind
 from .._protocol import messages
 from .._protocol.errors import INTERNAL_ERROR, BridgeError, Kind, UpstreamError
 from .._protocol.messages import Json, UnreadableMessage, build_message, dumps, object_at
@@ -39,6 +40,9 @@ class Listener(Protocol):
         """`retry` is the seconds that the server has asked a client to wait before it connects again."""
 
     def reconnected(self) -> None: ...
+
+    def tell_health(self, kind: HealthKind, text: str) -> None:
+        """Hear of news that quotes no call and no answer."""
 
 
 class TransportOptions(NamedTuple):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from .._api.plugin import Address
+from .._protocol.eras import takes_no_arguments
 from .._protocol.errors import BridgeError, Kind, UpstreamError
 from .._protocol.lines import LineSplitter
 from .._protocol.messages import Oversized, envelope
@@ -68,6 +69,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._writable, self._write_order = asyncio.Event(), asyncio.Lock()
         self._writable.set()
         self._reading = True
+        self._has_seen_calls = False
 
     async def start(self, address: Address) -> None:
         name = address.command[0]
@@ -99,6 +101,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
                 if pending.future.done():  # It was given up while it waited.
                     return
                 pending.sent = True
+                self._has_seen_calls = self._has_seen_calls or not takes_no_arguments(pending.method)
             stdin.write(data + b"\n")
 
     def pause_writing(self) -> None:
@@ -169,6 +172,8 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         text = "(a line that is too long)" if too_long else line.decode("utf-8", "replace")
         text = self.options.secrets.reports.text(text).rstrip()
         self._last_output.append(text)
+        if not self._has_seen_calls:
+            self.options.listener.tell_health("output", text)
         log.info("%s%s", "(skipped on stdout) " if fd == 1 else "", text)
 
     def _extract_message(self, line: bytes) -> bytes:
@@ -224,6 +229,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         status = self._process.get_returncode()
         output = self.options.secrets.excerpt(" ".join(list(self._last_output)[-QUOTED_LINES:])).rstrip(".")
         outcome = "closed its pipes" if status is None else f"exited with status {status}"
+        self.options.listener.tell_health("note", f"The server {outcome}.")
         self.end(f"The server {outcome}" + (f". Its last words: {output}" if output else "") + self._variable_hint())
         self._tree.send_signal(gently=False)  # A successor may need what its children hold.
         self.tasks.start(self._kill_daemons())

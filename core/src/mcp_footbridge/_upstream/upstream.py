@@ -13,6 +13,7 @@ from typing import Any
 
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue, is_read_only
+from .._api.health import HealthKind
 from .._config.loader import CoreSettings
 from .._config.upstreams import UpstreamConfig
 from .._layers.handler import Handler
@@ -32,6 +33,7 @@ from .account import Account
 from .connectors import connector_for
 from .description import Description
 from .driver import Driver
+from .health import UpstreamHealth
 from .ids import IdMap
 from .memory import ServerMemory
 from .recovery import Recovery
@@ -60,6 +62,7 @@ class Upstream:
         self.on_update: Callable[[Json], None] | None = None
         """If it is set, it gets the notifications of changed resources in the host's place."""
         self._ids = IdMap(config.name, settings.upstreams)
+        self._health = UpstreamHealth(shared.health, self.configured_name, speaks_mcp=config.address.speaks_mcp)
 
     async def start(self, hooks: Mapping[str, list[Hook]]) -> None:
         address = replace(self._address, ca_file=self._settings.ca_file)
@@ -178,7 +181,12 @@ class Upstream:
     async def _run_rounds(self, request: UpstreamRequest) -> Json:
         """Send a request, and again with the host's answers for as long as the server asks questions."""
         for round_number in itertools.count(1):
-            result = await self._recovery.send(request)
+            try:
+                result = await self._recovery.send(request)
+            except UpstreamError as error:
+                self._health.failed(request, error)
+                raise
+            self._health.ended(request)
             if result.get("resultType") != "input_required":
                 break
             if request.account:
@@ -211,6 +219,8 @@ class Upstream:
                 if request.call and not error.in_session and (error.unavailable or error.kind == "broken"):
                     self.driver.handle(on.ToolsInDoubt())  # Without a session, nothing else shows a restart.
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
+            if error.in_handshake and error.kind != "slow":  # The host may leave before the hooks have given up.
+                self._health.failed(request, error)
             raise self._recovery.masked(error) from None
 
     async def _await_session(self, slow_at: float = math.inf, deadline: float = math.inf) -> Session:
@@ -220,7 +230,9 @@ class Upstream:
             if self.session:
                 return self.session
             if deadline <= slow_at:
-                raise BridgeError(f"The server has been starting for {self._start_timeout:g} s (start_timeout).")
+                cause = f"The server has been starting for {self._start_timeout:g} s (start_timeout)."
+                self.tell_health("failed", cause)
+                raise BridgeError(cause)
             error = UpstreamError("The upstream has yet to answer the handshake.", "slow")
         except UpstreamError as shared:
             error = copy.copy(shared)
@@ -300,6 +312,9 @@ class Upstream:
 
     async def catalogue(self) -> Catalogue:
         return self.tools.current or await self.description.tools()
+
+    def tell_health(self, kind: HealthKind, text: str) -> None:
+        self.shared.health.tell(kind, self.configured_name, text)
 
     def reconnected(self) -> None:
         self.driver.handle(on.ToolsInDoubt())
