@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from mcp_footbridge import SettingsError, matches
-from mcp_footbridge_toolbox.importing import jsonc
+from mcp_footbridge_toolbox.hosts import jsonc
 from mcp_footbridge_toolbox.importing.command import main
 
 SECRET = "s3cr3t-5b1f0e7d9a2c4468"
@@ -257,7 +257,7 @@ def test_any_members_can_be_replaced(chosen, gap, trailing):
     members = f",{gap}".join(f'"{index}": ["//",{gap}1]{gap}' for index in range(len(chosen)))
     text = f'{{"s": {{{gap}{members}{"," * trailing}{gap}}}}}'
     edited = jsonc.replace_members(
-        text, ["s"], [str(index) for index, one in enumerate(chosen) if one], "new", {"a": 1}
+        text, ["s"], [str(index) for index, one in enumerate(chosen) if one], {"new": {"a": 1}}
     )
     kept = {str(index): ["//", 1] for index, one in enumerate(chosen) if not one}
     assert json5.loads(edited) == {"s": {**kept, "new": {"a": 1}}}

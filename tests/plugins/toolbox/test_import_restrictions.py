@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_footbridge import SettingsError, matches
-from mcp_footbridge_toolbox.importing import host_file
-from mcp_footbridge_toolbox.importing.rules import claude_code
-from mcp_footbridge_toolbox.importing.rules.patterns import remainders
+from mcp_footbridge_toolbox.hosts import read_file
+from mcp_footbridge_toolbox.hosts.known import claude_code
+from mcp_footbridge_toolbox.hosts.rules.patterns import remainders
 from mcp_footbridge_toolbox.importing.upstreams import plan_import
 
 SERVERS = {"db": {"command": "db"}, "other": {"command": "other"}}
@@ -68,7 +68,7 @@ def outcome(tmp_path, monkeypatch):
         files[imported] = files.get(imported, {}) | {KEYS.get(imported, "mcpServers"): SERVERS}
         for name, content in files.items():
             save(home / name, content)
-        plan = plan_import(host_file.read(home / imported))
+        plan = plan_import(read_file(home / imported))
         return fate(plan, "db", "drop_table"), fate(plan, "other", "query")
 
     return outcome

@@ -1,6 +1,6 @@
 """Works out the command and the variables with which a host must start the bridge to get the current settings.
 
-The result holds no secret, and is in no host's format yet. `host_formats.py` formats it.
+The result holds no secret, and is in no host's format yet. `hosts/printing.py` formats it.
 """
 
 import argparse

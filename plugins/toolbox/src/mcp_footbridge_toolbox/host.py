@@ -11,7 +11,8 @@ from mcp_footbridge import REFERENCE, SettingsError, did_you_mean
 from mcp_footbridge.commands import Parser
 
 from .entry import Entry, entry_for, in_uv_cache
-from .host_formats import HOSTS, HostFormat
+from .hosts import HOSTS, Host
+from .hosts.printing import entry_text, file_for
 from .terminal import note, print_json
 
 
@@ -21,12 +22,12 @@ def _is_appending() -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_size > 0
 
 
-def _advice(host: HostFormat, entry: Entry) -> Iterator[str]:
+def _advice(host: Host, entry: Entry) -> Iterator[str]:
     if entry.portable:
-        yield f"Merge this into {host.project_file} in this folder, and start {host.title} here."
+        yield f"Merge this into {file_for(host, entry)} in this folder, and start {host.title} here."
         yield f"Everyone needs mcp-footbridge, and any local server's program, on the PATH of {host.title}."
     else:
-        yield f"Merge this into {host.file}, {host.remark}."
+        yield f"Merge this into {file_for(host, entry)}, {host.remark}."
     names = ", ".join(entry.required_variables())
     if names and host.variables_from == "prompt":
         yield f"{host.title} asks once for {names}."
@@ -37,7 +38,7 @@ def _advice(host: HostFormat, entry: Entry) -> Iterator[str]:
     for variable, secret_name in entry.generated.items():
         yield f"{variable} takes the place of the secret that you wrote out ({secret_name})."
     users_references = set(REFERENCE.findall(" ".join(entry.env.values()))) - entry.generated.keys()
-    if host.reference and users_references:
+    if host.references.spelling and users_references:
         yield (
             f"{host.title} fills in the references itself, so the bridge masks only what looks like a credential. "
             "It masks every reference in a settings file."
@@ -67,12 +68,12 @@ def main(arguments: list[str]) -> int:
         raise SettingsError(f"The host must be one of {', '.join(HOSTS)}.{did_you_mean(options.host, HOSTS)}")
     if options.name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,32}", options.name):
         parser.error("--name may have up to 32 letters, digits, - and _")
-    if options.portable and not host.project_file:
+    if options.portable and not host.project_files:
         raise SettingsError(f"{host.title} reads no file from a project, so leave out --portable.")
     entry = entry_for(options)
-    text = host.write(entry)
+    text = entry_text(host, entry)
     if options.json:
-        file = host.project_file if entry.portable else host.file
+        file = file_for(host, entry)
         print_json({"file": file, "entry": host.preamble + text, "variables": entry.required_variables()})
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -12,10 +12,8 @@ from collections.abc import Callable
 from mcp_footbridge import SettingsError, did_you_mean
 from mcp_footbridge.commands import Setup
 
-from .host_formats import HOSTS
-from .importing import host_file
-from .importing.host_file import HostFile
-from .importing.servers import CannotImport, Server, bridge_arguments, bridge_entries
+from .hosts import HOSTS, CannotImport, HostFile, Server, bridge_arguments, bridge_entries, read_file
+from .hosts.files import add_flags
 from .importing.variables import env_file_values, filled_in
 from .terminal import PlainParser, note
 
@@ -30,7 +28,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         example="via ~/.cursor/mcp.json check",
     )
     parser.add_argument("--name", help="the entry, if several start the bridge")
-    host_file.add_flags(parser)
+    add_flags(parser)
     parser.add_argument("file", metavar="FILE", help="the host's file")
     parser.add_argument("command", metavar="COMMAND", help="such as check, tools, call, login or pin")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="...", help="that command's own arguments")
@@ -68,7 +66,7 @@ def main(arguments: list[str]) -> int:
     commands = {name: one for plugin in Setup.installed().values() for name, one in plugin.commands.items()}
     if options.command not in commands:
         raise SettingsError(f"There is no command {options.command}.{did_you_mean(options.command, commands)}")
-    file = host_file.read(options.file, options.host, options.project)
+    file = read_file(options.file, options.host, options.project)
     server = _bridge_entry(file, options.name)
     words = [filled_in(file, word) or word for word in bridge_arguments(server.command) or []]
     try:

@@ -1,5 +1,5 @@
 """`mcp-footbridge import` puts the servers of a host's file behind one entry.
 
-`host_file` finds and parses the file. `servers` and `filters` read its entries into one form, whatever the host.
-`variables` takes out the secrets, `upstreams` and `settings_text` make the settings, and `replace` edits the file.
+The package `hosts` reads and edits the file. Here, `variables` takes out the secrets, `upstreams` and `settings_text`
+make the settings, and `private_files` saves both files.
 """

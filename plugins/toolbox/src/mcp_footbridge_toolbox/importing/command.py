@@ -11,16 +11,12 @@ from mcp_footbridge import REFERENCE, Json, SettingsError
 from mcp_footbridge.commands import print_table, printable
 
 from ..entry import bridge_command, in_uv_cache
-from ..host_formats import HOSTS
+from ..hosts import HOSTS, HostFile, bridge_entries, bridge_entry, edited_content, find_files, read_file
+from ..hosts.files import add_flags, projects_with_servers
 from ..terminal import STDERR, PlainParser, counted, note
-from . import host_file
-from .host_file import HostFile
 from .private_files import print_settings, write_host_file, write_settings
-from .replace import bridge_entry, entry_name, replaced_content
-from .rules import RULES
-from .servers import bridge_entries
 from .settings_text import settings_text
-from .upstreams import Plan, inherited_globs, plan_import
+from .upstreams import Plan, entry_name, inherited_globs, plan_import
 from .variables import SWITCHES
 
 _ADDING_ADVICE = (
@@ -39,7 +35,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("file", nargs="?", metavar="FILE", help="a host's file; without it, those found are listed")
     parser.add_argument("--output", metavar="FILE", help="a new file for the settings, instead of stdout")
     parser.add_argument("--replace", action="store_true", help="back FILE up, and put one entry in the servers' place")
-    host_file.add_flags(parser)
+    add_flags(parser)
     options = parser.parse_args(arguments)
     if options.file is None and any(vars(options).values()):
         parser.error("Name the host's file")
@@ -47,22 +43,17 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _list_files() -> None:
+    files, problems = find_files()
+    for problem in problems:
+        note(problem)
     rows = []
-    for path in host_file.usual_files():
-        try:
-            file = host_file.read(path)
-        except SettingsError as error:
-            note(str(error))
-            continue
-        tables = {str(path): file.entries}
-        for folder in host_file.projects_with_servers(file.data):
-            tables[f"{path} --project {folder}"] = host_file.table_at(file.data, "projects", folder, "mcpServers")
-        for place, entries in tables.items():
-            count = len(entries) - len(bridge_entries(entries))
-            if count:
-                rows.append((HOSTS[file.host].title, count, place))
-            elif entries:
-                note(f"The servers of {place} are behind the bridge already.")
+    for file in files:
+        place = f"{file.path} --project {file.root}" if file.servers_path[0] == "projects" else str(file.path)
+        count = len(file.entries) - len(bridge_entries(file.entries))
+        if count:
+            rows.append((HOSTS[file.host].title, count, place))
+        else:
+            note(f"The servers of {place} are behind the bridge already.")
     if rows:
         print_table(("host", "servers", "file"), rows)
     note(f"{'Choose a file' if rows else 'No file with servers to import was found'}. Run mcp-footbridge import FILE.")
@@ -72,7 +63,7 @@ def _what_stays(file: HostFile, plan: Plan) -> Iterator[str]:
     for name, reason in plan.left.items():
         yield f"{name} is not imported, and stays in the host's file: {reason}."
     if file.servers_path[0] != "projects":
-        for folder in host_file.projects_with_servers(file.data):
+        for folder in projects_with_servers(file.data):
             yield f"The servers of one project stay as they are. Import them with --project {folder}"
 
 
@@ -111,7 +102,7 @@ def _advice(file: HostFile, plan: Plan, *, replaced: bool) -> Iterator[str]:
             f"If it is {title}'s, add --host {file.host}."
         )
     else:
-        yield f"Of {title}'s restrictions, these cannot be read: {RULES[file.host].unread}. Repeat any in [allowlist]."
+        yield f"Of {title}'s restrictions, these cannot be read: {HOSTS[file.host].unread}. Repeat any in [allowlist]."
     yield "Tools get new names, so the host asks again about those that you had approved."
 
 
@@ -127,7 +118,17 @@ def _write_settings(file: HostFile, path: Path, text: str) -> bool:
 
 def _replace(file: HostFile, plan: Plan, output: Path, text: str) -> None:
     name = entry_name(file, plan)
-    content = replaced_content(file, plan, name, bridge_entry(file, plan, output))
+    servers, variables = [one.server for one in plan.upstreams], plan.variables
+    entry = bridge_entry(
+        HOSTS[file.host],
+        name,
+        [*bridge_command(), "--config", str(output)],
+        env=variables.values,
+        passed=variables.passed,
+        env_file=variables.env_file,
+        servers=servers,
+    )
+    content = edited_content(file, [server.name for server in servers], {name: entry})
     created = _write_settings(file, output, text)
     try:
         backup = write_host_file(file, content)
@@ -157,7 +158,7 @@ def _check_command(file: HostFile, plan: Plan, options: argparse.Namespace) -> s
 
 
 def _import(options: argparse.Namespace) -> int:
-    file = host_file.read(options.file, options.host, options.project)
+    file = read_file(options.file, options.host, options.project)
     plan = plan_import(file)
     for text in _what_stays(file, plan):
         note(text)

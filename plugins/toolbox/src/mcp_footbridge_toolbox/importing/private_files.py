@@ -17,8 +17,8 @@ from platformdirs import user_state_path
 
 from mcp_footbridge import SettingsError, replace_file
 
+from ..hosts import HostFile
 from ..terminal import note
-from .host_file import HostFile
 
 _PRIVATE = 0o600
 

@@ -4,8 +4,8 @@ import sys
 
 from mcp_footbridge import Json, join_name, write_toml
 
+from ..hosts import HostFile
 from ..terminal import one_line
-from .host_file import HostFile
 from .upstreams import Plan, Upstream, inherited_globs
 
 FIXED_TABLES = """\

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from mcp_footbridge import REFERENCE, Json
 
-from .host_file import HostFile
-from .rules import Restrictions
-from .servers import CannotImport, Server, program_name, read_server
-from .variables import Translator, Variables, env_file_values
+from ..hosts import HOSTS, CannotImport, HostFile, Server
+from ..hosts.reading import program_name, read_server
+from ..hosts.restrictions import Restrictions
+from .variables import Translator, Variables, env_file_values, fills_in
 
 _CONTAINER_TOOLS = ("docker", "podman")
 _SHELLS = ("sh", "bash", "zsh")
@@ -43,10 +43,11 @@ class Plan:
 
 def inherited_globs(file: HostFile, plan: Plan) -> list[str]:
     """Return `[secrets_env] inherit`. It names those of the host's own variables that are not just one server's."""
-    if file.host == "codex" or not any(one.server.command for one in plan.upstreams):
-        return []  # Codex gives a server only a few variables, and those that its entry names.
+    inherits = HOSTS[file.host].inherits
+    if inherits == "listed" or not any(one.server.command for one in plan.upstreams):
+        return []
     variables = plan.variables
-    shares_secrets = file.host != "gemini"  # Gemini CLI keeps them from the servers that do not name them.
+    shares_secrets = inherits == "all"
     shared = [
         name
         for name in variables.passed
@@ -60,6 +61,14 @@ def unused_name(wanted: str, taken: list[str]) -> str:
     return next(name for name in (wanted, *numbered) if name not in taken)
 
 
+def entry_name(file: HostFile, plan: Plan) -> str:
+    """Name the bridge's entry. It differs by scope, since a project's entry hides the user's of the same name."""
+    if any(one.server.lends_name for one in plan.upstreams):
+        return next(one.server.name for one in plan.upstreams if one.server.enabled)
+    scope = "local" if file.servers_path[0] == "projects" else "project" if file.root else "bridge"
+    return unused_name(scope, list(file.entries))
+
+
 def _upstream_name(name: str) -> str:
     unaccented = "".join(one for one in unicodedata.normalize("NFKD", name) if not unicodedata.combining(one))
     return re.sub("_+", "_", re.sub(r"[^A-Za-z0-9_-]+", "-", unaccented)).strip("-_") or "server"
@@ -70,7 +79,7 @@ class _TableBuilder:
 
     def __init__(self, file: HostFile, server: Server, name: str, variables: Variables) -> None:
         self._file, self._server, self._name, self._variables = file, server, name, variables
-        self._translate = Translator(file, name, variables)
+        self._translate = Translator(file, name, variables, server.passed)
 
     def build(self) -> Json:
         server = self._server
@@ -111,9 +120,8 @@ class _TableBuilder:
         env = self._from_env_file() | self._values(server.env)
         # What the host does not fill in is the program's own text, and must reach it unchanged.
         words = [translate.references(word, in_command=True) for word in server.command]
-        programs_own = {name for word in server.command for name in REFERENCE.findall(word)}
-        if self._file.host in ("claude-code", "gemini"):
-            programs_own = set()
+        in_words = {name for word in server.command for name in REFERENCE.findall(word)}
+        programs_own = {name for name in in_words if not fills_in(self._file, f"${{{name}}}")}
         words = self._move_container_variables(words, env)
         self._pass_inherited(words, env)
         words = translate.command(words)
@@ -181,7 +189,7 @@ class _TableBuilder:
             if os.environ.get(name):
                 self._translate.pass_on(name)
                 env[name] = f"${{{name}}}"
-            elif self._file.host == "codex":
+            elif HOSTS[self._file.host].inherits == "listed":
                 self._server.notes.append(f"It may read {name}, which is not set here. Add it to secrets_env.env.")
 
     def _cwd(self, program: str) -> str:
@@ -223,7 +231,7 @@ def _plan(file: HostFile, restrictions: Restrictions, known_secrets: set[str]) -
         name = written if written == _upstream_name(written) else unused_name(_upstream_name(written), taken)
         variables = copy.deepcopy(plan.variables)  # A server that stays must leave no variable behind.
         try:
-            server = read_server(written, entry, file.host)
+            server = read_server(written, entry, HOSTS[file.host].shape)
             restrictions.apply(server)
             table = _TableBuilder(file, server, name, variables).build()
         except CannotImport as reason:

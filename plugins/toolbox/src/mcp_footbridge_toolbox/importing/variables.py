@@ -6,6 +6,7 @@ Each becomes a variable of the new entry. A host's reference is kept there as it
 import io
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,16 +16,12 @@ from dotenv import dotenv_values
 from mcp_footbridge import REFERENCE, is_secret, replace_credentials
 
 from ..entry import expands_again
+from ..hosts import HOSTS, CannotImport, HostFile
+from ..hosts.documents import decode
 from ..redact import Replacer, redact_secret
-from .host_file import HostFile, decode
-from .servers import CannotImport
 
 SWITCHES = ("", "true", "false", "0", "1")
 """The values that are no secret under any name."""
-_BRACED = r"\$\{(?P<inner>(?:\$\{[^{}]+\}|[^{}])+)\}"  # A default may hold another reference.
-_SPELLINGS = {"gemini": _BRACED + r"|\$(?P<bare>[A-Za-z_]\w*)", "opencode": r"\$?\{(?P<inner>(?:env|file):[^{}]+)\}"}
-_FILLS_PLAIN_NAMES = ("claude-code", "gemini")
-_FILLS_NOTHING = ("claude-desktop", "codex")
 _CONNECTION_NAME = re.compile(
     r"(?i)dsn$|conn(ection)?_?(str|string|ur[il])?$|webhook|headers$"
     r"|(database|db|postgres(ql)?|pg|sql|mongo|redis|amqp|broker|jdbc|rpc)_?ur[il]"
@@ -52,7 +49,7 @@ def _variable_name(text: str) -> str:
 
 
 def _is_plain_dollar(found: re.Match[str]) -> bool:
-    """Tell whether Gemini CLI's `$WORD` is text, as in a password, and not a variable that may be set later."""
+    """Tell whether a bare `$WORD` is text, as in a password, and not a variable that may be set later."""
     name = found.groupdict().get("bare")
     if not name or name in os.environ:
         return False
@@ -69,23 +66,31 @@ def _known_value(file: HostFile, inner: str) -> str | None:
     return known.get(inner)
 
 
+def fills_in(file: HostFile, reference: str) -> bool:
+    """Tell whether the host fills in this reference."""
+    references = HOSTS[file.host].references
+    found = re.fullmatch(references.pattern, reference)
+    return bool(found and re.fullmatch(references.fills, found["inner"] or found["bare"], re.DOTALL))
+
+
 def filled_in(file: HostFile, text: str) -> str | None:
     """Fill in the host's references as the host would. Return None if one of them has no value in this process."""
-    if file.host in _FILLS_NOTHING:
+    references = HOSTS[file.host].references
+    if not references.fills:
         return text
 
     def value_of(found: re.Match[str]) -> str:
-        if file.host == "gemini" and found.string.endswith("\\", 0, found.start()):
+        if references.escapes_dollar and found.string.endswith("\\", 0, found.start()):
             return found[0]
         inner = found["inner"] or found["bare"]
         name, has_default, default = inner.removeprefix("env:").partition(":-")
         return _known_value(file, inner) or ((os.environ.get(name) or default) if has_default else os.environ[name])
 
     try:
-        filled = re.sub(_SPELLINGS.get(file.host, _BRACED), value_of, text)
+        filled = re.sub(references.pattern, value_of, text)
     except KeyError:
         return None
-    return filled.replace("\\$", "$") if file.host == "gemini" else filled
+    return filled.replace("\\$", "$") if references.escapes_dollar else filled
 
 
 def env_file_values(file: HostFile, written: str) -> dict[str, str]:
@@ -128,12 +133,13 @@ class Variables:
 class Translator:
     """Rewrites the values of one server, so that they hold no secret and only the bridge's references."""
 
-    def __init__(self, file: HostFile, server: str, variables: Variables) -> None:
+    def __init__(self, file: HostFile, server: str, variables: Variables, listed: Collection[str] = ()) -> None:
+        """`listed` are the variables that the server's entry names, in a host without references."""
+        self._host, self._listed = HOSTS[file.host], listed
         self._file, self._prefix, self._variables = file, _variable_name(server) + "_", variables
 
     def references(self, text: str, *, in_command: bool = False) -> str:
         """Rewrite the host's references. In a command, one that the host leaves alone is meant for the program."""
-        host = self._file.host
 
         def rewrite(found: re.Match[str]) -> str:
             if _is_plain_dollar(found):
@@ -142,19 +148,34 @@ class Translator:
             known = _known_value(self._file, inner)
             if known is not None:
                 return known
-            is_hosts = host in _FILLS_PLAIN_NAMES or not re.fullmatch(r"[A-Z_0-9]+(:-.*)?|[a-z_]+", inner)
-            if in_command and (host in _FILLS_NOTHING or not is_hosts):
-                return found[0]
+            if not fills_in(self._file, found[0]):
+                if in_command:
+                    return found[0]
+                self._check_unfilled(inner)
             return f"${{{self._variable_for(inner, found[0])}}}"
 
-        pattern = _SPELLINGS.get(host, _BRACED)
-        if host == "opencode" and not in_command:
-            text = REFERENCE.sub(r"{env:\1}", text)
-        return re.sub(pattern, rewrite, text)
+        references = self._host.references
+        if not in_command and not re.fullmatch(references.pattern, "${NAME}"):  # The bridge would still fill it in.
+            for name in REFERENCE.findall(text):
+                self._check_unfilled(name)
+            text = REFERENCE.sub(lambda found: references.spelling.replace("NAME", found[1]), text)
+        return re.sub(references.pattern, rewrite, text)
+
+    def _check_unfilled(self, inner: str) -> None:
+        """Refuse a reference that the host leaves as text, unless the bridge is sure to get a value for it.
+
+        The server starts with that text under the host, but the bridge leaves out a server that lacks a variable.
+        """
+        host, name = self._host, inner.removeprefix("env:")
+        if name in self._listed or (self._file.host_is_guessed and host.references.fills):
+            return
+        if not (host.references.spelling or host.shape.passed) or name not in os.environ:
+            what = f"the variable {name}" if re.fullmatch(r"[A-Z][A-Z_0-9]*", name) else "one of its references"
+            raise CannotImport(f"{host.title} does not fill in {what}, and the bridge would have no value for it")
 
     def references_in_value(self, text: str) -> str:
         """Rewrite the references in the value of a variable or a header, where Gemini CLI reads `\\$` as a plain $."""
-        if self._file.host != "gemini":
+        if not self._host.references.escapes_dollar:
             return self.references(text)
         if "\\${" in text:
             raise CannotImport("it has a \\${ that the bridge would take for a reference")
@@ -168,8 +189,6 @@ class Translator:
         if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not inner.startswith("workspace"):
             self.pass_on(name)
             return name
-        if self._file.host in _FILLS_NOTHING:
-            raise CannotImport("it has a reference that neither its host nor the bridge fills in")
         kind, _, rest = inner.partition(":")
         label = kind if not rest or rest.startswith("-") else Path(rest).name
         name = variables.add(self._name_for(label), spelling)
@@ -186,7 +205,7 @@ class Translator:
 
     def pass_on(self, name: str) -> None:
         """Have the host pass a variable of its own environment to the bridge."""
-        if self._file.host == "gemini" and expands_again(os.environ.get(name, "")):
+        if self._host.references.escapes_dollar and expands_again(os.environ.get(name, "")):
             raise CannotImport(f"the value of {name} has a $, which Gemini CLI would expand in the bridge's entry")
         if name not in self._variables.passed:
             self._variables.passed.append(name)
@@ -211,7 +230,7 @@ class Translator:
     def secret(self, label: str, value: str) -> str:
         """Move a value to the entry, and return the reference to it."""
         self._variables.secrets.add(value)
-        written = value.replace("$", "\\$") if self._file.host == "gemini" else value
+        written = value.replace("$", "\\$") if self._host.references.escapes_dollar else value
         return f"${{{self._variables.add(self._name_for(label), written)}}}"
 
     def credential(self, label: str, text: str) -> str:

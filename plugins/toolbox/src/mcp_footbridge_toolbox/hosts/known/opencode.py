@@ -1,4 +1,4 @@
-"""opencode's merged settings, with their permissions and agents, and its plugins."""
+"""opencode, with its merged settings, with their permissions and agents, and its plugins."""
 
 import os
 from collections.abc import Iterator
@@ -9,11 +9,12 @@ from typing import Any
 from mcp_footbridge import SettingsError
 
 from .. import jsonc
-from ..host_file import HostFile, table_at
-from ..servers import Server
-from .patterns import safe_name, tool_globs
-from .reading import Reader
-from .sources import HostRules, Source, folder_from, items, names, system_folder
+from ..description import Host, Limit, References, Remote, Shape
+from ..documents import table_at
+from ..rules.patterns import safe_name, tool_globs
+from ..rules.reading import Reader
+from ..rules.sources import Source, folder_from, items, names, system_folder
+from ..server import Server
 
 _DENY, _ALLOW = (False, "deny"), (True, "allow")
 
@@ -30,7 +31,7 @@ def _folders() -> dict[str, Path]:
     }
 
 
-def _projects(file: HostFile, reader: Reader) -> Iterator[str]:
+def _projects(data: Any, reader: Reader) -> Iterator[str]:
     data = folder_from("XDG_DATA_HOME", "~/.local/share") / "opencode"
     yield from (folder for (folder,) in reader.rows(data / "opencode.db", "SELECT worktree FROM project"))
     for path in reader.find(data, ("storage", "project", "*.json")):
@@ -92,8 +93,38 @@ def _in_each_folder(*files: str) -> tuple[str, ...]:
     return tuple(f"{base}/{one}" for base in ("user", "home", "custom", "system", "project/.opencode") for one in files)
 
 
-RULES = HostRules(
-    files={
+_TIMEOUT = Limit("timeout", per_second=1000, above=60)
+
+HOST = Host(
+    title="opencode",
+    user_files=(
+        "user/opencode.json",
+        "user/opencode.jsonc",
+        "user/config.json",
+        "custom/opencode.json",
+        "custom/opencode.jsonc",
+    ),
+    project_files=("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"),
+    tables=(("mcp",),),
+    shape=Shape(
+        local_type="local",
+        remote={"": Remote("remote")},
+        args="",
+        env="environment",
+        cwd="cwd",
+        oauth={
+            "client_id": "oauth.clientId",
+            "client_secret": "oauth.clientSecret",
+            "scope": "oauth.scope",
+            "redirect_uri": "oauth.redirectUri",
+        },
+        switch="enabled",
+        timeout=_TIMEOUT,
+        start_timeout=_TIMEOUT,
+    ),
+    references=References(spelling="{env:NAME}", pattern=r"\$?\{(?P<inner>(?:env|file):[^{}]+)\}", fills=".+"),
+    remark="or into opencode.json for one project",
+    rules={
         _settings: (
             "imported",
             "user/config.json",

@@ -1,78 +1,27 @@
 """Reads one server's entry, in any host's format, into one form. References are still spelt as the host spells them."""
 
-import contextlib
 import os
 import re
 import shlex
-from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 from typing import Any
 
 from mcp_footbridge import REFERENCE, Json
 
-_TRANSPORTS = ("stdio", "local", "remote", "http", "sse", "streamablehttp")
-_NEEDS_THE_HOST = (
-    "headersHelper",
-    "http_headers_helper",
-    "sandboxEnabled",
-    "targetAudience",
-    "authProviderType",
-    "toolPolicy",
-    "environment_id",
-    "experimental_environment",
-)
+from ..redact import redact_setting
+from .description import BRACED_OR_BARE, Shape
+from .known import HOSTS
+from .server import MAX_SECONDS, CannotImport, Server, put
+
+_SHAPES = [host.shape for host in HOSTS.values()]
+"""Users copy entries between hosts, so a key that says what to start or to hide is read in every host's spelling."""
+_TRANSPORTS = {"": "", "stdio": "", "local": "", "remote": "", "http": "http", "streamablehttp": "http", "sse": "sse"}
 _BRIDGE_NAMES = ("mcp-footbridge", "mcp_footbridge")
-_MAX_SECONDS = 10**9
-_DEFAULT_START_SECONDS = 60  # the bridge's
-_GEMINI_DEFAULT_MS = 600_000
 _OAUTH_KEYS = {"clientid": "client_id", "clientsecret": "client_secret", "scope": "scopes", "scopes": "scopes"}
 
 
-class CannotImport(Exception):
-    """A server must stay in the host's file. The message gives the reason, and quotes no value."""
-
-
-@dataclass
-class Server:
-    """One server of a host's file."""
-
-    name: str
-    command: list[str] = field(default_factory=list)
-    url: str = ""
-    cwd: str = ""
-    env: dict[str, str] = field(default_factory=dict)
-    env_file: str = ""
-    headers: dict[str, str] = field(default_factory=dict)
-    oauth: Json = field(default_factory=dict)
-    enabled: bool = True
-    timeout: float | None = None
-    """The seconds that a call may take."""
-    start_timeout: float | None = None
-    """The seconds that its start may take, if it is local and the host allows more than the bridge would."""
-    allow: list[str] | None = None
-    """Globs of the only tools that the host shows."""
-    deny: list[str] = field(default_factory=list)
-    confirm: list[str] = field(default_factory=list)
-    """Globs of the tools about which the host always asks."""
-    asks_before_writes: bool = False
-    """Whether Codex asks about every tool that is not annotated read-only."""
-    approved_entries: set[str] = field(default_factory=set)
-    """Those servers of its file that the user has approved, if the host asks about a project's servers."""
-    needs_approval: bool = False
-    """Whether the host denies every tool that no other rule allows."""
-    is_approved: bool = False
-    """Whether a rule of the host allows any of its tools by name."""
-    lends_name: bool = False
-    """Whether the host starts only servers of certain names, so that the bridge's entry must take one of them."""
-    notes: list[str] = field(default_factory=list)
-    """What the user should know, such as the keys that are not carried over."""
-
-    def allow_start(self, limit: object, *, per_second: int) -> None:
-        """Take note of a host's limit for the start, which may be a number or a variable's text."""
-        with contextlib.suppress(ValueError):
-            seconds = float(str(limit)) / per_second
-            if self.command and (self.start_timeout or _DEFAULT_START_SECONDS) < seconds < _MAX_SECONDS:
-                self.start_timeout = int(seconds) if seconds.is_integer() else seconds
+def _spellings(setting: str) -> list[str]:
+    return [key for key in dict.fromkeys(getattr(shape, setting) for shape in _SHAPES) if key]
 
 
 class _Keys:
@@ -80,6 +29,8 @@ class _Keys:
 
     def __init__(self, entry: Json) -> None:
         self.left = {key.strip(): value for key, value in entry.items() if value is not None}
+        self.inner: dict[tuple[str, ...], Any] = {}
+        """What nobody has asked for within the tables that were handed out."""
 
     def take(self, kind: Any, *keys: str) -> Any:
         """Return the value of the first of the keys that the entry has, or None."""
@@ -120,7 +71,7 @@ def program_name(word: str) -> str:
 def _command(keys: _Keys) -> list[str]:
     if isinstance(keys.left.get("command"), list):
         return keys.words("command") or []
-    program, arguments = keys.text("command"), keys.words("args") or []
+    program, arguments = keys.text(*_spellings("command")), keys.words("args") or []
     if " " in program and not re.search(r"[/\\]", program.split()[0]):  # Cursor takes a whole command line here.
         try:
             return [*shlex.split(program, posix=os.name != "nt"), *arguments]
@@ -130,9 +81,9 @@ def _command(keys: _Keys) -> list[str]:
 
 
 def _read_oauth(server: Server, keys: _Keys) -> None:
-    written = keys.take(dict | bool, "oauth", "auth") if not isinstance(keys.left.get("auth"), str) else None
-    for key, value in written.items() if isinstance(written, dict) else ():
-        plain = key.lower().replace("_", "")
+    table = next((key for key in ("oauth", "auth") if isinstance(keys.left.get(key), dict)), "")
+    for key, value in keys.left.pop(table, {}).items():
+        plain = key.lower().replace("_", "").removeprefix("oauth")
         if plain in _OAUTH_KEYS and isinstance(value, str):
             server.oauth[_OAUTH_KEYS[plain]] = value.split() if plain.startswith("scope") else value
         elif plain == "scopes" and isinstance(value, list):
@@ -141,22 +92,41 @@ def _read_oauth(server: Server, keys: _Keys) -> None:
             server.oauth["redirect_uri"] = f"http://localhost:{value}/callback"
         elif plain == "redirecturi" and re.match(r"http://(localhost|127\.0\.0\.1):\d", str(value)):
             server.oauth["redirect_uri"] = value
-        elif plain != "enabled":
-            keys.left[f"oauth.{key}"] = value
-    for key, value in (("scopes", keys.words("scopes")), ("resource", keys.text("oauth_resource"))):
-        if value:
-            server.oauth[key] = value
+        elif plain == "enabled":
+            put(server.own_keys, [table, key], bool(value))
+        else:
+            keys.inner[table, key] = value
+    for setting, key in (pair for shape in _SHAPES for pair in shape.oauth.items() if "." not in pair[1]):
+        value = keys.words(key) if setting == "scopes" else keys.text(key)
+        if value and setting == "secret_variable":
+            server.passed.append(str(value))
+            server.oauth["client_secret"] = f"${{{value}}}"
+        elif value:
+            server.oauth[setting] = value
     if "client_secret" in server.oauth and "client_id" not in server.oauth:
         raise CannotImport("it has an OAuth client's secret without that client's id")
 
 
-def _read_codex_variables(server: Server, keys: _Keys) -> None:
-    """Read the keys in which Codex names a variable, since it has no references."""
-    server.env = {name: f"${{{name}}}" for name in keys.words("env_vars") or []} | server.env
-    server.headers |= {header: f"${{{name}}}" for header, name in keys.table("env_http_headers").items()}
+def _read_named_variables(server: Server, keys: _Keys) -> None:
+    """Read the keys in which a host without references names a variable."""
+    passed, by_header = keys.words(*_spellings("passed")) or [], keys.table("env_http_headers")
     variable, token = keys.text("bearer_token_env_var"), keys.text("bearer_token")
+    server.passed += [name for name in (*passed, *by_header.values(), variable) if name]
+    server.env = {name: f"${{{name}}}" for name in passed} | server.env
+    server.headers |= {header: f"${{{name}}}" for header, name in by_header.items()}
     if variable or token:
         server.headers["Authorization"] = f"Bearer ${{{variable}}}" if variable else f"Bearer {token}"
+
+
+def _fill_in_own_variables(server: Server) -> None:
+    """Put a remote entry's own variables into its URL, its headers and its OAuth client, as Goose does."""
+
+    def filled(text: str) -> str:
+        return re.sub(BRACED_OR_BARE, lambda one: server.env.get((one["inner"] or one["bare"]).strip(), one[0]), text)
+
+    server.url, server.headers = filled(server.url), {name: filled(text) for name, text in server.headers.items()}
+    if "client_secret" in server.oauth:
+        server.oauth["client_secret"] = filled(server.oauth["client_secret"])
 
 
 def _approval_mode(keys: _Keys, key: str) -> str:
@@ -166,7 +136,7 @@ def _approval_mode(keys: _Keys, key: str) -> str:
     return mode
 
 
-def _read_codex_approvals(server: Server, keys: _Keys) -> None:
+def _read_approval_modes(server: Server, keys: _Keys) -> None:
     """Keep each question that Codex asks before a call. An approval in advance goes by the old name, and is lost."""
     default = _approval_mode(keys, "default_tools_approval_mode")
     server.asks_before_writes = default == "writes"
@@ -174,7 +144,10 @@ def _read_codex_approvals(server: Server, keys: _Keys) -> None:
         server.notes.append('Its approval mode "writes" goes to the bridge\'s entry, and so binds every server there.')
     if default == "prompt":
         server.confirm.append("*")
-    approved = ["all of its tools"] if default == "approve" else []
+    approved = []
+    if default == "approve":
+        approved.append("all of its tools")
+        server.own_keys["default_tools_approval_mode"] = default
     for tool, table in (keys.take(dict, "tools") or {}).items():
         if not isinstance(table, dict):
             raise CannotImport("its tools has the wrong type")
@@ -186,35 +159,58 @@ def _read_codex_approvals(server: Server, keys: _Keys) -> None:
             server.confirm += _literal_globs([tool])
         elif mode == "approve":
             approved.append(tool)
-        keys.left |= {f"tools.{tool}.{key}": value for key, value in own.left.items()}
+            put(server.own_keys, ["tools", tool, "approval_mode"], mode)
+        keys.inner |= {("tools", tool, key): value for key, value in own.left.items()}
     if approved:
         server.notes.append(f"Codex's approval in advance is not carried over for {', '.join(approved)}.")
 
 
-def _read_start_timeout(server: Server, keys: _Keys, host: str) -> None:
-    if host == "codex":
-        seconds, milliseconds = (keys.take(int | float, f"startup_timeout_{unit}") for unit in ("sec", "ms"))
-        server.allow_start(seconds or milliseconds, per_second=1 if seconds else 1000)
-    elif host == "claude-code":
-        server.allow_start(os.environ.get("MCP_TIMEOUT"), per_second=1000)
-    elif host == "gemini":  # This key limits the calls too.
-        server.allow_start(keys.left.get("timeout", _GEMINI_DEFAULT_MS), per_second=1000)
-    elif host == "opencode":  # The same holds here.
-        server.allow_start(keys.left.get("timeout"), per_second=1000)
-        if server.start_timeout:
-            server.timeout = server.start_timeout
-            del keys.left["timeout"]
-
-
-def _read_timeout(server: Server, keys: _Keys, host: str) -> None:
-    key, per_second = ("timeout", 1000) if host == "gemini" else ("tool_timeout_sec", 1)
-    limit = keys.take(int | float, key)
-    if limit is None:
+def _read_timeouts(server: Server, keys: _Keys, shape: Shape) -> None:
+    start, call = shape.start_timeout, shape.timeout
+    if start and start == call:
+        server.allow_start(keys.left.get(start.key, start.default * start.per_second), per_second=start.per_second)
+    elif start:
+        for key, per_second in ((start.key, start.per_second), ("startup_timeout_ms", 1000)):
+            limit = keys.take(int | float, key)
+            server.allow_start(limit, per_second=per_second)
+            if limit and not server.start_timeout:
+                server.own_keys[key] = limit
+    limit = keys.take(int | float, call.key) if call else None
+    if call is None or limit is None:
         return
-    if 0 < limit < _MAX_SECONDS * per_second and not isinstance(limit, bool):  # NaN fails this too.
-        server.timeout = limit if per_second == 1 else limit / per_second
+    if isinstance(limit, bool) or not 0 < limit < MAX_SECONDS * call.per_second:  # NaN fails this too.
+        server.notes.append(
+            f"Not carried over: {call.key}, which is no usable time. The bridge's request_timeout applies."
+        )
+    elif limit > call.above * call.per_second:
+        server.timeout = limit if call.per_second == 1 else limit / call.per_second
     else:
-        server.notes.append(f"Not carried over: {key}, which is no usable time. The bridge's request_timeout applies.")
+        keys.left[call.key] = limit
+
+
+def _read_tool_filters(server: Server, keys: _Keys) -> None:
+    for key in (*_spellings("allow"), "allowedTools"):
+        names = keys.words(key)
+        for_all = [shape.all_tools for shape in _SHAPES if shape.allow == key and shape.all_tools is not None]
+        if names is not None and not any(names == one or set(one) & set(names) for one in for_all):
+            globs = _literal_globs(names)
+            server.allow = globs if server.allow is None else [glob for glob in globs if glob in server.allow]
+    for key in _spellings("deny"):
+        server.deny += _literal_globs(keys.words(key) or [])
+
+
+def _keep_own_keys(server: Server, keys: _Keys, shape: Shape) -> None:
+    """Remember the keys that nobody has asked for, and tell the user of those that had an effect."""
+    dropped = []
+    for path, value in ({(key,): value for key, value in keys.left.items()} | keys.inner).items():
+        if shape.required.get(path[0]) == value or (path[0] == shape.name and value == server.name):
+            continue
+        if value not in ([], {}, "", False) and path[0] != shape.name:
+            dropped.append(".".join(path))
+        if redact_setting(list(path), value, lambda *_: "", private=False) == value:
+            put(server.own_keys, list(path), value)
+    if dropped:
+        server.notes.append(f"Not carried over: {', '.join(dropped)}.")
 
 
 def _unwrap_mcp_remote(server: Server) -> None:
@@ -249,10 +245,18 @@ def bridge_arguments(command: list[str]) -> list[str] | None:
     return None
 
 
+def _flattened(entry: Json) -> Json:
+    """Cline may keep an entry's command or URL in a table of its own."""
+    inner = entry.get("transport")
+    return {**entry, "transport": None, **inner} if isinstance(inner, dict) else entry
+
+
 def read_launch(name: str, entry: Any) -> Server:
     """Read only an entry's command and variables. Raises `CannotImport`."""
-    keys = _Keys(entry if isinstance(entry, dict) else {})
-    return Server(name, _command(keys), env=keys.table("env", "environment"), env_file=keys.text("envFile"))
+    keys = _Keys(_flattened(entry) if isinstance(entry, dict) else {})
+    server = Server(name, _command(keys), env=keys.table(*_spellings("env")), env_file=keys.text("envFile"))
+    server.passed = keys.words(*_spellings("passed")) or []
+    return server
 
 
 def bridge_entries(entries: Json) -> dict[str, Server]:
@@ -268,40 +272,43 @@ def bridge_entries(entries: Json) -> dict[str, Server]:
     return bridges
 
 
-def read_server(name: str, entry: Any, host: str) -> Server:
+def read_server(name: str, entry: Any, shape: Shape) -> Server:
     """Read an entry of the host's table of servers. Raises `CannotImport`."""
     if not isinstance(entry, dict):
         raise CannotImport("it is not a server's entry")
-    keys = _Keys(entry)
-    server = Server(name, _command(keys), keys.text("httpUrl", "url", "serverUrl"), keys.text("cwd"))
+    keys = _Keys(_flattened(entry))
+    untyped = "http" if "httpUrl" in keys.left else shape.untyped
+    url_keys = sorted(
+        {remote.url for one in _SHAPES for remote in one.remote.values()},
+        key=lambda key: (key != "httpUrl", key != "url", key),
+    )
+    server = Server(name, _command(keys), keys.text(*url_keys), cwd=keys.text("cwd"))
     if bridge_arguments(server.command) is not None:
         raise CannotImport("it is the bridge already")
-    if re.sub("[-_]", "", keys.text("type", "transport").lower()) not in ("", *_TRANSPORTS):
+    transport = _TRANSPORTS.get(re.sub("[-_]", "", keys.text("type", "transport", "transportType").lower()))
+    if transport is None:
         raise CannotImport("the bridge does not speak its type of transport")
     if bool(server.command) == bool(server.url):
         raise CannotImport("it needs either a command or a URL")
-    for key in _NEEDS_THE_HOST:
-        if keys.left.get(key) not in (None, False, "dynamic_discovery", "local"):
+    for key, harmless in (pair for one in _SHAPES for pair in one.needs_host.items()):
+        if key in keys.left and keys.left[key] not in harmless:
             raise CannotImport(f"only the host can honour its {key}")
     server.enabled = keys.take(bool, "enabled") is not False
     if keys.take(bool, "disabled"):
         server.enabled = False
-    if server.command:
-        server.env, server.env_file = keys.table("env", "environment"), keys.text("envFile")
-    else:
-        server.headers = keys.table("headers", "http_headers")
+    if server.command or shape.header_variables == "passed":
+        server.env, server.env_file = keys.table(*_spellings("env")), keys.text("envFile")
+    if server.url:
+        server.transport, server.headers = transport or untyped, keys.table(*_spellings("headers"))
         _read_oauth(server, keys)
-    _read_codex_variables(server, keys)
-    _read_start_timeout(server, keys, host)
-    _read_timeout(server, keys, host)
-    if host == "codex":
-        _read_codex_approvals(server, keys)
-    allow = keys.words("includeTools", "enabled_tools", "allowedTools", "tools")
-    server.allow = None if allow is None or (allow == ["*"] and "tools" in entry) else _literal_globs(allow)
-    for key in ("excludeTools", "disabled_tools", "disabledTools"):
-        server.deny += _literal_globs(keys.words(key) or [])
-    dropped = [key for key, value in keys.left.items() if value not in ([], {}, "", False)]
-    if dropped:
-        server.notes.append(f"Not carried over: {', '.join(dropped)}.")
+    _read_named_variables(server, keys)
+    if server.url:
+        _fill_in_own_variables(server)
+        server.env = {}
+    _read_timeouts(server, keys, shape)
+    if shape.has_approval_modes:
+        _read_approval_modes(server, keys)
+    _read_tool_filters(server, keys)
+    _keep_own_keys(server, keys, shape)
     _unwrap_mcp_remote(server)
     return server

@@ -1,13 +1,15 @@
-"""Codex's layers of settings, profiles, agents, requirements and hooks. A server's own approvals are in its entry."""
+"""Codex, with its layers of settings, profiles, agents, requirements and hooks."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from ..host_file import HostFile, table_at
-from ..servers import Server
-from .patterns import refuse_hooks, safe_name
-from .reading import Reader
-from .sources import HostRules, Source, folder_from, names, system_folder
+from ..description import START_SECONDS, Host, Limit, Remote, Shape
+from ..documents import table_at
+from ..rules.patterns import refuse_hooks, safe_name
+from ..rules.reading import Reader
+from ..rules.sources import Source, folder_from, names, system_folder
+from ..server import Server
 
 
 def _folders() -> dict[str, Path]:
@@ -17,8 +19,8 @@ def _folders() -> dict[str, Path]:
     }
 
 
-def _projects(file: HostFile, reader: Reader) -> Iterable[str]:
-    return table_at(file.data, "projects") | table_at(reader.read(_folders()["user"] / "config.toml"), "projects")
+def _projects(data: Any, reader: Reader) -> Iterable[str]:
+    return table_at(data, "projects") | table_at(reader.read(_folders()["user"] / "config.toml"), "projects")
 
 
 def _hooks(source: Source, server: Server) -> None:
@@ -48,8 +50,45 @@ def _requirements(source: Source, server: Server) -> None:
     _hooks(source, server)
 
 
-RULES = HostRules(
-    files={
+# Codex also waits for a server with `required = true`, but then does not start at all if that server fails.
+_PREAMBLE = f"""\
+# This makes Codex wait for its servers' tools. It must stand once, above the file's first [table].
+mcp_optional_startup_grace_ms = {START_SECONDS * 1000}
+
+"""
+
+HOST = Host(
+    title="Codex",
+    user_files=("user/config.toml",),
+    project_files=(".codex/config.toml",),
+    syntax="TOML",
+    tables=(("mcp_servers",),),
+    shape=Shape(
+        remote={"http": Remote()},
+        passed="env_vars",
+        cwd="cwd",
+        headers="http_headers",
+        header_variables="named",
+        oauth={
+            "client_id": "oauth.client_id",
+            "port": "oauth.callback_port",
+            "scopes": "scopes",
+            "resource": "oauth_resource",
+        },
+        switch="enabled",
+        allow="enabled_tools",
+        deny="disabled_tools",
+        has_approval_modes=True,
+        timeout=Limit("tool_timeout_sec", default=60),
+        start_timeout=Limit("startup_timeout_sec"),
+        # Without omit_tools_from, the model's first request lacks the bridge's tools.
+        for_bridge={"startup_timeout_sec": START_SECONDS, "omit_tools_from": ["deferred"]},
+        needs_host={"http_headers_helper": (), "environment_id": ("local",), "experimental_environment": ("local",)},
+    ),
+    inherits="listed",
+    remark="after its top-level keys",
+    preamble=_PREAMBLE,
+    rules={
         _requirements: ("system/requirements.toml",),
         _settings: (
             "imported",

@@ -16,8 +16,9 @@ import yaml
 
 from mcp_footbridge import Json, SettingsError
 
-from ..host_file import decode, load
+from ..documents import Syntax, decode, load
 
+_SYNTAX: dict[str, Syntax] = {".toml": "TOML", ".yaml": "YAML", ".roomodes": "YAML"}
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---", re.DOTALL | re.MULTILINE)
 _RULE_IN_FRONT_MATTER = re.compile(
     r"""^["']?(?:tools|disallowed-?[Tt]ools|hooks|permissions?|mcp_?[Ss]ervers)["']? *:.*(?:\n(?![\w"']).*)*""",
@@ -45,9 +46,10 @@ def _parse(path: Path) -> Any:
         return decode(path.read_bytes())
     if path.suffix == ".plist":
         return plistlib.loads(path.read_bytes())
-    if path.suffix == ".vscdb":  # It is large, so `Reader.rows` reads only what is needed.
+    # A database is large, so `Reader.rows` reads only what is needed. Of a hook's program, only the name counts.
+    if path.suffix == ".vscdb" or (path.name.startswith("PreToolUse") and path.suffix != ".json"):
         return None
-    return load(path, None, may_be_blank=True)[1]
+    return load(path, _SYNTAX.get(path.suffix or path.name, "JSON"), may_be_blank=True)[1]
 
 
 class Reader:

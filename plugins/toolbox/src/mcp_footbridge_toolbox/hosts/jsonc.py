@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,32 +65,70 @@ def _comments(text: str) -> list[str]:
     return [comment for comment in _STRING_OR_COMMENT.findall(text) if comment]
 
 
-def replace_members(text: str, path: Sequence[str], old: Collection[str], key: str, value: Any) -> str:
-    """Put one member in the place of the members `old` of the object at `path`. Comments within them stay."""
+def _indent_at(text: str, position: int) -> str:
+    line = text[text.rfind("\n", 0, position) + 1 : position]
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _lines(text: str, members: Mapping[str, Any]) -> list[str]:
+    """Write members with the indentation that the text has, which is that of its first indented key."""
+    step = re.search(r'(?m)^[ \t]+(?=")', text)
+    indent = step[0] if step else "  "
+    written = [
+        json.dumps(key, ensure_ascii=False) + ": " + json.dumps(value, indent=indent, ensure_ascii=False)
+        for key, value in members.items()
+    ]
+    return ",\n".join(written).split("\n") if written else []
+
+
+def _appended(text: str, brace: int, members: list[_Member], new: Mapping[str, Any], line_end: str) -> str:
+    """Add members at the end of the object that opens at `brace`."""
+    last = members[-1] if members else None
+    closing = _skip_gap(text, brace + 1 if last is None else last.end if last.comma is None else last.comma + 1)
+    end, outer = len(text[:closing].rstrip()), _indent_at(text, brace)
+    step = _indent_at(text, len(text) if last is None else last.start).removeprefix(outer)
+    line_break = line_end + outer + (step or ("\t" if "\t" in outer else "  "))
+    added = "".join(line_break + line for line in _lines(text, new))
+    text = text[:end] + added + ("" if "\n" in text[end:closing] else line_end + outer) + text[end:]
+    return text[: last.end] + "," + text[last.end :] if last and last.comma is None else text
+
+
+def replace_members(text: str, path: Sequence[str], old: Collection[str], new: Mapping[str, Any]) -> str:
+    """Put `new` in the place of the members `old` of the object at `path`, or at its end. Comments within them stay."""
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    if is_blank(text):
+        text += (line_end if text.strip() else "") + "{}" + line_end
     plain, brace = _as_json(text), _skip_gap(text, 0)
-    for step in path:
-        brace = {member.key: member for member in _members(text, plain, brace)}[step].value_start
+    for depth, step in enumerate(path):
+        inner = {member.key: member for member in _members(text, plain, brace)}.get(step)
+        if inner is None or text[inner.value_start] != "{":
+            for key in reversed(path[depth:]):
+                new = {key: new}
+            return replace_members(text, path[:depth], [step], new)
+        brace = inner.value_start
     members = _members(text, plain, brace)
-    first, *others = [member for member in members if member.key in old]
-    before = text[text.rfind("\n", 0, first.start) + 1 : first.start]
-    indent = before if before.isspace() else ""
-    line_break = ("\r\n" if "\r\n" in text else "\n") + indent
+    removed = [member for member in members if member.key in old]
+    if not removed:
+        return _appended(text, brace, members, new, line_end) if new else text
+    line_break = line_end + _indent_at(text, removed[0].start)
 
     def comments_of(member: _Member) -> list[str]:
         return _comments(text[member.start : member.end])
 
-    written = f"{json.dumps(key)}: " + json.dumps(value, indent="\t" if "\t" in indent else 2, ensure_ascii=False)
-    edits = [(first.start, first.end, line_break.join([*comments_of(first), *written.split("\n")]))]
-    for member in others:
+    edits = []
+    if new:
+        first = removed.pop(0)
+        edits.append((first.start, first.end, line_break.join([*comments_of(first), *_lines(text, new)])))
+    for member in removed:
         kept = "".join(comment + line_break for comment in comments_of(member))
         start = member.start
         if not kept and re.match(r",?[ \t]*\r?\n", text[member.end :]) and text.endswith(line_break, 0, start):
             start -= len(line_break)  # The member had its lines to itself, so they go too.
         edits.append((start, member.end, kept))
-    commas = [member.comma for member in others]
+    commas = [member.comma for member in removed]
     if members[-1].comma is None:
-        commas.append([member for member in members if member not in others][-1].comma)
+        commas += [member.comma for member in members if member not in removed][-1:]
     edits += [(comma, comma + 1, "") for comma in commas if comma is not None]
-    for start, end, new in sorted(edits, reverse=True):
-        text = text[:start] + new + text[end:]
+    for start, end, replacement in sorted(edits, reverse=True):
+        text = text[:start] + replacement + text[end:]
     return text

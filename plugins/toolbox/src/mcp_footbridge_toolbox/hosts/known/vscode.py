@@ -1,13 +1,15 @@
-"""VS Code's switches for servers and tools, its settings, custom agents and hooks."""
+"""VS Code, with its switches for servers and tools, its settings, custom agents and hooks."""
 
 import re
 from pathlib import Path
 from typing import Any
 
-from ..host_file import applications_folder, table_at
-from ..servers import Server
-from .editors import STATE_FILES, remembered_projects, stored_state
-from .sources import HostRules, Source, names
+from ..description import Host, References, Remote, Shape
+from ..documents import table_at
+from ..rules.editors import EDITOR_REFERENCES, STATE_FILES, remembered_projects, stored_state
+from ..rules.patterns import keep_for_hook
+from ..rules.sources import Source, applications_folder, names
+from ..server import Server
 
 
 def _folders() -> dict[str, Path]:
@@ -57,7 +59,7 @@ def _state(source: Source, server: Server) -> None:
 
 def _hooks(source: Source, server: Server) -> None:
     if source.get("hooks", "PreToolUse") or source.get("hooks", "preToolUse"):  # VS Code runs it for every tool.
-        source.keep("has a PreToolUse hook that may watch its tools, and would not see their names behind the bridge")
+        keep_for_hook(source, "PreToolUse")
 
 
 def _agent(source: Source, server: Server) -> None:
@@ -66,8 +68,24 @@ def _agent(source: Source, server: Server) -> None:
     _hooks(source, server)
 
 
-RULES = HostRules(
-    files={
+HOST = Host(
+    title="VS Code",
+    user_files=("editor/mcp.json", "editor/settings.json", "editor/profiles/*/mcp.json"),
+    project_files=(".vscode/mcp.json",),
+    tables=(("servers",), ("mcp", "servers"), ("mcp.servers",)),
+    shape=Shape(
+        local_type="stdio",
+        remote={"http": Remote("http"), "sse": Remote("sse")},
+        env_file="envFile",
+        cwd="cwd",
+        oauth={"client_id": "oauth.clientId"},
+        needs_host={"sandboxEnabled": (False,)},
+    ),
+    references=References(spelling="${env:NAME}", fills=EDITOR_REFERENCES, project_root="${workspaceFolder}"),
+    remark='or into the file of "MCP: Open User Configuration"',
+    prefers_project=True,
+    variables_from="prompt",
+    rules={
         _servers: ("editor/mcp.json", "editor/profiles/*/mcp.json", "project/.vscode/mcp.json"),
         _settings: (
             "imported",
@@ -86,6 +104,6 @@ RULES = HostRules(
         ),
     },
     folders=_folders,
-    projects=lambda file, reader: remembered_projects(_folders()["editor"], reader),
+    projects=lambda data, reader: remembered_projects(_folders()["editor"], reader),
     unread="a refusal to trust a server, and an organisation's policies",
 )

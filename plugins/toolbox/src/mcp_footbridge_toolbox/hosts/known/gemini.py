@@ -1,17 +1,19 @@
-"""Gemini CLI's lists of servers and tools, its switches, policies, hooks, subagents and extensions."""
+"""Gemini CLI, with its lists of servers and tools, its switches, policies, hooks, subagents and extensions."""
 
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from mcp_footbridge import Json
 
-from ..host_file import HostFile, table_at
-from ..servers import Server
-from .patterns import refuse_hooks, remainders
-from .reading import Reader
-from .sources import HostRules, Source, folder_from, items, names, system_folder
+from ..description import BRACED_OR_BARE, Host, Limit, References, Remote, Shape
+from ..documents import table_at
+from ..rules.patterns import refuse_hooks, remainders
+from ..rules.reading import Reader
+from ..rules.sources import Source, folder_from, items, names, system_folder
+from ..server import Server
 
 _BUILT_IN = (
     "run_shell_command|write_file|replace|read_file|read_many_files|list_directory|glob|grep_search|search_file_content"
@@ -29,7 +31,7 @@ def _folders() -> dict[str, Path]:
     }
 
 
-def _projects(file: HostFile, reader: Reader) -> Iterable[str]:
+def _projects(data: Any, reader: Reader) -> Iterable[str]:
     user = _folders()["user"]
     return table_at(reader.read(user / "projects.json"), "projects") | table_at(
         reader.read(user / "trustedFolders.json")
@@ -131,8 +133,33 @@ _SETTINGS = (
     "project/.gemini/settings.json",
 )
 
-RULES = HostRules(
-    files={
+_TIMEOUT = Limit("timeout", per_second=1000, default=600)
+
+HOST = Host(
+    title="Gemini CLI",
+    user_files=("user/settings.json",),
+    project_files=(".gemini/settings.json",),
+    path_signs=(".gemini/*",),
+    content_signs=('{"settings.json"', '"httpUrl"', 'cludeTools"', '"trust"'),
+    shape=Shape(
+        remote={"": Remote(), "http": Remote(url="httpUrl"), "sse": Remote("sse")},
+        cwd="cwd",
+        oauth={
+            "client_id": "oauth.clientId",
+            "client_secret": "oauth.clientSecret",
+            "scopes": "oauth.scopes",
+            "redirect_uri": "oauth.redirectUri",
+        },
+        allow="includeTools",
+        deny="excludeTools",
+        timeout=_TIMEOUT,
+        start_timeout=_TIMEOUT,
+        needs_host={"targetAudience": (), "authProviderType": ("dynamic_discovery",), "toolPolicy": ()},
+    ),
+    references=References(spelling="${NAME}", pattern=BRACED_OR_BARE, fills=".+", escapes_dollar=True),
+    inherits="public",
+    remark="or into .gemini/settings.json for one project",
+    rules={
         _servers: (*_SETTINGS, "user/extensions/*/gemini-extension.json"),
         _switches: ("user/mcp-server-enablement.json",),
         _settings: _SETTINGS,

@@ -1,14 +1,14 @@
-"""Cursor's switches, approvals and hooks, and the permissions of its command line."""
+"""Cursor, with its switches, approvals and hooks, and the permissions of its command line."""
 
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..host_file import applications_folder
-from ..servers import Server
-from .editors import STATE_FILES, remembered_projects, stored_state
-from .patterns import refuse_hooks
-from .sources import HostRules, Source, folder_from, names, system_folder
+from ..description import Host, References, Remote, Shape
+from ..rules.editors import EDITOR_REFERENCES, STATE_FILES, remembered_projects, stored_state
+from ..rules.patterns import refuse_hooks
+from ..rules.sources import Source, applications_folder, folder_from, names, system_folder
+from ..server import Server
 
 _OFF = ("cursor/disabledMcpServers", "cursor/disabledGlobalMcpServers")
 _APPROVED = "cursor/approvedProjectMcpServers"
@@ -68,8 +68,22 @@ def _cli_switches(source: Source, server: Server) -> None:
         source.keep("turns it off for Cursor's command line in one project")
 
 
-RULES = HostRules(
-    files={
+HOST = Host(
+    title="Cursor",
+    user_files=("user/mcp.json",),
+    project_files=(".cursor/mcp.json",),
+    path_signs=(".cursor/*",),
+    content_signs=("${env:", "${workspaceFolder", "${userHome}", '"envFile"'),
+    shape=Shape(
+        local_type="stdio",
+        remote={"": Remote(), "http": Remote("http"), "sse": Remote("sse")},
+        env_file="envFile",
+        cwd="cwd",
+        oauth={"client_id": "auth.CLIENT_ID", "client_secret": "auth.CLIENT_SECRET", "scopes": "auth.scopes"},
+    ),
+    references=References(spelling="${env:NAME}", fills=EDITOR_REFERENCES, project_root="${workspaceFolder}"),
+    remark="or into .cursor/mcp.json for one project",
+    rules={
         _servers: ("user/mcp.json", "project/.cursor/mcp.json"),
         _permissions: ("user/cli-config.json", "cli/cli-config.json", "project/.cursor/cli.json"),
         _hooks: ("user/hooks.json", "system/hooks.json", "project/.cursor/hooks.json"),
@@ -77,6 +91,6 @@ RULES = HostRules(
         _cli_switches: ("user/projects/*/mcp-disabled.json",),
     },
     folders=_folders,
-    projects=lambda file, reader: remembered_projects(_folders()["editor"], reader),
+    projects=lambda data, reader: remembered_projects(_folders()["editor"], reader),
     unread="the switches for single tools that are set in the app, and a team's rules",
 )

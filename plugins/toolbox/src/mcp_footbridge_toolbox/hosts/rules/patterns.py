@@ -1,11 +1,11 @@
 """Works out which of a server's tools a host's pattern means, although the tools are not known before it starts."""
 
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from mcp_footbridge import Json
 
-from ..servers import Server
+from ..server import Server
 from .sources import Source, items, names
 
 _GROUP = re.compile(r"(?<!\\)\((?:\?:)?+([^()?]*)\)(?![*+?{])")
@@ -77,6 +77,10 @@ def _is_for_built_ins(group: Json) -> bool:
     """Tell whether each handler of a hook has a condition for one of the host's own tools, such as `Bash(git *)`."""
     conditions = [str(handler.get("if")) for handler in items(group.get("hooks"))]
     return bool(conditions) and all(re.fullmatch(r"[A-Z][A-Za-z]+\([^|]*\)", one) for one in conditions)
+
+
+def keep_for_hook(source: Source, event: str) -> NoReturn:
+    source.keep(f"has a {event} hook that may watch its tools, and would not see their names behind the bridge")
 
 
 def refuse_hooks(

@@ -1,16 +1,16 @@
-"""Finds the files in which a host keeps rules, and decides whether a rule from one of them can be carried over."""
+"""A file in which a host keeps rules, and whether a rule from it can be carried over."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from mcp_footbridge import Json
 
-from ..host_file import HostFile
-from ..servers import CannotImport, Server
+from ..documents import HostFile
+from ..server import CannotImport, Server
 from .reading import Reader
 
 
@@ -26,6 +26,13 @@ def items(value: Any) -> list[Json]:
 
 def folder_from(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
+
+
+def applications_folder() -> Path:
+    """Return the folder in which desktop applications keep the user's settings."""
+    places = {"darwin": "~/Library/Application Support", "win32": "%APPDATA%"}
+    folder = places.get(sys.platform, os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+    return Path(os.path.expandvars(folder)).expanduser()
 
 
 def system_folder(*, linux: str, macos: str, windows: str) -> Path:
@@ -93,58 +100,3 @@ class Source:
 
 
 Apply = Callable[[Source, Server], None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class HostRules:
-    """Where one host keeps its rules."""
-
-    files: Mapping[Apply, tuple[str, ...]] = field(default_factory=dict)
-    """The files by the function that applies them. A path may have globs, and begins with the name of a folder:
-    one of `folders`, or `project`. The path `imported` is the imported file, and `$NAME` the file in a variable."""
-    folders: Callable[[], dict[str, Path]] = dict
-    """Returns the host's folders by name. A folder or a variable with `system` in its name is an administrator's."""
-    projects: Callable[[HostFile, Reader], Iterable[str | Path]] = lambda file, reader: ()
-    """Returns the folders of the projects that the host knows of."""
-    unread: str
-    """The rules that are in no file that can be read here, for the user to repeat."""
-
-
-def _project_folders(file: HostFile, known: Iterable[str | Path]) -> list[Path]:
-    """Return the projects with the folders above them, in which hosts look for settings too."""
-    folders = [Path(os.path.realpath(one)) for one in (file.root, *known, Path.cwd()) if one and "\0" not in str(one)]
-    return list(dict.fromkeys(above for folder in folders for above in (folder, *folder.parents)))
-
-
-def find_sources(file: HostFile, rules: HostRules) -> list[tuple[Apply, Source]]:
-    """Return each file of the host with its function. Those whose rules can be carried over come first."""
-    imported = Source(file, Reader(), file.path, file.data)
-    if file.host_is_guessed:  # The other files may be another host's.
-        return [(apply, imported) for apply, patterns in rules.files.items() if "imported" in patterns]
-
-    def scope_of(base: str) -> Source:
-        return replace(imported, obstacle="that is an administrator's rule") if "system" in base.lower() else imported
-
-    bases = {name: [(folder, scope_of(name))] for name, folder in rules.folders().items()}
-    projects = _project_folders(file, rules.projects(file, imported.reader))
-    bases["project"] = [(folder, scope) for folder in projects for scope in imported.for_project(folder, None)]
-
-    def sources(pattern: str) -> Iterator[Source]:
-        base, *parts = pattern.split("/")
-        if base == "imported":
-            yield imported
-        elif base.startswith("$"):
-            if os.environ.get(base[1:]):
-                yield from scope_of(base).referred(os.path.abspath(os.path.expanduser(os.environ[base[1:]])))
-        else:
-            for folder, scope in bases[base]:
-                for path in scope.reader.find(folder, parts):
-                    yield replace(scope, path=path, data=scope.reader.read(path))
-
-    # The home folder may also be a project, and its files are still the user's.
-    found: dict[tuple[Apply, Path], Source] = {}
-    for apply, patterns in rules.files.items():
-        for pattern in patterns:
-            for source in sources(pattern):
-                found.setdefault((apply, source.path.resolve()), source)
-    return sorted(((apply, source) for (apply, _), source in found.items()), key=lambda pair: bool(pair[1].obstacle))

@@ -1,4 +1,4 @@
-"""What VS Code and Cursor share: the projects that they remember, and the SQLite files with their switches."""
+"""What VS Code and the editors built on it share: their folders, the projects that they remember, and their state."""
 
 import json
 from collections.abc import Iterator
@@ -6,15 +6,29 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from ..host_file import table_at
+from ..documents import table_at
 from .reading import Reader
-from .sources import Source, items, names
+from .sources import Source, applications_folder, items, names
 
 STATE_FILES = (
     "editor/globalStorage/state.vscdb",
     "editor/profiles/*/globalStorage/state.vscdb",
     "editor/workspaceStorage/*/state.vscdb",
 )
+EDITOR_REFERENCES = r"(?![A-Z_0-9]+(:-.*)?$|[a-z_]+$).+"
+"""Such an editor fills in `${env:NAME}` and its own names, which are in camel case, but not a plain `${NAME}`."""
+EDITORS = ("Code", "Code - Insiders", "VSCodium", "Cursor", "Windsurf", "server")
+
+
+def editor_folders() -> dict[str, Path]:
+    """Return the user's folder of each editor in which an extension may be installed, by its name in `EDITORS`."""
+    folders = {name: applications_folder() / name / "User" for name in EDITORS}
+    return folders | {"server": Path.home() / ".vscode-server" / "data" / "User"}
+
+
+def projects_of_any_editor(data: object, reader: Reader) -> Iterator[Path]:
+    for editor in editor_folders().values():
+        yield from remembered_projects(editor, reader)
 
 
 def _folders_of(storage: Path, reader: Reader) -> Iterator[Path]:

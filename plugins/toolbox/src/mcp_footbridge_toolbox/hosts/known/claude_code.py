@@ -1,15 +1,18 @@
-"""Claude Code's permissions, switches, approvals, hooks and subagents."""
+"""Claude Code, with its permissions, switches, approvals, hooks and subagents."""
 
+import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from ..host_file import HostFile, table_at
-from ..servers import Server
-from .patterns import refuse_hooks, remainders, safe_name, tool_globs
-from .reading import Reader
-from .sources import HostRules, Source, folder_from, items, names, system_folder
+from ..description import Host, References, Remote, Shape
+from ..documents import table_at
+from ..rules.patterns import refuse_hooks, remainders, safe_name, tool_globs
+from ..rules.reading import Reader
+from ..rules.sources import Source, folder_from, items, names, system_folder
+from ..server import Server
 
 
 def _folders() -> dict[str, Path]:
@@ -25,8 +28,8 @@ def _folders() -> dict[str, Path]:
     }
 
 
-def _projects(file: HostFile, reader: Reader) -> Iterable[str]:
-    return table_at(file.data, "projects") | table_at(reader.read(_folders()["state"] / ".claude.json"), "projects")
+def _projects(data: Any, reader: Reader) -> Iterable[str]:
+    return table_at(data, "projects") | table_at(reader.read(_folders()["state"] / ".claude.json"), "projects")
 
 
 def _tools(rule: str, server: Server) -> list[str]:
@@ -122,6 +125,10 @@ def _plugin_hooks(source: Source, server: Server) -> None:
             _hooks(file, server)
 
 
+def _start_limit(source: Source, server: Server) -> None:
+    server.allow_start(os.environ.get("MCP_TIMEOUT"), per_second=1000)
+
+
 def _exclusive(source: Source, server: Server) -> None:
     source.keep("lets only an administrator add servers, so the bridge would not start")
 
@@ -139,8 +146,22 @@ def _agent(source: Source, server: Server) -> None:
 _AGENTS = ("agents/**/*.md", "commands/**/*.md", "skills/*/SKILL.md")
 _PLUGIN = "user/plugins/cache/*/*/*"
 
-RULES = HostRules(
-    files={
+HOST = Host(
+    title="Claude Code",
+    user_files=("state/.claude.json",),
+    project_files=(".mcp.json",),
+    path_signs=(".claude.json", ".mcp.json", ".claude/*"),
+    shape=Shape(
+        local_type="stdio",
+        remote={"http": Remote("http"), "sse": Remote("sse")},
+        oauth={"client_id": "oauth.clientId", "port": "oauth.callbackPort", "scope": "oauth.scopes"},
+        needs_host={"headersHelper": ()},
+    ),
+    references=References(spelling="${NAME}", fills=".+"),
+    remark="in the project's root folder",
+    prefers_project=True,
+    rules={
+        _start_limit: ("imported",),
         _exclusive: ("system/managed-mcp.json",),
         _settings: (
             "user/settings.json",
