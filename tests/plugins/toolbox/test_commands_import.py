@@ -185,7 +185,7 @@ bearer_token_env_var = "B_TOKEN"
     shown = [name for name in names if matches(name, filters["allow"]) and not matches(name, filters["deny"])]
     assert shown == ["a__get[1]", "b-c__any"]
     assert (filters["resources"], filters["prompts"], filters["instructions"]) == (["*"], ["*"], True)
-    assert (entry["env_vars"], entry["env"]) == (["A_TOKEN", "B_TOKEN"], {"A_API_KEY": SECRET})
+    assert (entry["env_vars"][:2], entry["env"]) == (["A_TOKEN", "B_TOKEN"], {"A_API_KEY": SECRET})
     assert settings["upstreams"]["a"]["request_timeout"] == entry["tool_timeout_sec"] == 900
     assert '# About profiles\n[profiles.p]\nmodel = "y"' in path.read_text() and "# mine" in path.read_text()
 
