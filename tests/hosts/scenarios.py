@@ -316,3 +316,17 @@ def signatures(s):
 def letters_in(value):
     """Reduce a value to its letters and digits, since each host escapes and indents descriptions in its own way."""
     return re.sub(r"\\+[nt]|[^A-Za-z0-9]", "", json.dumps(value))
+
+
+@scenario
+def roots(s):
+    """A lazy server whose argument names another folder works in the host's project from its first call on."""
+    settings = local_server(s, "").replace(str(s.project), str(s.folder / "tmp")) + "cache.lazy = true\n"
+    s.run_bridge(settings, "check")
+    s.start(settings)
+    s.wait_for("fs__list_allowed_directories")
+    seen = s.call("fs__list_allowed_directories")
+    has_roots = any('"roots"' in json.dumps(message) for message in s.wire() if message["from"] == "host")
+    expected = s.project if has_roots else s.folder / "tmp"
+    s.check(str(expected) in seen, f"the first call works in {expected.name}: {seen[-150:]!r}")
+    s.finish()
