@@ -321,6 +321,14 @@ class Plugin:
         """Tell whether the plugin holds a credential that it renews after a 401, so that the session is not blamed."""
         return False
 
+    def stored_credential(self) -> str | None:
+        """Name the credential that the plugin has stored for its upstream. Upstreams that share one get one name."""
+        return None
+
+    async def forget_credential(self) -> str:
+        """Delete the `stored_credential`, for `mcp-footbridge remove`. Return a sentence that says what was done."""
+        raise NotImplementedError
+
     def schema_use(self, tool: Json) -> Literal["reads", "passes", "hides"]:
         """Tell what this layer does with a tool, whose `inputSchema` has not been worked out yet.
 

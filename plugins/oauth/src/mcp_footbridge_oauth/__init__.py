@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcp_footbridge import Address, Command, Json, Layer, Plugin, UpstreamError, hook, says_session_lost
+from mcp_footbridge import Address, BridgeError, Command, Json, Layer, Plugin, UpstreamError, hook, says_session_lost
 
 from .errors import AuthError, TemporaryAuthError
 from .paths import file_version, name_of, sign_in_name, token_path
@@ -78,6 +78,15 @@ class OAuth(Plugin):
 
     def can_renew_credential(self) -> bool:
         return self._active and not self.disabled_reason and self.manager.account.can_renew
+
+    def stored_credential(self) -> str | None:
+        return str(self._token_path) if self._address.url and self._token_path.exists() else None
+
+    async def forget_credential(self) -> str:
+        try:
+            return await self.manager.account.sign_out()
+        except AuthError as failure:
+            raise BridgeError(str(failure)) from None
 
     @hook
     def on_address(self, address: Address) -> None:

@@ -75,6 +75,11 @@ def wrapped(text: str, head: str = "", indent: int | None = None) -> str:
     return "\n".join(lines) or head.rstrip()
 
 
+def say(text: str) -> None:
+    """Print what a command has done to stdout."""
+    print(wrapped(text), flush=True)
+
+
 def note(text: str) -> None:
     """Print a remark to stderr, after whatever has been written to stdout."""
     sys.stdout.flush()

@@ -9,7 +9,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from mcp_footbridge import SettingsError, default_settings_path, default_variables_path, read_variables, replace_file
+from mcp_footbridge import (
+    REFERENCE,
+    Json,
+    SettingsError,
+    default_settings_path,
+    default_variables_path,
+    read_variables,
+    replace_file,
+)
 from mcp_footbridge.commands import Setup
 
 from ..redact import load_setup
@@ -72,6 +80,24 @@ class UserFiles:
         self.variables = read_variables(self._variables.path)
         """The variables by name. Change them as in any dict."""
 
+    def included(self) -> dict[Path, Json]:
+        """Return what each file says that the settings include, however indirectly. Commands never change those."""
+        found: dict[Path, Json] = {}
+        waiting = [(self._settings.path, self.settings.data)]
+        while waiting:
+            includer, data = waiting.pop()
+            names = data.get("include")
+            for name in names if isinstance(names, list) else []:
+                path = includer.parent / os.path.expanduser(str(name).strip())
+                if path.resolve() not in found:
+                    found[path.resolve()] = _File(path).parse().data
+                    waiting.append((path, found[path.resolve()]))
+        return found
+
+    def references(self) -> set[str]:
+        """Return the names of the variables that the settings, or the files that they include, refer to."""
+        return references_in([self.settings.data, *self.included().values()])
+
     def save(self) -> None:
         """Save what has changed, in an order that leaves working files wherever it stops. Raises `SettingsError`."""
         if self._settings.differs(self.settings):
@@ -110,7 +136,15 @@ class UserFiles:
             try:
                 yield Path(name)
             except SettingsError as error:
-                raise SettingsError(str(error).replace(name, str(path))) from None
+                raise SettingsError(self.without_draft(str(error), Path(name))) from None
+
+    def without_draft(self, message: str, draft: Path) -> str:
+        """Make a message about a draft name the real file."""
+        return message.replace(str(draft), str(self._settings.path))
+
+
+def references_in(value: object) -> set[str]:
+    return set(REFERENCE.findall(repr(value)))
 
 
 @contextlib.contextmanager
@@ -134,7 +168,8 @@ def editing() -> Iterator[UserFiles]:
 def load_settings(profile: str | None = None, *, file: Path | None = None) -> Setup:
     """Load the user's settings, or a draft of them, as a host's bridge does: without this shell's own settings."""
     shells = {name: os.environ.pop(name) for name in list(os.environ) if name.upper().startswith("MCP_BRIDGE_")}
-    config, variables = str(file or default_settings_path()), str(default_variables_path())
+    settings, variables = file or default_settings_path(), str(default_variables_path())
+    config = str(settings) if settings.exists() else None
     try:
         return load_setup(argparse.Namespace(config=config, variables=variables, profile=profile))
     finally:

@@ -1,0 +1,60 @@
+"""Chooses the hosts and the server that a command is about, and says which hosts must be restarted."""
+
+import argparse
+from collections.abc import Collection, Iterable
+
+from mcp_footbridge import SettingsError, did_you_mean
+from mcp_footbridge.commands import Setup
+
+from ..host_formats import HOSTS
+from ..terminal import one_line, say
+from .toml_text import TomlText
+
+
+def add_host_flag(parser: argparse.ArgumentParser) -> None:
+    meaning = "only for this host, or for this one of [profiles]; repeat to add"
+    parser.add_argument("--host", "--profile", metavar="NAME", action="append", default=[], help=meaning)
+
+
+def named_profiles(setup: Setup, flags: list[str]) -> list[str]:
+    """Return the profiles that the values of `--host` name."""
+    names = [name.strip() for flag in flags for name in ([flag] if flag in setup.profiles else flag.split(","))]
+    for name in names:
+        if name not in setup.profiles:
+            offer = did_you_mean(name, setup.profiles, or_list=True) if name not in HOSTS else ""
+            raise SettingsError(f"No host {one_line(name)} is set up.{offer or ' Run mcp-footbridge setup first.'}")
+    return list(dict.fromkeys(names))
+
+
+def all_hosts(setup: Setup) -> list[str]:
+    """Return each host's own profile. A project's is left out, as its host would get the server twice."""
+    return [name for name in setup.profiles if name in HOSTS] or list(setup.profiles)
+
+
+def profiles_with(setup: Setup, servers: Collection[str]) -> list[str]:
+    return [name for name, served in setup.profiles.items() if set(served).intersection(servers)]
+
+
+def server_names(setup: Setup) -> list[str]:
+    """Return the names of the named upstreams, whether they are enabled or not."""
+    return [name for name in (*setup.upstreams, *setup.disabled) if name]
+
+
+def no_such_server(name: str, known: Iterable[str]) -> SettingsError:
+    offer = did_you_mean(name, known, or_list=True) or " Run mcp-footbridge setup or add first."
+    return SettingsError(f"There is no server {one_line(name)}.{offer}")
+
+
+def set_served(settings: TomlText, setup: Setup, profile: str, server: str, *, served: bool) -> None:
+    """Put a server into a profile's list, or take it out."""
+    keys = ("profiles", profile, "upstreams")
+    names = settings.get(*keys, default=setup.profiles[profile])
+    if (server in names) != served:
+        settings.set(keys, [*names, server] if served else [name for name in names if name != server])
+
+
+def say_restart(profiles: Collection[str]) -> None:
+    if profiles:
+        say(f"Restart {', '.join(profiles)} for this to take effect.")
+    else:
+        say("None of your hosts is affected, so there is nothing to restart.")
