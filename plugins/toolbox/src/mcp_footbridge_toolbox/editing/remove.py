@@ -1,6 +1,6 @@
 """`mcp-footbridge remove` deletes a server, with the secrets, sign-ins and rules that nothing else uses."""
 
-from mcp_footbridge import BridgeError, SettingsError, split_name
+from mcp_footbridge import SettingsError, split_name
 from mcp_footbridge.commands import Setup
 
 from ..terminal import PlainParser, counted, note, say
@@ -21,6 +21,10 @@ def _with_all_enabled() -> Setup | None:
         return None
 
 
+def _url(setup: Setup, name: str) -> str | None:
+    return getattr(setup.settings.get(f"upstreams.{name}"), "url", None)
+
+
 async def _stored_credentials(setup: Setup, name: str) -> set[str]:
     async with setup.open(upstream=name) as client:
         return {stored for plugin in client.plugins.values() if (stored := plugin.stored_credential())}
@@ -33,8 +37,8 @@ async def _sign_out(setup: Setup, name: str) -> int:
         if unused and other != name:
             try:
                 shared = unused & await _stored_credentials(setup, other)
-            except SettingsError:  # A server that cannot start uses no sign-in.
-                continue
+            except SettingsError:  # It may lack a variable only in this shell.
+                shared = set(unused) if _url(setup, other) == _url(setup, name) else set()
             if shared:
                 say(f"Its sign-in is kept, as {other or 'the main upstream'} uses it too.")
             unused -= shared
@@ -45,18 +49,17 @@ async def _sign_out(setup: Setup, name: str) -> int:
     return 0
 
 
-def _tidy_up(before: Setup, name: str) -> int:
-    """Sign out of a server that has been removed, and warn of what still needs it. Return the exit status."""
+def _tidy_up(before: Setup, name: str) -> None:
+    """Sign out of a server that has been removed, and warn of what still needs it."""
     for action, outline in before.outline().actions.items():
         if any(split_name(tool, [name])[0] for tool in outline.tools):
             note(f"The action {action} calls a tool of {name}, and will fail until you change it.")
     if getattr(before.settings.get(f"upstreams.{name}"), "command", None):
-        return 0
+        return
     try:
-        return before.run_alone(lambda: _sign_out(before, name))
-    except (SettingsError, BridgeError) as error:
+        before.run_alone(lambda: _sign_out(before, name))
+    except SettingsError as error:
         note(f"If you had signed in to it, those tokens are still stored. {error}")
-        return 0
 
 
 def main(arguments: list[str]) -> int:
@@ -87,6 +90,7 @@ def main(arguments: list[str]) -> int:
         files.save()
     also = [*([counted(rules, "rule")] if rules else []), *(f"the secret {variable}" for variable in dropped)]
     say(f"Removed {name}{', with ' if also else ''}{', '.join(also)}.")
-    status = _tidy_up(before, name) if before else 0
+    if before:
+        _tidy_up(before, name)
     say_restart(profiles if was_enabled else [])
-    return status
+    return 0

@@ -53,7 +53,7 @@ def let_server_through(settings: TomlText, profile: str | None, server: str) -> 
 
 def hide_tools(settings: TomlText, setup: Setup, globs: Collection[str], profiles: Collection[str]) -> None:
     """Deny some tools in these profiles or, with none, everywhere."""
-    for profile in list(profiles or setup.profiles) or [None]:
+    for profile in profiles or setup.profiles or (None,):
         if not load_settings(profile).settings.keys() & {"allowlist", "facade"}:  # Their limits must not be lifted.
             for key, value in _ONLY_TOOLS.items():
                 settings.set((*_scope(profile), "allowlist", key), value)

@@ -108,7 +108,7 @@ def disable(setup: Setup, glob: str, servers: list[str], hosts: list[str]) -> in
 def _obstacles(setup: Setup, glob: str, tools: list[str], servers: list[str], hosts: list[str]) -> Iterator[str]:
     """Try the change on a draft, and tell what would still hide a tool. Profiles with equal rules are tried once."""
     tried = []
-    for profile in _serving(setup, servers, hosts) or [None]:
+    for profile in _serving(setup, servers, hosts) or (None,):
         files = UserFiles()
         show_tools(files.settings, setup, glob, tools, hosts)
         served = [server for server in servers if profile is None or server in setup.profiles[profile]]
