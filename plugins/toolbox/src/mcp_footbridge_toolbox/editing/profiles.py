@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from mcp_footbridge import SettingsError, did_you_mean
 from mcp_footbridge.commands import Setup
 
-from ..host_formats import HOSTS
+from ..hosts import HOSTS
 from ..terminal import one_line, say
 from .toml_text import TomlText
 
