@@ -16,7 +16,19 @@ from mcp_footbridge.testing import spawn
 from mcp_footbridge_toolbox.redact import redact_command, redact_setting
 from support import TOKEN, node_server, posix_only, said
 
-HOSTS = ["claude-code", "cursor", "vscode", "codex", "dsh", "gemini", "opencode", "claude-desktop"]
+HOSTS = [
+    "claude-code",
+    "cursor",
+    "vscode",
+    "codex",
+    "dsh",
+    "gemini",
+    "opencode",
+    "claude-desktop",
+    "goose",
+    "copilot",
+    "windsurf",
+]
 
 
 def as_started(host, printed, environ, program=None):
@@ -41,6 +53,10 @@ def as_started(host, printed, environ, program=None):
         server = plugin["config"]
         assert (plugin["name"], server["transport"]) == ("@deepseek-ai/dsh-mcp-client", "stdio")
         assert re.fullmatch(r"[A-Za-z0-9_-]{1,32}", server["serverName"])
+    elif host == "goose":
+        (extension,) = yaml.safe_load(printed)["extensions"].values()
+        env = extension.get("envs", {}) | {one: environ[one] for one in extension.get("env_keys", ())}
+        server = {"command": extension["cmd"], "args": extension["args"], "env": env}
     elif host == "opencode":
         (local,) = filled(r"\{env:(\w+)\}")["mcp"].values()
         assert local["type"] == "local" and "${" not in printed
@@ -53,7 +69,9 @@ def as_started(host, printed, environ, program=None):
         assert {one["id"] for one in inputs if one["password"]} == set(re.findall(r"\$\{input:(.*?)\}", printed))
         (server,) = filled(r"\$\{input:[\w-]+-(\w+)\}")["servers"].values()
     else:
-        (server,) = filled(r"\$\{env:(\w+)\}" if host == "cursor" else r"\$\{(\w+)\}")["mcpServers"].values()
+        (server,) = filled(r"\$\{env:(\w+)\}" if host in ("cursor", "windsurf") else r"\$\{(\w+)\}")[
+            "mcpServers"
+        ].values()
     assert server["command"] == program if program else os.path.isabs(server["command"])
     return [server["command"], *server["args"]], server.get("env", {})
 

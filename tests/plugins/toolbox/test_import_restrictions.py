@@ -23,15 +23,9 @@ KEYS = {CODEX: "mcp_servers", OPENCODE: "mcp", VSCODE: "servers"}
 
 
 @pytest.fixture
-def outcome(tmp_path, monkeypatch):
+def outcome(hosts_home):
     """Imports a host's file beside other files, and tells what became of db's tool drop_table, and of other's query."""
-    home = tmp_path.resolve() / "home"
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "GEMINI_CLI_HOME"):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(name, str(home))
-    monkeypatch.setattr("sys.platform", "linux")
-    monkeypatch.chdir(tmp_path)
+    home = hosts_home
     shop = home / "shop"
     known = {
         CLAUDE: {"projects": {"SHOP": {}}},

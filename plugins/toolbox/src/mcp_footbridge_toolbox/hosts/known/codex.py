@@ -65,6 +65,7 @@ HOST = Host(
     tables=(("mcp_servers",),),
     shape=Shape(
         remote={"http": Remote()},
+        untyped="http",
         passed="env_vars",
         cwd="cwd",
         headers="http_headers",

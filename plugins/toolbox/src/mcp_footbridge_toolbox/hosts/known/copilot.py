@@ -1,8 +1,6 @@
 """GitHub Copilot CLI, with its switches, managed settings, agents and hooks."""
 
-import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -54,11 +52,8 @@ def _settings(source: Source, server: Server) -> None:
         source.turn_off(server)
     if source.get("allowedMcpServers") is not None or source.get("deniedMcpServers"):
         source.keep("allows only certain servers, and could not tell them apart behind the bridge")
-    for key in ("deny", "ask"):
-        for rule in names(source.get("permissions", key)):
-            found = re.fullmatch(r"([^(]+)(?:\((.*)\))?", rule.strip())
-            if found and fnmatchcase(server.name, found[1]):
-                source.restrict(server, [found[2] or "*"], ask=key == "ask")
+    if server.command and source.get("sandbox", "enabled") and source.get("sandbox", "sandboxMcpServers") is not False:
+        source.keep("runs local servers in a sandbox, whose rules were not made for the bridge")
     _hooks(source, server)
 
 
