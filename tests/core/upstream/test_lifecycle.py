@@ -226,3 +226,33 @@ def test_the_architecture_page_shows_the_table_of_phases():
     shown = set(re.findall(r"^\| (\w+) \| `([A-Z]\w+)` \| (\w+) \|", page, re.M))
     rows = {(old.value, event.__name__, new.value) for old, row in PHASES.items() for event, new in row.items()}
     assert shown == rows
+
+
+def test_a_stand_in_is_replaced_although_the_tools_changed_during_the_first_fetch():
+    world = World()
+    world.handle(on.StoodIn(STORED))
+    world.connect()
+    world.handle(on.ToolsChanged())
+    world.finish(*world.work)
+    assert world.finish(*world.work) == [on.Publish(announce=True)]
+
+
+def test_calls_stop_waiting_for_roots_that_the_host_never_gives():
+    world = World()
+    world.handle(on.SessionNeeded())
+    world.handle(on.RootsAsked())
+    world.connect()
+    assert not is_met(on.RootsNeeded(), world.state, world.state)
+    world.finish(*world.running(on.SetTimer))
+    assert is_met(on.RootsNeeded(), world.state, world.state)
+
+
+def test_a_list_from_an_earlier_session_judges_no_call():
+    world = World()
+    world.connect()
+    earlier = world.state.session
+    world.handle(on.ToolsNeeded())
+    world.handle(on.Dropped(earlier))
+    world.connect()
+    world.handle(on.Listed(1, STORED, session=earlier))
+    assert world.state.tools.current is None

@@ -30,7 +30,7 @@ class Route:
     ) -> None:
         self._shared, self.name = shared, config.name
         self.claim_link = partial(uris.claim_link, config.name)
-        self._shares_uris = not is_sole
+        self._is_sole = is_sole
         self._own_names = {new: own for own, new in config.renames().items()}
         self.upstream = Upstream(shared, core, config, is_sole=is_sole)
         self.chain = Chain(shared, self.upstream, self.origin_of)
@@ -72,6 +72,12 @@ class Route:
             await asyncio.wait([updating], timeout=seconds if seconds is None else max(seconds, HOOK_SECONDS))
             if updating.done():
                 updating.result()
+            elif not self._is_sole:  # The router waits for the sole upstream's hooks, however long they take.
+                self._shared.tasks.start(self._announce_if_changed(self.known, updating))
+
+    async def _announce_if_changed(self, served: Catalogue, updating: asyncio.Task[Catalogue]) -> None:
+        if (await updating).tools != served.tools:
+            self._shared.announce("tools")
 
     async def try_refresh(self, params: Json | None = None, host_request: HostRequest | None = None) -> None:
         """Refresh, and only log a failure, since it must not cost the host the other upstreams' tools."""
@@ -111,7 +117,7 @@ class Route:
         if self._prefixed[0] is not catalogue:
             tools = {join_name(self.name, plain): tool for plain, tool in catalogue.tools.items()}
             tools = {name: {**tool, "name": name} for name, tool in tools.items()}
-            if self._shares_uris:
+            if not self._is_sole:
                 tools = {name: with_links(tool, self.claim_link) for name, tool in tools.items()}
             self._prefixed = catalogue, tools
         return self._prefixed[1]

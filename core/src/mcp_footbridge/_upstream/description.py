@@ -255,7 +255,9 @@ class Description:
         if fetch.host_request is None and latest and encode(latest.tools) == encode(tools.tools):
             tools = latest
         lifetime = min((request.lifetime for request in requests), default=math.inf)
-        return on.Listed(fetch.number, tools, lifetime, not all(request.answered for request in requests))
+        is_placeholder = not all(request.answered for request in requests)
+        session = requests[0].session if requests and not is_placeholder else None
+        return on.Listed(fetch.number, tools, lifetime, is_placeholder, session)
 
     def note_placeholder(self, error: UpstreamError) -> None:
         """Take note of why an error hook has answered in the server's place."""

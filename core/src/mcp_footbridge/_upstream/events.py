@@ -130,6 +130,8 @@ class Listed:
     """The seconds for which the server says that the list holds."""
     is_placeholder: bool = False
     """Whether an error hook has answered in the server's place."""
+    session: Session | None = None
+    """The session in which the first page was asked for."""
 
 
 @dataclass(frozen=True)

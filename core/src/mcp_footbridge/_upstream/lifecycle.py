@@ -11,6 +11,7 @@ from .._api.call import HostRequest
 from .._api.catalogue import Catalogue
 from .._protocol.messages import Json
 from . import events as on
+from . import waiting
 from .events import Effect, Event
 from .session import Session
 from .state import Failure, Loss, Phase, Roots, State, Tools, Trust
@@ -18,6 +19,9 @@ from .state import Failure, Loss, Phase, Roots, State, Tools, Trust
 MAX_OUTDATED_FETCHES = 3
 """A list may be outdated on its way, though not for ever. After so many fetches, the last one has to do."""
 MAX_LATE_FETCHES = 2
+"""The host's lists start no further fetch while so many that it has stopped waiting for are under way."""
+MAX_NEW_SESSIONS = 2
+"""After so many sessions without a list, the fetch itself may be what ends them, so it goes on alone."""
 GRACE_AFTER_LIFETIME = 5
 """A list counts this many seconds longer than the server says, since the SDKs give it a lifetime of 0 by default."""
 ROOTS_QUESTION_SECONDS = 0.5
@@ -84,9 +88,17 @@ def _become_ready(state: State, session: Session, may_ask_for_roots: bool, now: 
     tools = state.tools._replace(is_late=state.tools.is_late and not state.is_absent)
     state = state._replace(is_absent=False, was_ready=True, retry_seconds=None, timer=None, trouble=None, tools=tools)
     state, timers = _watch_idleness(state._replace(use=state.use._replace(last_used=now)))
-    # A restarted server cannot know which tools the host has.
-    state, fetches = _fetch_news(state) if tools.latest or tools.trust is Trust.STAND_IN else (state, [])
+    state, fetches = _fetch_for_new_session(state)
     return state, [*effects, *timers, *fetches]
+
+
+def _fetch_for_new_session(state: State) -> Outcome:
+    """Fetch the tools that were known before, since a restarted server cannot know which ones the host has."""
+    tools = state.tools._replace(new_sessions=state.tools.new_sessions + 1)
+    is_looping = tools.new_sessions > MAX_NEW_SESSIONS and tools.is_fetching and tools.trust is not Trust.CURRENT
+    if is_looping or not (tools.latest or tools.trust is Trust.STAND_IN):
+        return state._replace(tools=tools), []
+    return _fetch_news(state._replace(tools=tools))
 
 
 def _step_use(state: State, event: Event, now: float) -> Outcome | None:
@@ -136,9 +148,11 @@ def _with_loss(state: State) -> State:
 def _step_roots(state: State, event: Event, now: float) -> Outcome | None:
     """Decide whether a call must wait for the server to have the roots. Only a session's first question counts."""
     match event:
+        case on.RootsAsked() if state.roots is Roots.SETTLED:
+            return state._replace(asks_for_roots=True), []
         case on.RootsAsked():
-            roots = Roots.SETTLED if state.roots is Roots.SETTLED else Roots.ASKED
-            return state._replace(roots=roots, asks_for_roots=True), []
+            at = now + waiting.ROOTS_ANSWER_SECONDS
+            return state._replace(roots=Roots.ASKED, asks_for_roots=True, roots_timer=at), [on.SetTimer(at)]
         case on.RootsOwed() if state.roots is Roots.ASKED:
             return state._replace(roots=Roots.OWED), []
         case on.RootsOffered() if state.roots is Roots.ASKED:
@@ -148,7 +162,7 @@ def _step_roots(state: State, event: Event, now: float) -> Outcome | None:
             return state._replace(roots=Roots.ANSWERED), [on.Settle(state.ready_session)] if state.ready_session else []
         case on.RootsSettled(session) if session is state.session and state.roots is Roots.ANSWERED:
             return state._replace(roots=Roots.SETTLED), []
-        case on.TimerFired(at) if at == state.roots_timer and state.roots is Roots.EXPECTED:
+        case on.TimerFired(at) if at == state.roots_timer and state.roots in (Roots.EXPECTED, Roots.ASKED):
             return state._replace(roots=Roots.SETTLED), []
     return None
 
@@ -189,7 +203,7 @@ def _contact(state: State) -> Outcome:
 
 
 def _set_timer(state: State, at: float) -> Outcome:
-    return state._replace(timer=at), [on.SetTimer(at)]
+    return state._replace(timer=at), [on.SetTimer(at)] if at < math.inf else []
 
 
 def _step_tools(state: State, event: Event, now: float) -> Outcome | None:
@@ -242,19 +256,25 @@ def _with_stand_in(tools: Tools, stored: Catalogue | None, is_late: bool) -> Too
 
 
 def _accept(state: State, event: on.Listed, now: float) -> Outcome:
+    """Decide whether the tools that a fetch has brought replace the known ones."""
     number, listed = event.number, event.tools
     tools = state.tools._replace(running=state.tools.running - {number})
-    is_outdated = number <= tools.outdated
+    is_from_old_session = event.session and state.session and event.session is not state.session
+    is_outdated = number <= tools.outdated or bool(is_from_old_session)
     if number < tools.accepted:  # A newer fetch has overtaken it.
         return state._replace(tools=tools), []
     if is_outdated and tools.misses + 1 < MAX_OUTDATED_FETCHES:
-        return state._replace(tools=tools._replace(misses=tools.misses + 1)), []
+        state = state._replace(tools=tools._replace(misses=tools.misses + 1))
+        # A request that waits fetches again by itself, but none waits for news.
+        is_owed = tools.is_news and state.ready_session and not tools.is_fetching
+        return _fetch(state, {}, None) if is_owed else (state, [])
     has_changed = listed.tools != (tools.latest.tools if tools.latest else {})
     accepted = tools._replace(
         latest=listed,
         trust=Trust.OUTDATED if is_outdated else Trust.CURRENT,
         accepted=number,
         misses=0,
+        new_sessions=0,
         made_do=number if is_outdated else tools.made_do,
         is_news=tools.is_news and is_outdated,
         is_late=state.is_absent,

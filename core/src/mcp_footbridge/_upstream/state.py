@@ -81,6 +81,9 @@ class Tools(NamedTuple):
     accepted: int = 0
     """The fetch that `latest` comes from."""
     misses: int = 0
+    """How many fetches in a row were outdated when they arrived."""
+    new_sessions: int = 0
+    """How many sessions have been opened since a fetch was last accepted."""
     made_do: int = 0
     """The last fetch that was accepted although it was outdated."""
     is_news: bool = False

@@ -12,8 +12,12 @@ All waiting is `Driver.wait(need, until)`, which `is_met` or `failure_of` ends.
 | a call, for the live tools   | ToolsNeeded   | the fetch ends, since no stand-in or expired list may judge a call   |
 | a call, for the roots        | RootsNeeded   | the server has them or has not asked, or else `ROOTS_ANSWER_SECONDS` |
 | any attempt at a request     | SessionNeeded | the handshake ends, whose failure then goes to the error hooks       |
+| a question about an absence  | ContactNeeded | `WAKE_SECONDS`, within which its list must come too                  |
 
-A call that has been sent waits only for its answer, within the `request_timeout`.
+The error hooks are usually those of `reinit`, which tries until its `budget` is spent. Three waits lie elsewhere: for
+a plugin's hook, such as a question to the person, for a fresh table of names (`_layers/resolver.py`), and for a free
+connection (`_support/flow.py`). A call that has been sent waits only for its answer, within the
+`request_timeout`.
 """
 
 import math
@@ -30,8 +34,11 @@ WAIT_SECONDS = 2.5
 RELIST_SECONDS = 10
 """With a snapshot, a later list waits this long for the only upstream. Hosts give up after 30 seconds."""
 WAKE_SECONDS = 3
+"""An absent upstream that is woken has this long to answer, before it is reported as it was."""
 SLOW_SECONDS = 2
+"""At this interval, the error hooks hear that a handshake is slow, and the host gets progress."""
 ROOTS_ANSWER_SECONDS = 30
+"""The host has this long to give a new session its roots. After that, calls go on without them."""
 REST_SECONDS = 2
 """An upstream that has failed is not tried again sooner than this because the model asks for it."""
 
@@ -104,8 +111,11 @@ def failure_of(need: Need, before: State, state: State) -> Exception | None:
         case on.ContactNeeded():
             return state.contact.error if state.contact and state.contact is not before.contact else None
         case on.ToolsNeeded() | on.ListNeeded():
+            # Only a call joins the fetch that is under way. The failure of any earlier one is not this wait's.
+            has_joined = isinstance(need, on.ToolsNeeded) and before.tools.is_fetching
+            first_fetch = before.tools.started if has_joined else before.tools.started + 1
             failure = state.tools.failure
-            is_new = failure and failure is not before.tools.failure and failure.fetch >= before.tools.started
+            is_new = failure and failure is not before.tools.failure and failure.fetch >= first_fetch
             return failure.error if failure and is_new else None
         case on.RootsNeeded():
             return None
