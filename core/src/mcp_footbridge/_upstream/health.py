@@ -35,6 +35,10 @@ class UpstreamHealth:
         elif (request.call or not is_answer) and (error.kind != "slow" or request.given_up):
             self._report_failure(request, error)
 
+    def never_started(self, cause: str) -> None:
+        """Report that a call has stopped waiting for a local server to start."""
+        self._news.tell("failed", self._name, cause)
+
     def _report_failure(self, request: UpstreamRequest, error: UpstreamError) -> None:
         in_call = request.call is not None and not error.in_handshake
         self._news.tell("failed", self._name, _safe_text(request, error), in_call=in_call, speaks_mcp=self._speaks_mcp)

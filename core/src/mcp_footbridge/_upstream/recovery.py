@@ -10,6 +10,7 @@ from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol.errors import BridgeError, StateLost, ToolChanged, UpstreamError
 from .._protocol.messages import Json
+from .._support.masking import Secrets
 from . import events as on
 from .description import Description
 from .session import Session, UpstreamRequest
@@ -45,11 +46,13 @@ class Recovery:
                 self.description.note_placeholder(request.last_error or error)
             return result
 
-    def masked(self, error: UpstreamError) -> UpstreamError:
-        parts: Any = [error.message, error.body, error.rpc, error.data, error.headers]
-        error.message, error.body, error.rpc, error.data, error.headers = self.shared.secrets.reports.value(parts)
-        error.args = (error.message,)
-        return error
+
+def masked(error: UpstreamError, secrets: Secrets) -> UpstreamError:
+    """Mask the secrets in all parts of an error, before a hook sees it."""
+    parts: Any = [error.message, error.body, error.rpc, error.data, error.headers]
+    error.message, error.body, error.rpc, error.data, error.headers = secrets.reports.value(parts)
+    error.args = (error.message,)
+    return error
 
 
 async def _recover(hook: Hook, request: UpstreamRequest, error: UpstreamError) -> Json:
@@ -108,7 +111,7 @@ class _Attempt:
         except TimeoutError:
             return UpstreamError("The upstream did not answer a ping.", "timeout")
         except UpstreamError as error:
-            return self._recovery.masked(error)
+            return masked(error, self._recovery.shared.secrets)
         return None
 
     def drop_session(self) -> None:

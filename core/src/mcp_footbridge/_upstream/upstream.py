@@ -2,13 +2,11 @@
 
 import asyncio
 import contextlib
-import copy
 import itertools
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from .._api.call import Call, HostRequest
@@ -18,15 +16,11 @@ from .._config.loader import CoreSettings
 from .._config.upstreams import UpstreamConfig
 from .._layers.handler import Handler
 from .._layers.hooks import Hook
-from .._layers.progress import WAITING_STEP, send_progress
 from .._layers.shared import SharedState
 from .._protocol import eras
 from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
-from .._support import log
-from .._support.background import repeating
 from .._transports.base import TransportOptions
-from .._transports.pending import PendingRequest
 from . import events as on
 from . import input_rounds, waiting
 from .account import Account
@@ -38,10 +32,11 @@ from .ids import IdMap
 from .memory import ServerMemory
 from .recovery import Recovery
 from .roots import RootsRelay
+from .sender import Sender
 from .session import Session, UpstreamRequest
 from .session_manager import SessionManager
 from .snapshots import Snapshots
-from .state import Phase, Roots, Tools
+from .state import Phase, Tools
 
 
 class Upstream:
@@ -87,7 +82,10 @@ class Upstream:
         self.driver = self.description.driver
         self._roots = RootsRelay(self.shared, self.driver)
         self._memory = ServerMemory(self.driver, self.sessions, self.configured_name or "") if address.command else None
-        self._recovery = Recovery(self.shared, self.description, hooks["on_upstream_error"], self._attempt)
+        self._sender = Sender(
+            self.shared, self.description, self._ids, self._roots, self._memory, self._health, self._start_timeout
+        )
+        self._recovery = Recovery(self.shared, self.description, hooks["on_upstream_error"], self._sender.attempt)
 
     def is_local(self, tool: str = "") -> bool:
         return bool(self._address.command)
@@ -130,25 +128,19 @@ class Upstream:
         trouble = waiting.recent_trouble(self.driver.state, time.monotonic())
         if self.is_local() and isinstance(trouble, UpstreamError) and trouble.kind == "invalid" and not self.session:
             raise BridgeError(trouble.message)  # Each further attempt would start a process that is bound to fail.
-        with self._reporting_wait(call):
+        with self._sender.reporting_wait(call):
             await self.description.contact(self._start_deadline())
             await self.description.tools(live=True)
 
     def _start_deadline(self) -> float:
         return time.monotonic() + self._start_timeout if self.is_local() else math.inf
 
-    def _reporting_wait(self, call: Call | None) -> contextlib.AbstractContextManager[None]:
-        if call is None:
-            return contextlib.nullcontext()
-        report = partial(send_progress, self.shared, call, "Waiting for the server to start.", WAITING_STEP)
-        return repeating(report, waiting.SLOW_SECONDS)
-
     async def notify(self, message: Json) -> None:
         """Send a notification. No session is opened for it, since a new one needs no news of the old."""
 
         async def find_session() -> Session | None:
             is_opening = self.driver.state.phase in (Phase.CONNECTING, Phase.PREPARING)
-            return await self._await_session() if is_opening else self.session
+            return await self._sender.await_session() if is_opening else self.session
 
         await self.sessions.notify(message, find_session)
 
@@ -163,7 +155,7 @@ class Upstream:
     async def request(self, method: str, params: Any, host_request: HostRequest | None = None) -> Json:
         request = UpstreamRequest(method, self._ids.to_upstream(method, params), host_request)
         if method in eras.LIST_KEYS:
-            return await self.description.list_page(request)
+            return await self.description.lists.list_page(request)
         if self.driver.state.is_absent and method in ("ping", "logging/setLevel"):
             self.sessions.remember(method, params)  # A new session gets the level.
             return {}
@@ -194,100 +186,6 @@ class Upstream:
             params = await input_rounds.next_params(self.shared, request, result, round_number)
             request = replace(request, params=params, may_have_run=False)
         return result
-
-    async def _attempt(self, request: UpstreamRequest) -> Json:
-        """Send a request once."""
-        request.session, began = None, time.monotonic()
-        ran_before, request.may_have_run = request.may_have_run, True
-        try:
-            if request.method == "initialize":
-                result = (await self._await_session(began + waiting.SLOW_SECONDS, request.start_deadline)).greeting
-            else:
-                result = await self._send(request)
-            request.answered = True
-            return result
-        except BridgeError as error:
-            if request.account:
-                request.account.failed(error)
-            request.may_have_run = ran_before or error.may_have_run
-            if not isinstance(error, UpstreamError):
-                raise
-            error.began = began
-            error.data = self._ids.error_to_host(error.data)
-            if request.session:
-                error.in_session = request.session.transport.in_session
-                if request.call and not error.in_session and (error.unavailable or error.kind == "broken"):
-                    self.driver.handle(on.ToolsInDoubt())  # Without a session, nothing else shows a restart.
-            log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
-            if error.in_handshake and error.kind != "slow":  # The host may leave before the hooks have given up.
-                self._health.failed(request, error)
-            raise self._recovery.masked(error) from None
-
-    async def _await_session(self, slow_at: float = math.inf, deadline: float = math.inf) -> Session:
-        """Return the session. All who find none wait for the same handshake, and each gets a copy of its error."""
-        try:
-            await self.driver.wait(on.SessionNeeded(), min(slow_at, deadline))
-            if self.session:
-                return self.session
-            if deadline <= slow_at:
-                cause = f"The server has been starting for {self._start_timeout:g} s (start_timeout)."
-                self.tell_health("failed", cause)
-                raise BridgeError(cause)
-            error = UpstreamError("The upstream has yet to answer the handshake.", "slow")
-        except UpstreamError as shared:
-            error = copy.copy(shared)
-        error.may_have_run, error.in_handshake = False, True
-        raise error
-
-    async def _send(self, request: UpstreamRequest) -> Json:
-        session = self.session
-        if session is None:
-            with self._reporting_wait(request.call):
-                session = await self._await_session(deadline=request.start_deadline)
-        request.session = session
-        if request.internal:
-            await session.ping()
-            return {}
-        if request.method not in eras.ROUND_TRIP_METHODS:
-            with self._roots.never_blocking():
-                return await session.request(request)
-        if self.driver.state.roots is not Roots.SETTLED:
-            await self._roots.wait(session, request.host_request)
-        self._roots.open_calls += 1
-        try:
-            return await (self._send_call(session, request, request.call) if request.call else session.request(request))
-        finally:
-            self._roots.open_calls -= 1
-
-    async def _send_call(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
-        try:
-            return await self._send_with_headers(session, request, call)
-        except UpstreamError as error:
-            if not session.sends_headers or (error.status, error.code) != (400, eras.HEADER_MISMATCH):
-                raise
-            error.may_have_run = False
-            if request.account:
-                request.account.failed(error)
-        self.driver.handle(on.ToolsChanged())  # The call was refused unrun, perhaps as the tool's schema has changed.
-        return await self._send_with_headers(session, request, call)
-
-    async def _send_with_headers(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
-        if session.sends_headers:
-            with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
-                request.tool = (await self.description.tools(live=True)).tools.get(call.name)
-        request.before_send = partial(self._before_send, call, request.account)
-        return await session.request(request)
-
-    async def _before_send(self, call: Call, account: Account | None, pending: PendingRequest) -> None:
-        """Check the tool at the last moment, since it may have changed while the call waited for a connection."""
-        if call._judgement.recheck:
-            if not self.is_live:
-                await self.description.tools(live=True)
-            await call._judgement.recheck()
-        if account and not pending.future.done():
-            if self._memory:
-                self._memory.before_write(call)
-            account.sending()
 
     async def call(self, call: Call) -> Json:
         account = None if call._judgement.read_only else Account(call.record)
