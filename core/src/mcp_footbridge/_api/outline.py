@@ -27,6 +27,8 @@ class Outline:
     """The environment variables that are no secrets."""
     secret_arguments: Mapping[str, Collection[str]] = field(default_factory=dict)
     """By tool, the arguments that the plugin supplies, and that nothing may store."""
+    always_listed: Collection[str] | None = None
+    """If the plugin may take any tool off the list and leave it callable, the globs of those that it spares."""
 
 
 def merged(outlines: Iterable[Outline]) -> Outline:
@@ -34,9 +36,16 @@ def merged(outlines: Iterable[Outline]) -> Outline:
     actions: dict[str, ActionOutline] = {}
     public_variables: set[str] = set()
     secret_arguments: dict[str, set[str]] = {}
+    always_listed = None
     for outline in outlines:
+        always_listed = always_listed if outline.always_listed is None else outline.always_listed
         actions.update(outline.actions)
         public_variables.update(outline.public_variables)
         for tool, arguments in outline.secret_arguments.items():
             secret_arguments.setdefault(tool, set()).update(arguments)
-    return Outline(actions=actions, public_variables=public_variables, secret_arguments=secret_arguments)
+    return Outline(
+        actions=actions,
+        public_variables=public_variables,
+        secret_arguments=secret_arguments,
+        always_listed=always_listed,
+    )

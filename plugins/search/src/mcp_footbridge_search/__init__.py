@@ -17,6 +17,7 @@ from mcp_footbridge import (
     Field,
     Json,
     Layer,
+    Outline,
     Plugin,
     Settings,
     Source,
@@ -55,6 +56,9 @@ class SearchSettings(Settings):
     """Whether each named upstream gets NAME_read and NAME_write, whose descriptions have its tools' signatures."""
     model: str | None = Field(None, min_length=1)
     """An embedding model to rank with too: a folder, or a name on the Hugging Face hub. It needs the extra semantic."""
+
+    def shared_outline(self) -> Outline:
+        return Outline(always_listed=self.keep)
 
 
 class Search(Plugin):

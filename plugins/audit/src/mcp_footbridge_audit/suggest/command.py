@@ -132,9 +132,7 @@ def _actions_section(setup: Setup, proposals: list[Proposal], tool_names: set[st
         return ""
     actions = setup.outline().actions
     old_names = [name for action in actions.values() for name in action.deprecated_names]
-    search = setup.settings.get("search")
-    keep = search.model_dump()["keep"] if search else None
-    tables = report.actions_text(proposals, {*tool_names, *actions, *old_names}, keep)
+    tables = report.actions_text(proposals, {*tool_names, *actions, *old_names}, setup.outline().always_listed)
     forms = report.with_exposure(tables, has_actions=bool(actions))
     running = setup.settings[""].model_dump()["plugins"]
     if "facade" not in (Setup.installed() if running is None else running):

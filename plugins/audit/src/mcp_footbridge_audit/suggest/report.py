@@ -19,7 +19,7 @@ MAX_NAME_PART_CHARS = 27
 _EXPOSE_ALL = {"expose": ["*"]}
 
 
-def actions_text(proposals: list[Proposal], taken: Collection[str], keep: list[str] | None = None) -> str:
+def actions_text(proposals: list[Proposal], taken: Collection[str], keep: Collection[str] | None = None) -> str:
     """Return the actions' tables, each under its comment, with names that are not `taken`.
 
     `keep` is that setting of the search, or None without a search.
