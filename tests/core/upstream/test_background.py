@@ -17,7 +17,7 @@ def changes(host):
 async def test_a_server_that_loses_each_session_at_the_list_is_left_alone_after_the_budget():
     def lose_session(exchange):
         upstream.expire()
-        exchange.fail(-32001, "Session not found", status=404)
+        exchange.respond(404)
 
     async with FakeUpstream() as upstream, connect(upstream, {"reinit": Reinit}, {"reinit": {"budget": 0.3}}) as host:
         upstream.add_tool("look")
