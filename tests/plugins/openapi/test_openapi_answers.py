@@ -6,6 +6,8 @@ from test_openapi import listed, one, origin, param, rest
 from mcp_footbridge import Plugin, hook
 from mcp_footbridge.testing import text_of
 from mcp_footbridge_allowlist import Allowlist
+from mcp_footbridge_annotate import Annotate
+from mcp_footbridge_facade import Facade
 from mcp_footbridge_guard import Guard
 from mcp_footbridge_openapi.responses import content as responses
 from mcp_footbridge_openapi.responses import pagination
@@ -244,6 +246,33 @@ async def test_a_redirect_is_followed_only_where_no_policy_could_object(written,
         assert len(api.exchanges) == 1 + is_followed
         assert bool(result.get("isError")) != is_followed
         assert ("It points to /" in text_of(result)) != is_followed
+
+
+RENAMED = {"annotate": {"names": {"get_projects_id": "project"}}}
+ACTION = {"description": "Read.", "steps": [{"tool": "api__get_drafts_id", "arguments": {"id": "1"}}]}
+
+
+@pytest.mark.parametrize(
+    ("table", "written", "is_followed"),
+    [
+        ({}, {"allowlist": {"read_only": True}}, True),
+        ({}, {"allowlist": {"allow": ["api__get_drafts_id"]}}, False),
+        ({}, {"allowlist": {"read_only": True}, **GUARD}, False),
+        (RENAMED, {"allowlist": {"deny": ["api__delete*"]}}, True),
+        (RENAMED, {"allowlist": {"deny": ["api__project"]}}, False),
+        ({}, {"facade": {"expose": ["api__get_*"], "actions": {"read": ACTION}}}, True),
+        ({}, {"facade": {"expose": ["api__get_drafts_id"], "actions": {"read": ACTION}}}, False),
+        ({}, {"facade": {"expose": ["api__get_*"], "actions": {"api__get_projects_id": ACTION}}}, False),
+    ],
+)
+async def test_a_read_is_redirected_to_another_read_only_if_that_is_visible(table, written, is_followed):
+    document = {"openapi": "3.0.3", "paths": {"/drafts/{id}": {"get": {}}, "/projects/{id}": {"get": {}, "delete": {}}}}
+    known = {"allowlist": Allowlist, "guard": Guard, "annotate": Annotate, "facade": Facade}
+    plugins = {name: known[name] for name in written | table}
+    async with rest(document, plugins=plugins, written=written, **table) as (host, api):
+        api.script("GET", lambda exchange: exchange.respond(302, b"", {"Location": "/v1/projects/7"}), times=1)
+        await host.call("api__get_drafts_id", id="7")
+        assert len(api.exchanges) == 1 + is_followed
 
 
 async def test_each_redirect_of_a_chain_is_judged():

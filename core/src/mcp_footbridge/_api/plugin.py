@@ -125,6 +125,9 @@ class Layer(Protocol):
         It also has the tools that are hidden, so look up only those that `tools` has, and show none of it.
         """
 
+    async def visible_tools(self) -> Collection[str]:
+        """Tell a plugin of the stage `serve`, during a call, which of its tools no policy hides or replaces."""
+
     async def added_tools(self) -> Collection[str]:
         """Return the names of the tools beneath that plugins of the stage `present` have added, such as `read_more`."""
 

@@ -76,7 +76,7 @@ class Bridge:
             for route in self.routes:
                 route.upstream.on_update = partial(self._relay_update, route)
         self.router.has_layers = any(layer.controls_access for chain in self._chains for layer in chain.handlers)
-        self.shared.schema_use = self._chain.schema_use
+        self.shared.schema_use, self.shared.visible_tools = self._chain.schema_use, self._chain.visible_tools
 
     @property
     def _chains(self) -> list[Chain]:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Protocol
 
 from .._api.call import Call, CallRecord, Event, Judgement
+from .._api.catalogue import Catalogue
 from .._api.names import NameTable, Origin, join_name
 from .._api.plugin import Judges, Plugin
 from .._api.settings import Source
@@ -66,6 +67,7 @@ class Chain:
         self.hooks: dict[str, list[Hook]] = defaultdict(list)  # outermost first
         self.plugins: dict[PluginConfig, Plugin] = {}
         self._layers: list[Plugin] = []  # the plugins of `handlers`
+        self._visible: tuple[Catalogue, dict[str, set[str]]] | None = None
         if backend.configured_name is not None:
             shared.masked_writes.add_upstream(backend.configured_name)
 
@@ -104,6 +106,17 @@ class Chain:
 
     def resolver_for(self, top: Handler) -> Resolver:
         return Resolver(top, self._origin_of, self.backend.before_call)
+
+    async def visible_tools(self) -> Mapping[str, Collection[str]]:
+        """Return, by upstream, the own names of the tools that the layers which decide pass on as they came."""
+        offered, allowed = await self.backend.catalogue(), await self.beneath_present.catalogue()
+        if self._visible is None or self._visible[0] is not allowed:
+            # A tool that differs may be a plugin's own, which has taken the name of a hidden one.
+            unchanged = (name for name, tool in allowed.tools.items() if tool == offered.tools.get(name))
+            self._visible = allowed, {}
+            for upstream, own_name in filter(None, map(self._origin_of, unchanged)):
+                self._visible[1].setdefault(upstream, set()).add(own_name)
+        return self._visible[1]
 
     def schema_use(self, tool: Json) -> str:
         """Return what the innermost layer that does not just pass the tool on does with it."""
@@ -236,6 +249,9 @@ class LayerView:
 
     async def upstream_tools(self) -> Mapping[str, Json]:
         return (await self._chain.backend.catalogue()).tools
+
+    async def visible_tools(self) -> Collection[str]:
+        return (await self._shared.visible_tools()).get(self.upstream or "", ())
 
     async def added_tools(self) -> Collection[str]:
         if not any(plugin.stage == "present" for plugin in self._plugins):

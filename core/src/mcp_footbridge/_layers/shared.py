@@ -1,6 +1,6 @@
 """What the layers and the upstreams of one bridge share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Protocol
 
 from .._api.call import Event, HostRequest
@@ -28,6 +28,8 @@ class SharedState:
     host: HostPeer
     schema_use: Callable[[Json], str]
     """What the shared chain does with a tool's schema."""
+    visible_tools: Callable[[], Awaitable[Mapping[str, Collection[str]]]]
+    """By upstream, the own names of the tools that the shared chain neither hides nor changes."""
 
     def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]], health: HealthNews) -> None:
         self.secrets, self.running, self.health = secrets, running, health

@@ -64,7 +64,7 @@ class Api:
             name: (raw.method, path_of(self._bases.get(name, base)).rstrip("/"), path_template(raw)[0])
             for name, raw in self._raw.items()
         }
-        self._destinations = Destinations(endpoints, layer.judged, lambda name: name in self._expanded)
+        self._destinations = Destinations(endpoints, layer, lambda name: name in self._expanded)
         for server, tools in servers.replaced.items():
             document.report(
                 f"base_url is used in place of {server[:200]!r}, the document's own server for {_some(tools)}. If it "
@@ -114,6 +114,7 @@ class Api:
         else:
             self._destinations.check_path(name, request)
         await check_supplied(operation, given, request, web)
+        await self._destinations.update()
         response = await web.send(request, may_follow=partial(self._destinations.allows_redirect, name, request))
         for secret in issued_tokens(request, response, self._token_paths):
             self._add_secret(secret)

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import httpx
 
-from mcp_footbridge import Refusal
+from mcp_footbridge import Layer, Refusal
 
 from ..operations.endpoints import READ_METHODS
 from ..operations.tool import PLACEHOLDER
@@ -37,15 +37,21 @@ class Destinations:
     """Knows which operations a URL may reach, and whether a call may go there without being judged again."""
 
     def __init__(
-        self, endpoints: Mapping[str, tuple[str, str, str]], judged: Collection[str], is_shown: Callable[[str], bool]
+        self, endpoints: Mapping[str, tuple[str, str, str]], layer: Layer, is_shown: Callable[[str], bool]
     ) -> None:
-        """`endpoints` has each operation's method, base path and path template, and `judged` is the layer's.
+        """`endpoints` has each operation's method, base path and path template.
 
         `is_shown` tells whether the upstream's own layers, such as `pin`, let a tool pass.
         """
-        self._endpoints, self._is_shown = endpoints, is_shown
-        self._judges_names = bool(set(judged) - {"nothing"})
-        self._judges_arguments = bool(set(judged) - {"nothing", "names"})
+        self._endpoints, self._layer, self._is_shown = endpoints, layer, is_shown
+        self._visible: Collection[str] = ()
+        self._judges_names = bool(set(layer.judged) - {"nothing"})
+        self._judges_arguments = bool(set(layer.judged) - {"nothing", "names"})
+
+    async def update(self) -> None:
+        """Find out which tools are visible, where that alone decides whether they may be called."""
+        if self._judges_names and not self._judges_arguments:
+            self._visible = await self._layer.visible_tools()
 
     @cached_property
     def _templates(self) -> dict[str, tuple[str, list[str], list[str]]]:
@@ -91,7 +97,7 @@ class Destinations:
 
     def _are_unjudged(self, tools: set[str]) -> bool:
         """Tell whether nothing could refuse a call to any of these tools."""
-        return all(not self._judges_names and self._is_shown(tool) for tool in tools)
+        return all(tool in self._visible if self._judges_names else self._is_shown(tool) for tool in tools)
 
     def allows_page(self, tool: str, request: httpx.Request, url: httpx.URL) -> bool:
         """Tell whether a link to the next page may be followed."""
