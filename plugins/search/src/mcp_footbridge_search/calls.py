@@ -12,6 +12,7 @@ from mcp_footbridge import (
     ToolNames,
     is_for_model,
     is_read_only,
+    raise_if_cancelled,
     read_json,
     run_in_thread,
     split_name,
@@ -184,6 +185,7 @@ def _nearest(name: str, table: NameTable, caller: Caller) -> list[ToolNames]:
     words, matcher = stems(plain), difflib.SequenceMatcher(b=plain.lower()[:100])
 
     def similarity(row: ToolNames) -> float:
+        raise_if_cancelled()
         own = split_name(row.name)[1]
         if not caller.reaches(row):  # Another upstream's tool is meant only if the model has its very name.
             return float(given in (row.name, own))
