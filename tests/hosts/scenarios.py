@@ -294,13 +294,13 @@ def confirm(s):
 
 @scenario
 def signatures(s):
-    """With signatures, the model's first request has all of them, and its first call is the real one."""
+    """With signatures, the model's first request has all of them, uncut."""
     fields = {f"argument_{n}": {"type": "integer"} for n in range(4)}
     schema = {"type": "object", "properties": fields}
     tools = [{"name": f"change_{n}", "description": "Changes.", "inputSchema": schema} for n in range(150)]
     write(s.folder / "many.json", {"tools": tools})
     s.start_upstream(s.folder / "many.json")
-    settings = REMOTE + local_server(s, "") + "[truncate]\n[search]\nsignatures = true\n"
+    settings = REMOTE + local_server(s, "") + "[truncate]\n[cache]\nlazy = true\n[search]\nsignatures = true\n"
     s.run_bridge(settings, "check")
     s.start(settings)
     s.receive()

@@ -90,8 +90,8 @@ async def call(host, prefix, tool, arguments):
     """Call a tool directly or, if it has a prefix, as a model does behind the search."""
     if not prefix:
         return await host.call_tool(tool.name, arguments)
-    caller = "call_read_tool" if tool.annotations and tool.annotations.read_only_hint else "call_write_tool"
-    return await host.call_tool(caller, {"name": prefix + tool.name, "arguments": arguments})
+    kind = "read" if tool.annotations and tool.annotations.read_only_hint else "write"
+    return await host.call_tool(prefix.removesuffix("_") + kind, {"name": tool.name, "arguments": arguments})
 
 
 async def browse(host, upstream):
@@ -160,7 +160,8 @@ async def test_all_that_was_reached_directly_is_reached_through_the_new_entry(tm
     async with client(entry) as host:
         listed = await offers(host)
         own_tools = {"find_tools", "describe_tool", "call_read_tool", "call_write_tool", "read_more"}
-        assert {one.name for one in listed["tools"]} == own_tools
+        callers = {f"{name}_{kind}" for name in servers for kind in ("read", "write")}
+        assert {one.name for one in listed["tools"]} == own_tools | callers
         prompts = {f"{name}__{one.name}" for name in servers for one in offered[name]["prompts"]}
         assert {one.name for one in listed["prompts"]} == prompts
         assert {one.uri for one in listed["resources"]} == {
