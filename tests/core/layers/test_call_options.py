@@ -24,9 +24,10 @@ class Repeat(Plugin):
     call_options = {"times": {"type": "integer", "description": "Repeats the text."}}
 
     async def apply_options(self, call, options):
-        if options["times"] < 1:
+        times = options.get("times", 1)
+        if times < 1:
             raise Refusal("times must be positive.")
-        return call.replace(arguments={"text": call.arguments["text"] * options["times"]})
+        return call.replace(arguments={"text": call.arguments["text"] * times})
 
 
 async def test_an_option_is_offered_checked_and_applied():

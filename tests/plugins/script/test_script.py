@@ -328,7 +328,7 @@ async def test_a_write_in_doubt_is_on_the_first_page(upstream, paid, ending):
     assert 'again:\n- pay {"id": 1}' in page and "read_more" in page
 
 
-async def test_an_answer_in_json_is_outlined_although_the_script_has_printed(upstream, paid):
+async def test_an_answer_in_json_is_summarised_although_the_script_has_printed(upstream, paid):
     async with bridge(upstream, truncate={"outline": True}) as host:
         page = await said(host.call("run_script", code='print("hello")\nawait call("rows", {"count": 5000})'))
-    assert "[].id: number" in page and "hello" in page
+    assert "5,000 rows" in page and "hello" in page

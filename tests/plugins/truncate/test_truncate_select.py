@@ -70,10 +70,10 @@ async def test_plain_text_offers_no_selection(upstream):
         assert "not JSON" in text_of(await host.call("read_more", cursor=cursor_of(first), select="@"))
 
 
-async def test_an_outline_loses_nothing_and_a_long_selection_is_paged(upstream):
+async def test_a_summary_loses_nothing_and_a_long_selection_is_paged(upstream):
     async with bridge(upstream, TEXT, outline=True) as host:
         first = await host.call("report")
-        assert "@: array, length 900" in text_of(first) and '[].who.name: string, such as "Иван 0"' in text_of(first)
+        assert "900 rows" in text_of(first)
         assert await read_on(host, await host.call("read_more", cursor=cursor_of(first))) == TEXT
         page = await host.call("read_more", cursor=cursor_of(first), select="sort_by(@, &id)[?id > `0`]")
         assert len(text_of(page)) <= 20_000 and json.loads(await read_on(host, page)) == ROWS
@@ -84,7 +84,7 @@ async def test_an_outline_loses_nothing_and_a_long_selection_is_paged(upstream):
     [
         ({f"id-{n}": row for n, row in enumerate(ROWS)}, "*.who.name: string"),
         ({f"key {n}": "x" * 999 if n % 2 else n for n in range(999)}, '"key 2": number, 2'),
-        ({"rows": [*ROWS, {"id": None}]}, "rows[].who: object (in 900 of 901)"),
+        ({"rows": [*ROWS, {"id": None}, 7]}, "rows[].who: object (in 900 of 901)"),
     ],
     ids=["table", "wide", "uneven"],
 )

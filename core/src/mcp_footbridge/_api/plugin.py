@@ -134,8 +134,8 @@ class Layer(Protocol):
     async def apply_options(self, call: Call, options: Json) -> Call:
         """Return the real call after the plugins beneath have applied the values given for their `call_options`.
 
-        Call it before `redirect` and any check of the arguments. The returned call is resolved, and a null value
-        counts as not given. Raises `Refusal` if an option is unknown or wrong, and then nothing has been sent.
+        Call it before `redirect` and any check of the arguments, even if no option is given. The returned call is
+        resolved, and a null value counts as not given. Raises `Refusal` if an option is unknown or wrong.
         """
 
     async def redirect(self, call: Call) -> None:
@@ -312,7 +312,8 @@ class Plugin:
     async def apply_options(self, call: Call, options: Json) -> Call:
         """Return the call with the given ones of this plugin's `call_options` applied, or raise `Refusal`.
 
-        No schema has checked the values. Put what `on_result` needs of them into the call's `notes`.
+        It runs for each call of a tool that offers them, even if none is given. No schema has checked the values.
+        Put what `on_result` needs of them into the call's `notes`.
         """
         return call
 

@@ -260,7 +260,7 @@ class LayerView:
         return (await self.tools()).keys() - decided.tools.keys()
 
     async def apply_options(self, call: Call, options: Json) -> Call:
-        by_owner: dict[Plugin, Json] = defaultdict(dict)
+        by_owner: dict[Plugin, Json] = {plugin: {} for plugin in self._option_owners.values()}
         for name, value in options.items():
             if value is None:
                 continue

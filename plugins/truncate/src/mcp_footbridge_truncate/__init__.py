@@ -1,13 +1,15 @@
-"""Serves a long answer in pages. Nothing is lost, and the tool is not called again.
+"""Shortens answers to pages, tables and selections. Nothing is lost, and the tool is not called again.
 
-`store` keeps the long answers and serves their pages, `answer` divides a result into pages, `splitter` chooses where a
-text is cut, and `budget` measures it. `media` keeps images out of the text, `search` finds passages, and `html`
-converts HTML to Markdown, after `markup` has spelled out what that would lose. `apps` tells what is meant for a view
-instead of the model. `document` finds the JSON in an answer, `outline` describes its shape, and `selection` evaluates
-JMESPath over it.
+`presenter` chooses what the model first reads. `store` keeps the answers and serves their pages, `answer` divides a
+result into pages, `splitter` chooses where a text is cut, and `budget` measures it. `media` keeps images out of the
+text, `search` finds passages, and `html` converts HTML to Markdown, after `markup` has spelled out what that would
+lose. `apps` tells what is meant for a view instead of the model. `document` finds the JSON in an answer, `outline`
+describes its shape, `tables` shows its records, and `selection` evaluates JMESPath over it. `fill` passes a kept answer
+to another call, for which `csv_text` writes CSV.
 """
 
 import logging
+from dataclasses import replace
 
 from mcp_footbridge import (
     Call,
@@ -24,25 +26,41 @@ from mcp_footbridge import (
     unmatched,
 )
 
-from .answer import exceeds, fits, text_block
+from .answer import text_block
 from .apps import ViewPart, view_part
+from .budget import UNLIMITED, Budget
 from .document import find_document
-from .media import lift_media
+from .presenter import Presenter, Wishes
 from .settings import TruncateSettings, page_budget, tool_settings
-from .store import THREAD_ABOVE, AnswerStore
+from .store import AnswerStore
+from .tables.editable import Subject, may_be_written_back, replaceable_subjects
+
+# These are keys of a call's notes.
+_SELECT, _FILLED, _CAN_FILL, _WHOLE = "truncate.select", "truncate.filled", "truncate.can_fill", "truncate.whole"
+_OPTIONS: dict[str, Json] = {
+    "select": {"type": "string", "description": "JMESPath over a JSON answer."},
+    "fill": {
+        "type": "object",
+        "additionalProperties": True,
+        "description": "Arguments from an earlier answer: {ARG:{cursor,select?,as?:csv|json|text}}.",
+    },
+}
 
 
 class Truncate(Plugin):
-    """The plugin. It replaces a long result by its first page, and adds the tool that serves the other pages."""
+    """The plugin. It replaces a result by a shorter view of it, and adds the tool that serves the rest."""
 
     stage = "present"
     judges = "nothing"
+    call_options = _OPTIONS
     settings: TruncateSettings
 
     def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
         self._budget = page_budget(settings)
         self._store = AnswerStore(settings.memory_bytes, layer.mask_answer)
+        self._presenter = Presenter(self._store, layer.mask_answer)
+        self._replaceable: set[Subject] = set()
         self._view_parts: dict[str, ViewPart | None] = {}
         for glob, table in settings.tools.items():
             if table.select is not None:
@@ -50,6 +68,27 @@ class Truncate(Plugin):
 
     def named_tools(self) -> dict[str, Source]:
         return {glob: self.settings.source("tools") for glob in self.settings.tools}
+
+    async def apply_options(self, call: Call, options: Json) -> Call:
+        call.notes[_CAN_FILL] = True
+        try:
+            if options.get("select"):
+                call.notes[_SELECT] = _checked_select(options["select"])
+            return await self._filled(call, options["fill"]) if options.get("fill") else call
+        except Refusal as error:
+            raise Refusal(f"Nothing was sent: {error}") from None
+
+    async def _filled(self, call: Call, fill: object) -> Call:
+        from .fill import fill_arguments  # This imports jmespath.
+
+        match (await self.layer.tools()).get(call.name):
+            case {"inputSchema": {"properties": dict(own_keys)}}:
+                pass
+            case _:
+                own_keys = {}
+        arguments, reports = await fill_arguments(call.arguments, fill, own_keys, self._store, self.layer.mask_answer)
+        call.notes[_FILLED] = [f"[Filled {'; '.join(reports)}.]"] if reports else []
+        return call.replace(arguments=arguments)
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
@@ -59,6 +98,7 @@ class Truncate(Plugin):
             if not (has_views and self._view_parts[tool["name"]]):
                 tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
         taken = {tool["name"] for tool in tools}
+        self._replaceable = replaceable_subjects(taken) if self.settings.outline else set()
         self.report(*unmatched(self.named_tools(), taken))
         self._store.tool_name = "read_more"
         while self._store.tool_name in taken:
@@ -71,9 +111,9 @@ class Truncate(Plugin):
             return None
         cursor = call.arguments.get("cursor")
         search = call.arguments.get("search") or ""
-        select = call.arguments.get("select") or ""
+        select = call.arguments.get("select") or call.notes.get(_SELECT) or ""
         if not (isinstance(cursor, str) and isinstance(search, str) and isinstance(select, str)):
-            raise Refusal(f"{call.name} needs the cursor from the end of the last page. All its arguments are strings.")
+            raise Refusal(f"{call.name} needs the cursor from the end of an answer. All its arguments are strings.")
         if not select.strip():
             return await self._store.read(cursor, search)
         if search.strip():
@@ -103,19 +143,26 @@ class Truncate(Plugin):
                     self.log.warning("The answer of %s is passed on without its fixed select. %s", call.name, error)
         if matches(call.name, self.settings.markdown_tools):
             result = await run_in_thread(_to_markdown, result)
-        if fits(result, budget) or call.notes.get("truncate.whole"):
-            return result
-        # Converting, or a plugin further in, may have put a secret together. Half of one would not be recognised.
-        mask = self.layer.mask_answer
-        result = await run_in_thread(mask, result) if exceeds(result, THREAD_ABOVE) else mask(result)
-        if "structuredContent" in result:
-            result = await run_in_thread(lift_media, result) if exceeds(result, THREAD_ABOVE) else lift_media(result)
-            if fits(result, budget):
+        wishes = Wishes(budget=budget) if result.get("isError") else self._wishes(call, result, budget)
+        if call.notes.get(_WHOLE):
+            if not wishes.select:
                 return result
-        page, has_more = await self._store.first_page(result, budget, outlined=self.settings.outline)
-        if has_more:
+            wishes = replace(wishes, budget=Budget(UNLIMITED, UNLIMITED), tables=False)
+        shown, is_partial = await self._presenter.present(result, wishes)
+        if is_partial:
             call.record.paged = True
-        return page
+        return shown
+
+    def _wishes(self, call: Call, result: Json, budget: Budget) -> Wishes:
+        outline = self.settings.outline
+        return Wishes(
+            budget=budget,
+            outline=outline,
+            tables=outline and not may_be_written_back(call, result, self._replaceable),
+            cursor=outline and _CAN_FILL in call.notes,
+            select=call.notes.get(_SELECT, ""),
+            notes=call.notes.get(_FILLED, []),
+        )
 
     def _selected(self, result: Json, expression: str) -> Json:
         """Return the result with a selection in place of its JSON, or raise `Refusal`."""
@@ -130,6 +177,16 @@ class Truncate(Plugin):
         selected = {**result, "content": [text_block(text), *document.other_blocks]}
         selected.pop("structuredContent", None)  # Some hosts would show it instead of the selection.
         return selected
+
+
+def _checked_select(expression: object) -> str:
+    from .selection import parse  # This imports jmespath.
+
+    if not isinstance(expression, str):
+        raise Refusal("select is a string of JMESPath, such as items[].name")
+    if expression.strip():
+        parse(expression)
+    return expression.strip()
 
 
 def _check_expression(glob: str, expression: str) -> None:
@@ -149,13 +206,13 @@ def _to_markdown(result: Json) -> Json:
 
 def _tool_definition(name: str) -> Json:
     fields = {
-        "cursor": {"type": "string", "description": "From the end of the last page."},
-        "search": {"type": "string", "description": "Words to find anywhere in the answer, instead of paging."},
-        "select": {"type": "string", "description": "JMESPath over a whole JSON answer, as in items[?n > `9`].name"},
+        "cursor": {"type": "string"},
+        "search": {"type": "string", "description": "Words to find, instead of paging."},
+        "select": {"type": "string", "description": "JMESPath over the whole JSON, as in items[?n > `9`].name"},
     }
     return {
         "name": name,
-        "description": "Read on in a long answer, search it, or select from it. The original tool is not run again.",
+        "description": "Read, search or select from a cursor's whole answer. Its tool is not run again.",
         "inputSchema": {"type": "object", "properties": fields, "required": ["cursor"]},
         "annotations": {"readOnlyHint": True, "openWorldHint": False},
         "_meta": {"anthropic/alwaysLoad": True},  # Claude Code would otherwise have to search for the tool first.

@@ -1,11 +1,16 @@
 """Divides a tool's result into the parts that a model would read, and puts those parts on pages."""
 
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-from mcp_footbridge import Json, block_text, note_block, read_json, result_blocks, write_json
+from mcp_footbridge import Json, block_text, note_block, read_json, result_blocks, run_in_thread, write_json
 
 from .budget import Budget
+
+THREAD_ABOVE = 50_000
+"""A result with more characters is worked on in a thread."""
+_T = TypeVar("_T")
 
 
 def text_block(text: str) -> Json:
@@ -36,6 +41,13 @@ def exceeds(value: Any, limit: int) -> bool:
             if limit >= 0:
                 waiting += [*item, *item.values()] if isinstance(item, dict) else item
     return limit < 0
+
+
+async def compute(function: Callable[..., _T], result: Json, *arguments: Any) -> _T:
+    """Call a function on a result, in a thread if the result is large."""
+    if exceeds(result, THREAD_ABOVE):
+        return await run_in_thread(function, result, *arguments)
+    return function(result, *arguments)
 
 
 def as_json(value: Any) -> str:
@@ -81,6 +93,13 @@ def fits(result: Json, budget: Budget) -> bool:
     if exceeds(structured, budget.chars):
         return False
     return budget.holds(write_json(structured, compact=True))
+
+
+def shown_chars(result: Json) -> int:
+    """Count the characters of a result's content or of its structured content, whichever has more."""
+    in_text = sum(len(visible_text(block) or "") for block in result_blocks(result))
+    structured = result.get("structuredContent")
+    return in_text if structured is None else max(in_text, len(write_json(structured, compact=True)))
 
 
 class Position(NamedTuple):

@@ -24,7 +24,7 @@ _TYPES = {
     Number: "number",
     bool: "boolean",
 }
-_HEAD = "This long answer is JSON. Its paths, with their types and a sample:"
+_HEAD = "This answer is JSON. Its paths, with their types and a sample:"
 _CUT = "\n(More paths are left out.)"
 
 

@@ -11,7 +11,7 @@ from jmespath import exceptions, functions, visitor
 
 from mcp_footbridge import Number, Refusal, raise_if_cancelled, read_json, write_json
 
-from .document import load
+from .document import SPACE
 
 MAX_EXPRESSION = 2000
 # Each limit is a fixed allowance, and a multiple of the answer's characters.
@@ -51,11 +51,24 @@ def parse(expression: str) -> Any:
 
 def select(expression: str, text: str, mask: Callable[[Any], Any]) -> str:
     """Return what the expression selects from a JSON text, as compact JSON, or raise `Refusal`."""
+    return write_json(evaluate(expression, text, mask), compact=True)
+
+
+def is_nothing(value: Any) -> bool:
+    """Tell whether a selection holds no value but null, as when the expression has a wrong path."""
+    if isinstance(value, dict | list):
+        return all(map(is_nothing, value.values() if isinstance(value, dict) else value))
+    return value is None
+
+
+def evaluate(expression: str, text: str, mask: Callable[[Any], Any]) -> Any:
+    """Return the value that the expression selects from a JSON text, or raise `Refusal`."""
     tree = parse(expression)
     try:
         # Parsing undoes escapes that may have hidden a secret, and an expression can join the pieces of one.
-        selected = _Interpreter(_Meter(len(text))).visit(tree, mask(load(text)))
-        return write_json(mask(selected), compact=True)
+        selected = mask(_Interpreter(_Meter(len(text))).visit(tree, mask(read_json(text.lstrip(SPACE)))))
+        write_json(selected)  # It raises for a value that JSON cannot hold, such as nan.
+        return selected
     except exceptions.JMESPathTypeError as error:  # Its own message would quote the whole value.
         expected = " or ".join(error.expected_types)
         reason = f"{error.function_name}() takes {expected}, but got {error.actual_type}"

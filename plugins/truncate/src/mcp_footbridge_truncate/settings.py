@@ -37,9 +37,9 @@ class TruncateSettings(Settings):
     markdown_tools: list[str] = []
     """Globs of the tools whose HTML becomes Markdown."""
     memory_bytes: int = Field(64 * 1024 * 1024, ge=0)
-    """The memory for long answers. The one read longest ago goes first, and the newest always stays."""
+    """The memory for kept answers. The one read longest ago goes first, and the newest always stays."""
     outline: bool = False
-    """Whether a long JSON answer begins with its shape instead of its first page."""
+    """Whether records come as a table, and other long JSON as its shape instead of its first page."""
     tools: dict[str, ToolSettings] = {}
     """The settings of particular tools, keyed by a glob."""
 

@@ -1,4 +1,4 @@
-"""Keeps long answers in bounded memory, and serves their pages with a hint on how to go on."""
+"""Keeps answers in bounded memory, and serves their pages with a hint on how to go on."""
 
 import re
 import secrets
@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mcp_footbridge import Json, Refusal, note_block, result_blocks, run_in_thread
+from mcp_footbridge import Json, Refusal, block_text, note_block, result_blocks, run_in_thread
 
-from .answer import Answer, Position, as_json, exceeds, fits, split_notes, text_block, visible_text
+from .answer import Answer, Position, as_json, compute, fits, split_notes, text_block, visible_text
 from .budget import Budget
 from .document import find_document, load
 from .outline import outline
@@ -20,23 +20,36 @@ MAX_QUERY = 200
 OUTLINE_CHARS = 2950
 LONGEST_REMARKS = 500
 """An answer with more text beside its JSON is not outlined, as that text may be what matters."""
-THREAD_ABOVE = 50_000
-"""A result with more characters is indexed in a thread."""
-# A cursor holds the answer's key, the part and the offset. A final "s" marks the continuation of a search.
-_CURSOR = re.compile(r"([0-9a-f]{8})-(\d{1,9})-(\d{1,12})(s?)", re.ASCII)
+# A cursor holds the answer's key and, unless it points to the start, the part and the offset. A final "s" marks the
+# continuation of a search.
+_CURSOR = re.compile(r"([0-9a-f]{8})(?:-(\d{1,9})-(\d{1,12})(s?))?", re.ASCII)
 _UNKNOWN_CURSOR = (
-    "This cursor is unknown or has expired. Copy it exactly from the end of the last page. If it is exact, the "
+    "This cursor is unknown or has expired. Copy it exactly from the end of the answer. If it is exact, the "
     "answer is gone: call the original tool again if that changes nothing, and ask for less."
 )
 
 
-class StoredAnswer(Answer):
-    """A long answer with the limits of its pages, and with its JSON if it has any."""
+Mask = Callable[[Any], Any]
 
-    def __init__(self, result: Json, budget: Budget) -> None:
+
+def new_key() -> str:
+    """Return the key for an answer that is about to be kept. It is also the cursor of the answer's start."""
+    return secrets.token_hex(4)
+
+
+class StoredAnswer(Answer):
+    """A kept answer with the limits of its pages, and with its JSON if it has any."""
+
+    def __init__(self, result: Json, budget: Budget, selection: str | None = None) -> None:
+        """If the result is a `selection`, that is its JSON, even if it is only a string."""
         super().__init__(result, budget)
+        self.is_error = bool(result.get("isError"))
+        self.is_selection = selection is not None
+        self.was_selected_from = False
+        """Whether the model was shown a selection in place of this answer."""
+        self._texts = [text for text in map(block_text, split_notes(result_blocks(result))[0]) if text is not None]
         document = find_document(result)
-        self.json = document.text if document else None
+        self.json = selection or (document.text if document else None)
         """It is kept as text, which takes a fraction of the memory of the parsed value."""
         others = document.other_blocks if document else []
         self.remarks = "".join(f"{text}\n" for text in map(visible_text, others) if text)
@@ -49,17 +62,35 @@ class StoredAnswer(Answer):
         else:
             self.memory += sys.getsizeof(self.json) if self.json else 0
 
+    def text(self) -> str:
+        """Return the answer's own text as it came, with a line break between its blocks."""
+        if self.json and self.json == "".join(self._texts):  # A line break could fall within a value.
+            return self.json
+        return "\n".join(self._texts) or self.json or "".join(splitter.text for _, splitter in self.parts)
+
 
 class AnswerStore:
-    """Owns the long answers and the cursors into them. When memory runs out, it drops the least recently read."""
+    """Owns the kept answers and the cursors into them. When memory runs out, it drops the least recently read."""
 
-    def __init__(self, memory: int, mask: Callable[[Any], Any]) -> None:
+    def __init__(self, memory: int, mask: Mask) -> None:
         self.tool_name = "read_more"
         self._memory, self._mask = memory, mask
         self._answers: OrderedDict[str, StoredAnswer] = OrderedDict()
         self._used = 0
 
-    async def first_page(self, result: Json, budget: Budget, *, outlined: bool = False) -> tuple[Json, bool]:
+    async def keep(self, key: str, result: Json, budget: Budget) -> StoredAnswer:
+        """Store a result of which the model is shown something other than a page."""
+        answer = await compute(StoredAnswer, result, budget)
+        self._add(key, answer)
+        return answer
+
+    def answer(self, cursor: str) -> StoredAnswer:
+        """Return the whole answer that a cursor points into, or raise `Refusal`."""
+        return self._look_up(cursor)[1]
+
+    async def first_page(
+        self, result: Json, budget: Budget, *, outlined: bool = False, selection: str | None = None
+    ) -> tuple[Json, bool]:
         """Store a long result. Return its first page or its outline, and whether more follows."""
         own, notes = split_notes(result_blocks(result))
         if notes and fits({"content": notes}, budget.half()):
@@ -69,9 +100,8 @@ class AnswerStore:
         first_budget = budget
         for note in notes:
             first_budget = first_budget.minus_wrapper({**note, "text": ""}).minus(note["text"]).minus_gap()
-        is_large = exceeds(result, THREAD_ABOVE)
-        answer = await run_in_thread(StoredAnswer, result, budget) if is_large else StoredAnswer(result, budget)
-        key = secrets.token_hex(4)
+        answer = await compute(StoredAnswer, result, budget, selection)
+        key = new_key()
         outlined = outlined and not result.get("isError")
         blocks = await run_in_thread(self._outline, key, answer, first_budget) if outlined else None
         self._add(key, answer)
@@ -103,13 +133,14 @@ class AnswerStore:
         """Return what the expression selects from the cursor's whole answer. A long selection is stored in turn."""
         from .selection import select  # This imports jmespath.
 
-        _, answer, _, _ = self._look_up(cursor)
+        answer = self.answer(cursor)
         if answer.json is None:
             raise Refusal("This answer is not JSON, so select cannot be used. Use search, or the cursor alone.")
-        result = {"content": [text_block(await run_in_thread(select, expression, answer.json, self._mask))]}
+        text = await run_in_thread(select, expression, answer.json, self._mask)
+        result = {"content": [text_block(text)]}
         if fits(result, answer.budget):
             return result
-        page, _ = await self.first_page(result, answer.budget)
+        page, _ = await self.first_page(result, answer.budget, selection=text)
         return page
 
     def _look_up(self, cursor: str) -> tuple[str, StoredAnswer, Position, bool]:
@@ -119,7 +150,7 @@ class AnswerStore:
             raise Refusal(_UNKNOWN_CURSOR)
         key, part, offset, continues_search = found.groups()
         answer = self._answers.get(key)
-        position = Position(int(part), int(offset))
+        position = Position(int(part or 0), int(offset or 0))
         if answer is None or not answer.contains(position):
             raise Refusal(_UNKNOWN_CURSOR)
         self._answers.move_to_end(key)
