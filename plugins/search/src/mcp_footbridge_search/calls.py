@@ -80,7 +80,7 @@ class Calls:
         if table.find(real.name):
             call.record.tool = real.name
         options = {key: value for key, value in call.arguments.items() if key in self._options}
-        if options:
+        if self._options:
             real = await self._layer.apply_options(real, options)
         if real.name not in NAMES:
             await self._layer.redirect(real)  # The tools may have been stored ones until now.
