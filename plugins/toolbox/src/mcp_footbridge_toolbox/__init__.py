@@ -10,6 +10,7 @@ class Toolbox(Plugin):
     """Adds commands such as check, tools and call. It has no hooks and no settings."""
 
     commands = {
+        "add": Command("add a server for all hosts, and check it", f"{__name__}.editing.add:main"),
         "call": Command("call one tool through all plugins", f"{__name__}.call:main"),
         "check": Command("find what is wrong with the settings or the upstream", f"{__name__}.check:main"),
         "demo": Command("show the bridge at work, with no network and no settings", f"{__name__}.demo:main"),

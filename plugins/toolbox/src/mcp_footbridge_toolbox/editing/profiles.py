@@ -1,12 +1,15 @@
 """Chooses the hosts and the server that a command is about, and says which hosts must be restarted."""
 
 import argparse
+import re
 from collections.abc import Collection, Iterable
+from itertools import pairwise
+from pathlib import Path
 
 from mcp_footbridge import SettingsError, did_you_mean
 from mcp_footbridge.commands import Setup
 
-from ..hosts import HOSTS
+from ..hosts import HOSTS, bridge_entries, find_files
 from ..terminal import one_line, say
 from .toml_text import TomlText
 
@@ -26,9 +29,27 @@ def named_profiles(setup: Setup, flags: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _host_of(profile: str) -> str:
+    """Return the host that a profile is named after, as cursor-shop is for Cursor's entry in the project shop."""
+    return max((host for host in HOSTS if f"{profile}-".startswith(f"{host}-")), key=len, default="")
+
+
 def all_hosts(setup: Setup) -> list[str]:
-    """Return each host's own profile. A project's is left out, as its host would get the server twice."""
-    return [name for name in setup.profiles if name in HOSTS] or list(setup.profiles)
+    """Return the profiles through which each host gets a server once: the user's own, or else those of its projects."""
+    own = [name for name in setup.profiles if re.sub(r"-\d+$", "", name) in HOSTS]
+    covered = {"", *map(_host_of, own)}
+    return [name for name in setup.profiles if name in own or _host_of(name) not in covered] or list(setup.profiles)
+
+
+def project_profiles(setup: Setup, hosts: Collection[str]) -> list[str]:
+    """Return the profiles of the entries for the project in the working folder, of these hosts or else of all."""
+    served = set()
+    for file in find_files()[0]:
+        if file.root and Path.cwd().is_relative_to(file.root.resolve()):
+            for entry in bridge_entries(file.entries).values():
+                served.update(name for flag, name in pairwise(entry.command) if flag == "--profile")
+    chosen = [name for name in setup.profiles if name in served]
+    return [name for name in chosen if not hosts or name in hosts or _host_of(name) in hosts]
 
 
 def profiles_with(setup: Setup, servers: Collection[str]) -> list[str]:

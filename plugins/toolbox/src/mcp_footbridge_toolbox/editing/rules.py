@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from mcp_footbridge import join_name, matches, split_name
 from mcp_footbridge.commands import Setup
 
+from ..hosts import Server
 from .files import load_settings
 from .toml_text import Keys, TomlText
 
@@ -51,14 +52,43 @@ def let_server_through(settings: TomlText, profile: str | None, server: str) -> 
             _extend(settings, scope, "allow", [join_name(server, "*")])
 
 
-def hide_tools(settings: TomlText, setup: Setup, globs: Collection[str], profiles: Collection[str]) -> None:
-    """Deny some tools in these profiles or, with none, everywhere."""
-    for profile in profiles or setup.profiles or (None,):
+def _keep_other_offers(settings: TomlText, profiles: Collection[str]) -> None:
+    """Keep resources, prompts and instructions where the first tool is about to be hidden."""
+    for profile in profiles or (None,):
         if not load_settings(profile).settings.keys() & {"allowlist", "facade"}:  # Their limits must not be lifted.
             for key, value in _ONLY_TOOLS.items():
                 settings.set((*_scope(profile), "allowlist", key), value)
+
+
+def hide_tools(settings: TomlText, setup: Setup, globs: Collection[str], profiles: Collection[str]) -> None:
+    """Deny some tools in these profiles or, with none, everywhere."""
+    _keep_other_offers(settings, profiles or setup.profiles)
     for scope in list(map(_scope, profiles)) or [_TOP]:
         _extend(settings, scope, "deny", globs)
+
+
+def restrict(settings: TomlText, setup: Setup, server: Server) -> None:
+    """Write the restrictions of a new server's entry. They bind every profile, as any may get the server later."""
+
+    def prefixed(globs: list[str]) -> list[str]:
+        return [join_name(server.name, glob) for glob in globs]
+
+    if server.deny:
+        hide_tools(settings, setup, prefixed(server.deny), [])
+    if server.confirm:
+        settings.set(("guard", "confirm"), settings.get("guard", "confirm", default=[]) + prefixed(server.confirm))
+    if server.allow == []:
+        hide_tools(settings, setup, prefixed(["*"]), [])
+    elif server.allow:
+        _keep_other_offers(settings, setup.profiles)
+        for profile in setup.profiles or (None,):
+            scope = _allow_scope(settings, profile)
+            allow = ["*"] if scope is None else _globs(settings, scope, "allow")
+            if "*" in allow:  # No glob says "all servers but one", so the others are listed.
+                others = [join_name(name, "*") for name in settings.get("upstreams") if name != server.name]
+                allow = [*(glob for glob in allow if glob != "*"), *others]
+            keys = (*(_scope(profile) if scope is None else scope), "allowlist", "allow")
+            settings.set(keys, list(dict.fromkeys([*allow, *prefixed(server.allow)])))
 
 
 def show_tools(settings: TomlText, setup: Setup, glob: str, tools: Collection[str], profiles: Collection[str]) -> None:

@@ -40,8 +40,11 @@ _HEAD = """\
 
 def _assignments(table: Json, *header: str) -> list[str]:
     """Return a table's lines, with dotted keys so that an upstream stays one block."""
-    given = {key: value for key, value in _without_empty_tables(table).items() if value != ""}
-    return write_toml(given, *header, dotted=sys.maxsize).removesuffix("\n").split("\n")
+    return write_toml(without_empty_values(table), *header, dotted=sys.maxsize).removesuffix("\n").split("\n")
+
+
+def without_empty_values(table: Json) -> Json:
+    return {key: value for key, value in _without_empty_tables(table).items() if value != ""}
 
 
 def _without_empty_tables(table: Json) -> Json:

@@ -69,12 +69,12 @@ def entry_name(file: HostFile, plan: Plan) -> str:
     return unused_name(scope, list(file.entries))
 
 
-def _upstream_name(name: str) -> str:
+def upstream_name(name: str) -> str:
     unaccented = "".join(one for one in unicodedata.normalize("NFKD", name) if not unicodedata.combining(one))
     return re.sub("_+", "_", re.sub(r"[^A-Za-z0-9_-]+", "-", unaccented)).strip("-_") or "server"
 
 
-class _TableBuilder:
+class TableBuilder:
     """Makes one server's table, and records the variables that it needs."""
 
     def __init__(self, file: HostFile, server: Server, name: str, variables: Variables) -> None:
@@ -226,14 +226,14 @@ def _plan(file: HostFile, restrictions: Restrictions, known_secrets: set[str]) -
     referred = re.findall(r"(?:\$\{?|env:)(\w+)", json.dumps(file.entries, default=str))
     plan = Plan(Variables(secrets=set(known_secrets), reserved=set(referred)))
     # A name that is valid as it stands is not given away to one that had to be changed.
-    taken = [name for name in file.entries if name == _upstream_name(name)]
+    taken = [name for name in file.entries if name == upstream_name(name)]
     for written, entry in file.entries.items():
-        name = written if written == _upstream_name(written) else unused_name(_upstream_name(written), taken)
+        name = written if written == upstream_name(written) else unused_name(upstream_name(written), taken)
         variables = copy.deepcopy(plan.variables)  # A server that stays must leave no variable behind.
         try:
             server = read_server(written, entry, HOSTS[file.host].shape)
             restrictions.apply(server)
-            table = _TableBuilder(file, server, name, variables).build()
+            table = TableBuilder(file, server, name, variables).build()
         except CannotImport as reason:
             plan.left[written] = str(reason)
             continue
