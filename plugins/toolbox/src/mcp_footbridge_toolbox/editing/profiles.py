@@ -43,7 +43,7 @@ def all_hosts(setup: Setup) -> list[str]:
 
 def project_profiles(setup: Setup, hosts: Collection[str]) -> list[str]:
     """Return the profiles of the entries for the project in the working folder, of these hosts or else of all."""
-    served = set()
+    served: set[str] = set()
     for file in find_files()[0]:
         if file.root and Path.cwd().is_relative_to(file.root.resolve()):
             for entry in bridge_entries(file.entries).values():
