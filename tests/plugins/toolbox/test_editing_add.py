@@ -126,11 +126,9 @@ def added(entry, answer="ANSWER"):
 )
 def test_a_secrets_placeholder_is_replaced_whole(value):
     table, stored, hidden = added({"command": "x", "env": {"API_KEY": value}})
-    assert (table["secrets_env"], stored, hidden) == (
-        {"env": {"API_KEY": "${S_API_KEY}"}},
-        {"S_API_KEY": "ANSWER"},
-        [True],
-    )
+    assert table["secrets_env"] == {"env": {"API_KEY": "${S_API_KEY}"}}
+    assert stored == {"S_API_KEY": "ANSWER"}
+    assert hidden == [True]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +139,10 @@ def test_a_secrets_placeholder_is_replaced_whole(value):
         ("https://your-company.example.com/wiki", "https://ANSWER.example.com/wiki"),
         ("your.email@example.com", "ANSWER"),
         ("${UNSET_REGION:-eu}", "eu"),
-        *((word, word) for word in ("@scope/server@latest", "print('<b>'); x = 1", "yourself", "./...", "a<b")),
+        *(
+            (word, word)
+            for word in ("@scope/server@latest", "print('<b>'); x = 1", "yourself", "./...", "a<b>c", "{{title}}")
+        ),
     ],
 )
 def test_only_a_placeholder_among_the_arguments_is_asked_for(word, filled):

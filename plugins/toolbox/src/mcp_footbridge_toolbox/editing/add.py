@@ -38,8 +38,8 @@ def _add(
     for name in server_names(setup):
         if name.lower() in map(str.lower, entries):
             raise SettingsError(
-                f"There is already a server {name}. Choose another name, as in: add NAME -, or first run: "
-                f"mcp-footbridge remove {name}. To give it to a further host, use enable with --host."
+                f"There is already a server {name}. Write another name after add, or first run: "
+                f"mcp-footbridge remove {name}. To give that server to a further host, use enable with --host."
             )
     profiles = _chosen_profiles(setup, options)
     added = new_servers(files, file, entries, answer)

@@ -7,23 +7,23 @@ from dataclasses import dataclass
 
 from mcp_footbridge import REFERENCE, is_secret
 
-from ..hosts import HostFile, Server
+from ..hosts import HostFile, Server, table_at
 from ..importing.variables import Translator, Variables
 
-_ASKED_BY_A_HOST = r"\$\{(?:input:|config:|command:|user_config\.)(?P<input>[^{}]+)\}|\{file:[^{}]+\}"
 _TELLTALE = r"your(?:[-_.]|(?-i:[A-Z]))|(?:insert|replace|paste|change)[-_]?(?:me\b|with|this)|x{4}(?![a-wyz0-9])"
-_PLACEHOLDER = re.compile(
-    rf"""{_ASKED_BY_A_HOST}
-    | (?P<reference>\$\{{[^{{}}]+\}})
-    | <\w[\w\ .,'/@:-]{{0,100}}> | \$?\{{\{{\ ?[\w.-]+\ ?\}}\}} | [\[{{]your[\w\ -]+[\]}}]
-    | (?:(?<=^)|(?<==))(?:[\w:]*[/\\]){{0,3}}(?:path[/\\]+to|Users[/\\]username)[/\\].*
-    | ^(?:(?:enter|insert|paste|put)\ )?your\ [\w\ -]+$
-    | (?<![\w-])(?:[a-z0-9]+[-_]){{0,3}}(?:{_TELLTALE})(?:[\w-]*)(?:[\w.]*@[\w.-]+$)?
-    | (?<![\w-])[\w-]{{0,40}}(?:key|token|secret|password|id|url)[-_](?:goes[-_])?here\b
-    | (?<![\w./-])[a-z]+[-_]\.\.\.$
-    """,
-    re.IGNORECASE | re.VERBOSE,
+_SHAPES = (
+    r"\$\{(?:input:|config:|command:|user_config\.)(?P<input>[^{}]+)\}|\{file:[^{}]+\}",  # Only a host fills these in.
+    r"(?P<reference>\$\{[^{}]+\})",  # This is none, whatever the variable's name.
+    r"(?<![a-z0-9])<\w[\w .,'/@:-]{0,100}>(?![a-z0-9])",  # <token>
+    r"\$?\{\{ ?(?:(?-i:[A-Z_]+)|[\w.-]{0,40}(?:key|token|secret|password)) ?\}\}",  # {{API_KEY}}
+    r"[\[{]your[\w -]+[\]}]",  # [YOUR_KEY]
+    r"(?:^|(?<==))(?:[\w:]*[/\\]){0,3}(?:path[/\\]to|Users[/\\]username)[/\\].*",  # /path/to/folder
+    r"^(?:(?:enter|insert|paste|put) )?your [\w -]+$",  # Your API key
+    rf"(?<![\w-])(?:[a-z0-9]+[-_]){{0,3}}(?:{_TELLTALE})[\w-]*+(?:[\w.]*@[\w.-]+$)?",  # xoxb-your-token, ghp_xxxx
+    r"(?<![\w-])[\w-]{0,40}(?:key|token|secret|password|id|url)[-_](?:goes[-_])?here\b",  # API_KEY_HERE
+    r"(?<![\w./-])[a-z]+[-_]\.\.\.$",  # sk-...
 )
+_PLACEHOLDER = re.compile("|".join(_SHAPES), re.IGNORECASE)
 _FILLER = re.compile(r"(?i)(?<![a-z])(your|here|goes|insert|enter|paste|put|x{4,})(?![a-z])")
 _ANY_WORD = "unknown"
 """Stands for a value that is not known yet, so that only its name decides whether it is a secret."""
@@ -43,7 +43,7 @@ Answerer = Callable[[Question], str]
 
 def _is_script(word: str) -> bool:
     """Tell whether an argument is a program's text, in which angle brackets and the like are no placeholders."""
-    return bool(re.search(r"[\n;()|]|</|&&", word)) and " " in word
+    return bool(re.search(r"[\n;()|]|&&", word)) and " " in word
 
 
 def _with_plain_references(text: str, known: Collection[str]) -> str:
@@ -60,9 +60,7 @@ class Filler:
         self._name, self._variables, self._answer = name, variables, answer
         self._translate = Translator(file, name, variables)
         inputs = file.data.get("inputs")
-        self._inputs = (
-            {one.get("id"): one for one in inputs if isinstance(one, dict)} if isinstance(inputs, list) else {}
-        )
+        self._inputs = {str(table_at(one).get("id")): one for one in inputs} if isinstance(inputs, list) else {}
 
     def fill(self, server: Server, known: Collection[str]) -> None:
         """Change the server's values. `known` are the variables that have a value."""
@@ -72,8 +70,7 @@ class Filler:
 
         flags = [word if word.startswith("-") and "=" not in word else "" for word in ["", *server.command]]
         server.command = [
-            word if _is_script(word) or os.path.exists(word) else filled(flag, word)
-            for flag, word in zip(flags, server.command, strict=False)
+            word if _is_script(word) else filled(flag, word) for flag, word in zip(flags, server.command, strict=False)
         ]
         server.url, server.cwd = filled("", server.url), filled("cwd", server.cwd)
         for table in (server.env, server.headers, server.oauth):
@@ -88,10 +85,10 @@ class Filler:
             is_whole = not text[found.end() :] and re.fullmatch(r"(?i)((bearer|basic|token) +)?", before)
             return self._value(found, label if is_whole else key[1] if key else "")
 
-        return text if os.path.exists(text) else _PLACEHOLDER.sub(replace, text)
+        return text if "</" in text or os.path.exists(text) else _PLACEHOLDER.sub(replace, text)
 
     def _value(self, found: re.Match[str], label: str) -> str:
-        described = self._inputs.get(found["input"], {}) if found["input"] else {}
+        described = table_at(self._inputs, found["input"] or "")
         words = re.sub(r"[\W_]+", "_", _FILLER.sub("", found["input"] or found[0])).strip("_")
         label = label.lstrip("-")
         hidden = bool(described.get("password")) or any(is_secret(one, _ANY_WORD) for one in (label, words) if one)
