@@ -163,6 +163,15 @@ def test_what_becomes_of_a_tool(save, hosts_home, monkeypatch, name, keys, other
     )
 
 
+def test_the_servers_of_a_distrusted_project_stay(save, hosts_home):
+    shop = str(hosts_home / "shop")
+    save(".codex/config.toml", f'projects.{json.dumps(shop)}.trust_level = "untrusted"')
+    save(".gemini/trustedFolders.json", {shop: "DO_NOT_TRUST"})
+    save("shop/.codex/config.toml", 'mcp_servers.db.command = "db"')
+    save("shop/.gemini/settings.json", listing(""))
+    assert [list(read_servers(file)[1]) for file in find_files()[0]] == [["db"], ["db"]]
+
+
 def test_goose_fills_its_own_variables_into_headers(save):
     entry = {
         "type": "streamable_http",

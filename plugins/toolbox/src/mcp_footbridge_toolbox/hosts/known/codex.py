@@ -37,6 +37,8 @@ def _settings(source: Source, server: Server) -> None:
     """Codex merges the tables of one name, so another file can turn a server off or filter its tools."""
     for table in (source.data, *table_at(source.data, "profiles").values()):
         source.refuse_namesake(server, table_at(table, "mcp_servers"))
+    projects = table_at(source.data, "projects")
+    source.refuse_distrusted(one for one in projects if source.get("projects", one, "trust_level") == "untrusted")
     for agent in table_at(source.data, "agents").values():
         for written in names(table_at(agent).get("config_file")):
             for layer in source.referred(written):

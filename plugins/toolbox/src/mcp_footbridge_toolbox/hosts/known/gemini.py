@@ -118,6 +118,10 @@ def _switches(source: Source, server: Server) -> None:
         source.turn_off(server)
 
 
+def _trust(source: Source, server: Server) -> None:
+    source.refuse_distrusted(folder for folder, level in table_at(source.data).items() if level == "DO_NOT_TRUST")
+
+
 def _agent(source: Source, server: Server) -> None:
     if any(_qualified_tools(tool, server) for tool in names(source.get("tools"))):
         source.keep("names its tools for one agent, and the bridge cannot tell agents apart")
@@ -162,6 +166,7 @@ HOST = Host(
     rules={
         _servers: (*_SETTINGS, "user/extensions/*/gemini-extension.json"),
         _switches: ("user/mcp-server-enablement.json",),
+        _trust: ("user/trustedFolders.json",),
         _settings: _SETTINGS,
         _exclusions: ("user/extensions/*/gemini-extension.json",),
         _policy: (

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -91,6 +91,11 @@ class Source:
             if self.obstacle and server.enabled:
                 self.keep(f"has a rule for its tools, and {self.obstacle}")
             target.append(glob)
+
+    def refuse_distrusted(self, folders: Iterable[str]) -> None:
+        """Keep the server of a project that the user does not trust, since a command such as `check` would start it."""
+        if self.file.root and os.path.realpath(self.file.root) in map(os.path.realpath, folders):
+            self.keep("says that its project is not trusted")
 
     def refuse_namesake(self, server: Server, table: Any) -> None:
         """Keep a server that overrides another of its name, or is overridden. After an import, both would run."""
