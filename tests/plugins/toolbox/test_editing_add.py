@@ -149,6 +149,15 @@ def test_only_a_placeholder_among_the_arguments_is_asked_for(word, filled):
     assert added({"command": "x", "args": [word]})[0]["command"] == ["x", filled]
 
 
+def test_a_password_in_a_url_is_not_named_after_the_user():
+    assert added({"command": "x", "args": ["postgresql://me:<password>@db/app"]})[1] == {"S_PASSWORD": "ANSWER"}
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, -1), (1, None), (1, -2), (16, None), (16, -1)])
+def test_the_outer_braces_may_be_cut_off(start, end):
+    assert read_snippet('{"mcpServers": {"a": {"command": "x"}}}'[start:end]).entries == {"a": {"command": "x"}}
+
+
 def test_a_new_secret_takes_no_name_that_is_in_use(monkeypatch):
     write_files("", S_API_KEY="another's")
     monkeypatch.setenv("S_API_KEY_2", "a real one")

@@ -135,6 +135,7 @@ async def test_a_secret_is_read_from_stdin(given):
     done = await run("secret", "set", "CRM_TOKEN", stdin=given, env={"CRM_TOKEN": "real"})
     assert variables() == {"CRM_TOKEN": TOKEN}
     assert TOKEN not in done.all
+    assert "No restart is needed" in done.out
     assert "wins over the stored value" in done.all
 
 

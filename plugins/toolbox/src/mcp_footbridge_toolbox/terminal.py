@@ -76,8 +76,8 @@ def wrapped(text: str, head: str = "", indent: int | None = None) -> str:
 
 
 def say(text: str) -> None:
-    """Print what a command has done to stdout."""
-    print(wrapped(text), flush=True)
+    """Print what a command has done to stdout. The line is not wrapped, so that a command in it can be copied."""
+    print(printable(text), flush=True)
 
 
 def note(text: str) -> None:

@@ -81,7 +81,7 @@ class Filler:
             if found["reference"]:
                 return found[0]
             before = text[: found.start()]
-            key = re.search(r"([\w-]+)(?:=|: ?(?:Bearer )?)$", before)
+            key = re.search(r"([\w-]+)(?:=|: |: ?Bearer )$", before)
             is_whole = not text[found.end() :] and re.fullmatch(r"(?i)((bearer|basic|token) +)?", before)
             return self._value(found, label if is_whole else key[1] if key else "")
 

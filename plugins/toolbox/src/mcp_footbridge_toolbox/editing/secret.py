@@ -6,6 +6,7 @@ import sys
 
 from mcp_footbridge import (
     REFERENCE,
+    Json,
     SettingsError,
     Variables,
     default_variables_path,
@@ -14,6 +15,7 @@ from mcp_footbridge import (
     reject_reference,
 )
 
+from ..hosts import table_at
 from ..terminal import PlainParser, note, say
 from .files import UserFiles, editing, references_in
 from .prompts import ask, read_stdin
@@ -62,6 +64,12 @@ def _read_value(files: UserFiles, name: str) -> str:
     return value
 
 
+def _is_renewed(name: str, upstream: Json) -> bool:
+    """Tell whether a variable is a secret in a remote server's header, which a running bridge reads again."""
+    secrets = table_at(upstream, "secrets_env")
+    return name in references_in(secrets.get("headers")) and name not in secrets.get("public", [])
+
+
 def main(arguments: list[str]) -> int:
     name, is_new = _arguments(arguments)
     if not is_new:
@@ -76,7 +84,7 @@ def main(arguments: list[str]) -> int:
     if name not in files.references():
         known = ", ".join(sorted(files.references()))
         say(f"No setting refers to ${{{name}}} yet.{f' The settings refer to: {known}.' if known else ''}")
-    elif was_set and users and all("url" in table and name not in references_in(table["url"]) for table in users):
+    elif was_set and users and all(_is_renewed(name, table) for table in users):
         say("No restart is needed: a running bridge takes the new value as soon as the server refuses the old one.")
     else:
         say("Restart your hosts for this to take effect.")

@@ -22,7 +22,7 @@ def _why_hidden(setup: Setup, client: Client, catalogue: Catalogue, tool: str) -
         for glob in rules["deny"]:
             if matches(tool, [glob]):
                 source = allowlist.source("deny", glob)
-                return f"{source} has '{glob}'. To lift that whole rule, run: mcp-footbridge enable '{glob}'"
+                return f"{source} has '{glob}'. To lift that whole rule, run:\nmcp-footbridge enable '{glob}'"
         if rules["allow"] is not None and not matches(tool, rules["allow"]):
             return f"{allowlist.source('allow')} does not list it."
         if rules["read_only"] and tool in catalogue.passed:

@@ -19,6 +19,7 @@ from .rules.reading import Reader
 READABLE_HOSTS = {name: host for name, host in HOSTS.items() if host.tables}
 _USUAL_HOST = "claude-code"
 """Most files of unknown origin have this host's shape. Its file also has a table of servers for each project."""
+_LOST_BRACES = (("", "}"), ("{", ""), ("{", "}}"), ('{"mcpServers": {', ""))
 _LAUNCH_KEYS = {host.shape.command for host in HOSTS.values()} | {
     remote.url for host in HOSTS.values() for remote in host.shape.remote.values()
 }
@@ -166,6 +167,8 @@ def find_files() -> tuple[list[HostFile], list[str]]:
 
 def _parse_snippet(text: str) -> tuple[Any, Syntax]:
     attempts: list[tuple[str, Syntax]] = [(text, "JSON"), (f"{{{text}\n}}", "JSON"), (text, "TOML")]
+    if text.rstrip().endswith(("}", "},")):  # An outer brace may have been left behind when the text was copied.
+        attempts += [(f"{start}{text}\n{end}", "JSON") for start, end in _LOST_BRACES]
     if not re.match(r'\s*[{"]', text):  # Broken JSON often passes as YAML, with another meaning.
         attempts.append((text, "YAML"))
     errors = []
