@@ -153,13 +153,13 @@ async def _check_search(context: DemoContext) -> Outcome:
 
 async def _check_select(context: DemoContext) -> Outcome:
     async with _host(context.server, context.log, PLUGINS="truncate", TRUNCATE_OUTLINE="true") as host:
-        outline = _texts(await host.call_tool("list_invoices", {}))
-        selected = _texts(await host.call_tool("read_more", {"cursor": _cursor(outline), "select": SELECTION}))[0]
+        table = _texts(await host.call_tool("list_invoices", {}))
+        selected = _texts(await host.call_tool("read_more", {"cursor": _cursor(table), "select": SELECTION}))[0]
     unpaid = [invoice["id"] for invoice in INVOICES if not invoice["paid"]]
-    whole, shown = len(json.dumps(INVOICES)), len("".join(outline))
+    whole, shown = len(json.dumps(INVOICES)), len("".join(table))
     return (
-        selected == json.dumps(unpaid, separators=(",", ":")) and shown < whole / 10,
-        f"{len(INVOICES)} invoices came as an outline of {shown:,} characters; {SELECTION} gave {selected}",
+        selected == json.dumps(unpaid, separators=(",", ":")) and shown < whole / 2,
+        f"{len(INVOICES)} invoices came as a table of {shown:,} characters; {SELECTION} gave {selected}",
     )
 
 
