@@ -75,7 +75,7 @@ def test_no_secret_is_printed_wherever_it_stands(save):
     assert not [secret for secret in (SECRET, "hunter2") if secret in done.stdout + done.stderr]
     assert all(plain in done.stdout for plain in ("eu-central-1", "tools=all", '"blue"', "[truncate]"))
     printed = tomllib.loads(done.stdout)
-    assert (printed["search"], printed["truncate"]) == ({"above": 25}, {"outline": True})
+    assert (printed["search"], printed["truncate"]) == ({"above": 25, "signatures": True}, {"outline": True})
     assert path.read_bytes() == before
 
 
