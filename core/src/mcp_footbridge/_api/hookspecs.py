@@ -14,6 +14,7 @@ from .plugin import Address, Offer, Snapshot, Web
 PROJECT = "mcp_footbridge"
 UPSTREAM_HOOKS = (
     "on_address",
+    "on_connect",
     "on_headers",
     "on_upstream_error",
     "on_instructions",
@@ -71,6 +72,11 @@ def on_health(health: Health) -> None:
 @_spec
 def on_address(address: Address) -> Address | None:
     """The bridge is starting. Return the address with its references filled in. The innermost plugin goes first."""
+
+
+@_spec
+def on_connect(address: Address) -> Address | None:
+    """A session is about to be opened. Return the address with new credentials in its `url` or `env`, and no more."""
 
 
 @_spec

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from .._protocol.errors import SettingsError
 from .._support.credentials import is_credential_name, looks_like_key
-from .variables import current_variables
+from .variables import Variables, current_variables
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 """Matches a reference. Its one group is the variable's name."""
@@ -42,18 +42,20 @@ def expand_references(
     convert: Callable[[str, str], str] | None = None,
     credential: bool = True,
     only: Collection[str] | None = None,
+    variables: Variables | None = None,
 ) -> str:
     """Return the template with each ${NAME} replaced by that variable's value. Raises `MissingVariable`.
 
     `where` names the setting in messages. `convert` takes a variable's name and value, and returns the text to insert.
     With `credential=False`, text that only looks like a reference, such as `{{title}}`, is passed on.
     With `only`, just the variables of those names are filled in, and all other text stays as it is, unchecked.
+    `variables` has the values, if they are not those with which the bridge started.
     """
 
     def fill(reference: re.Match[str]) -> str:
         if only is not None and reference[1] not in only:
             return reference[0]
-        value = _read_variable(reference[1], where, credential and only is None)
+        value = _read_variable(variables or current_variables(), reference[1], where, credential and only is None)
         return convert(reference[1], value) if convert else value
 
     if only is not None:
@@ -79,8 +81,8 @@ def reject_reference(value: str, where: str, *, remedy: str = "") -> None:
         raise SettingsError(f"{where} has a reference to {name} that is malformed, or that nothing filled in. {remedy}")
 
 
-def _read_variable(name: str, where: str, credential: bool) -> str:
-    value = current_variables().get(name)
+def _read_variable(variables: Variables, name: str, where: str, credential: bool) -> str:
+    value = variables.get(name)
     subject = f"{where} refers to ${{{name}}},"
     if not value:
         raise MissingVariable(f"{subject} but that variable is not set, or is empty.", name)

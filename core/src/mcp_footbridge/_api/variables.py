@@ -71,9 +71,11 @@ class Variables:
         # A host that has no value for a variable of its entry may pass on the reference itself.
         return os.environ.get(name, "").strip() not in ("", f"${{{name}}}")
 
-    def command_to_set(self, name: str) -> str:
-        """Return the command with which the user gives a variable of the file a new value."""
-        return f"mcp-footbridge secret set {name}"
+    def how_to_set(self, name: str) -> str:
+        """Return the words that follow "set it" in advice on a variable of the file."""
+        is_default = os.path.realpath(self.file or "") == os.path.realpath(default_variables_path())
+        command = f"with `mcp-footbridge secret set {name}`"
+        return command if is_default else f"in {self.file} (if that is the user's default file, {command})"
 
     def get(self, name: str) -> str:
         """Return a variable's value, or "" if it has none."""

@@ -96,7 +96,7 @@ class Bridge:
         except MissingVariable as error:
             place = "where the host starts"
             if self.config.variables.file and not self.config.variables.is_real(error.name):
-                place = f"with `{self.config.variables.command_to_set(error.name)}`"
+                place = self.config.variables.how_to_set(error.name)
             self._left_out[name] = f"{error} Set it {place}, and restart the host."
             configured = next(one.configured_name for one in self.config.upstreams if one.name == name)
             self.shared.health.tell("failed", configured or name, self._left_out[name])

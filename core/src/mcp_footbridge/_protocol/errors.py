@@ -91,7 +91,7 @@ class Attempt(Protocol):
     method: str
     params: Any
 
-    async def retry(self) -> Json: ...
+    async def retry(self, arguments: Json | None) -> Json: ...
 
     async def ping(self) -> "UpstreamError | None": ...
 
@@ -192,12 +192,13 @@ class UpstreamError(BridgeError):
         """A plugin that renames tools sets it, so that the plugins above get the name that they know."""
         self._tool = name
 
-    async def retry(self) -> Json:
+    async def retry(self, *, arguments: Json | None = None) -> Json:
         """Send the request again, through the layers beneath. Returns its result, or raises the new error.
 
-        The core does not judge whether that is safe: look at `may_have_run` first.
+        The core does not judge whether that is safe: look at `may_have_run` first. `arguments` has new values for
+        some of a call's arguments, such as a renewed credential. No layer checks them.
         """
-        return await self._attempt.retry()
+        return await self._attempt.retry(arguments)
 
     async def ping(self) -> "UpstreamError | None":
         """Ping the session that the request was sent in. Returns the ping's error, or None if it was answered."""

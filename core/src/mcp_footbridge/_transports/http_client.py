@@ -47,18 +47,26 @@ class HttpClient:
     """Owns one origin's credentials, cookies and redirects, and the errors for its failure statuses."""
 
     def __init__(self, address: Address, secrets: Secrets, headers: Callable[[], Awaitable[dict[str, str]]]) -> None:
-        url = _parse(address)
-        self.url, self.origin = url, url.origin
+        self.origin = _parse(address).origin
         self.address, self._secrets, self.plugin_headers = address, secrets, headers
         self._cookies: Cookies | None = None
+        self.use_url(address.url)
+        self._pool = ConnectionPool(self.url, address.ca_file, secrets)
+
+    def use_url(self, text: str) -> None:
+        """Take a URL of the same origin, with the credentials in it."""
+        address = replace(self.address, url=text)
+        url = _parse(address)
+        if url.origin != self.origin:
+            raise UpstreamError("A plugin gave the upstream another origin.", "invalid", may_have_run=False)
+        self.address, self.url = address, url
         self._headers = {"user-agent": f"mcp-footbridge/{VERSION}"}
         if url.username or url.password:
             credentials = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
             self._headers["authorization"] = f"Basic {credentials}"
-            secrets.keep_from_reports(url.password or url.username)
-            secrets.keep_from_reports(credentials)
+            self._secrets.keep_from_reports(url.password or url.username)
+            self._secrets.keep_from_reports(credentials)
         self._mask_url_keys(url)
-        self._pool = ConnectionPool(self.url, address.ca_file, secrets)
 
     def _mask_url_keys(self, url: Url) -> None:
         """Mask what may be a key in the URL, because error pages quote the URL that was asked for."""

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 
+from .._api.plugin import Address
 from .._protocol.eras import UNSUPPORTED_VERSION, ClientHello
 from .._protocol.errors import UpstreamError
 from .._support.background import BackgroundTasks
@@ -22,6 +23,10 @@ class Connector(ABC):
 
     @abstractmethod
     async def connect(self, hello: ClientHello) -> Session: ...
+
+    @abstractmethod
+    def use_credentials(self, address: Address) -> None:
+        """Open further sessions with the credentials in this address. Nothing else of it is taken."""
 
     @abstractmethod
     async def _open(self, era: type[Session], hello: ClientHello) -> Session: ...

@@ -30,7 +30,7 @@ class UpstreamHealth:
     def failed(self, request: UpstreamRequest, error: UpstreamError) -> None:
         # A REST API's 404 is as much an answer as a tool's own error is.
         is_answer = error.kind == "answered" and not error.in_handshake and error.status not in (401, 403)
-        if is_answer and request.call and not error.unavailable:
+        if is_answer and request.call and not error.unavailable and (error.status or 0) < 500:
             self._news.tell("answered", self._name)
         elif (request.call or not is_answer) and (error.kind != "slow" or request.given_up):
             self._report_failure(request, error)

@@ -59,6 +59,9 @@ class HttpConnector(Connector):
                 if not other.cancel() and not other.cancelled() and not other.exception():
                     self.tasks.start(other.result().transport.close())
 
+    def use_credentials(self, address: Address) -> None:
+        self._http.use_url(address.url)
+
     async def _connect(self, hello: ClientHello) -> Session:
         try:
             return await self._negotiate(hello)

@@ -9,7 +9,7 @@ from .._api.call import Event
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
 from .._protocol.errors import BridgeError, StateLost, ToolChanged, UpstreamError
-from .._protocol.messages import Json
+from .._protocol.messages import Json, object_at
 from .._support.masking import Secrets
 from . import events as on
 from .description import Description
@@ -81,7 +81,11 @@ class _Attempt:
         self._recovery, self._hooks, self._session = recovery, hooks, request.session
         self._summary = error.message
 
-    async def retry(self) -> Json:
+    async def retry(self, arguments: Json | None) -> Json:
+        if arguments:
+            sent = object_at(self.request.params, "arguments")
+            renewed = {name: arguments.get(name, value) for name, value in sent.items()}
+            self.request.params = {**self.request.params, "arguments": renewed}
         call, error_hook = self.request.call, self.request.error_hook
         if self.request.account:
             self.request.account.update()

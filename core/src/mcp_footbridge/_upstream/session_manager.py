@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from .._api.plugin import Address
 from .._protocol.eras import ClientHello
 from .._protocol.errors import UpstreamError
 from .._protocol.messages import Json
@@ -22,8 +23,9 @@ _TASK_BYTES = 2048  # Each notification waits in a task of its own.
 class SessionManager:
     """Owns the open sessions, and the log level and subscriptions that a new one must be told of."""
 
-    def __init__(self, connector: Connector, secrets: Secrets) -> None:
-        self._connector, self._secrets = connector, secrets
+    def __init__(self, connector: Connector, secrets: Secrets, renew: Callable[[], Awaitable[Address | None]]) -> None:
+        """`renew` is asked before each session, and returns the address if its credentials have changed."""
+        self._connector, self._secrets, self._renew = connector, secrets, renew
         self.hello = ClientHello()
         self.subscriptions: dict[str, Json] = {}
         self._log_level: Json | None = None
@@ -42,6 +44,8 @@ class SessionManager:
     async def connect(self) -> Session:
         if self._closing:  # A server that is still saving its data may hold a lock or a port.
             await asyncio.wait(self._closing, timeout=CLOSING_SECONDS)
+        if address := await self._renew():
+            self._connector.use_credentials(address)
         session = await self._connector.connect(self.hello)
         self._live.add(session)
         return session

@@ -1,5 +1,6 @@
 """Starts a local server, and opens sessions with it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from .._api.plugin import Address
@@ -33,6 +34,9 @@ class StdioConnector(Connector):
             raise
         finally:
             self._discard()
+
+    def use_credentials(self, address: Address) -> None:
+        self._address = replace(self._address, env=address.env)
 
     async def _open(self, era: type[Session], hello: ClientHello) -> Session:
         if self._transport is None or self._transport.ended:

@@ -12,6 +12,7 @@ from typing import Any
 from .._api.call import Call, HostRequest
 from .._api.catalogue import Catalogue, is_read_only
 from .._api.health import HealthKind
+from .._api.plugin import Address
 from .._config.loader import CoreSettings
 from .._config.upstreams import UpstreamConfig
 from .._layers.handler import Handler
@@ -63,12 +64,14 @@ class Upstream:
         address = replace(self._address, ca_file=self._settings.ca_file)
         for hook in reversed(hooks["on_address"]):
             address = await hook(address=address) or address
-        secrets = self.shared.secrets
+        self._address, secrets = address, self.shared.secrets
         slots = {} if address.command else self.shared.connections.add_upstream()
         max_bytes, timeout = self._settings.max_message_bytes, self._timeout
         start_timeout = max(timeout, self._start_timeout) if address.command else timeout
         options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots, start_timeout)
-        self.sessions = SessionManager(connector_for(address, options, hooks), secrets)
+        self.sessions = SessionManager(
+            connector_for(address, options, hooks), secrets, partial(self._renewed_address, hooks["on_connect"])
+        )
         self.description = Description(
             self.shared,
             self.sessions,
@@ -86,6 +89,16 @@ class Upstream:
             self.shared, self.description, self._ids, self._roots, self._memory, self._health, self._start_timeout
         )
         self._recovery = Recovery(self.shared, self.description, hooks["on_upstream_error"], self._sender.attempt)
+
+    async def _renewed_address(self, hooks: list[Hook]) -> Address | None:
+        before = self._address
+        for hook in reversed(hooks):
+            renewed = await hook(address=self._address) or self._address
+            self._address = replace(self._address, url=renewed.url, env=renewed.env)
+        if self._address == before:
+            return None
+        self.description.snapshots.wanted = False  # The new credentials may be those of another account.
+        return self._address
 
     def is_local(self, tool: str = "") -> bool:
         return bool(self._address.command)

@@ -34,6 +34,7 @@ class OpenApi(Plugin):
         super().__init__(settings, layer, log)
         self._loader = DocumentLoader(settings)
         self._api: Api | None = None
+        self._url = ""
 
     @hook
     def on_address(self, address: Address) -> Address:
@@ -46,8 +47,9 @@ class OpenApi(Plugin):
 
     @hook
     async def on_request(self, method: str, params: Json, web: Web) -> Json | None:
-        if self._api is None:  # The first request is the handshake, and all others wait for it.
-            self._api = await self._loader.load(web, self.layer)
+        # The first request is the handshake, and all others wait for it. A later one may have a new key in the URL.
+        if self._api is None or (method == "tools/list" and str(web.url) != self._url):
+            self._api, self._url = await self._loader.load(web, self.layer), str(web.url)
             self.token_url = self._api.token_url
             self._log_warnings(self._api)
         if method == "tools/list":

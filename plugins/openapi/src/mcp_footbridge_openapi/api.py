@@ -146,6 +146,10 @@ class Api:
             error.message += " That answer came after a redirect."
         if response.status_code in (401, 403):  # Some APIs answer 403 to a request without a token.
             error.token_url = self.token_url
+            is_elsewhere = response.request.url.path.rstrip("/") != request.url.path.rstrip("/")
+            if is_elsewhere and request.method not in READ_METHODS:
+                error.kind, error.may_have_run = "rejected", True  # A new credential must not repeat the write.
+                error.message += " That answer came after a redirect."
         location = location_of(response, self._credentials, self._mask) if response.is_redirect else None
         if location:
             error.message += f" It points to {location}. If one of your tools serves that address, call it."

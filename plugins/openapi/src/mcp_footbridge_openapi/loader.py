@@ -24,6 +24,7 @@ class DocumentLoader:
     def __init__(self, settings: OpenApiSettings) -> None:
         self._settings, self._source, given = settings, settings.source("openapi"), settings.openapi
         self._adding = asyncio.Lock()
+        self._loaded: tuple[Document, Files] | None = None
         self._location = self._url(given) if "://" in given else self._file(given)
 
     def _url(self, given: str) -> httpx.URL:
@@ -46,18 +47,23 @@ class DocumentLoader:
             raise SettingsError(f"{self._source}: there is no file {path}. Name the API's document, or give its URL.")
         return path
 
-    async def load(self, web: Web, layer: Layer) -> Api:
-        """Read and convert the document. That runs in a thread, because a large document takes seconds."""
+    async def _read(self, web: Web) -> tuple[Document, Files]:
         try:
             if isinstance(self._location, Path):
                 data, files = await run_in_thread(self._location.read_bytes), Files(self._location)
             else:
                 response = await self._fetch(self._location, web)
                 data, files = response.content, Files(_address_of(response, self._location))
-            document = await run_in_thread(Document, data, files)
+            return await run_in_thread(Document, data, files), files
         except (OSError, ValueError) as error:
             message = f"{self._source} cannot be used: {error}. It must name a Swagger 2.0 or OpenAPI 3 document."
             raise UpstreamError(message, "invalid", may_have_run=False) from None
+
+    async def load(self, web: Web, layer: Layer) -> Api:
+        """Convert the document, which is read only once. That runs in a thread, because a large one takes seconds."""
+        document, files = self._loaded or await self._read(web)
+        if self._loaded:
+            document.start_over()
         headers = await web.header_names()
 
         def build() -> Api:
@@ -69,6 +75,7 @@ class DocumentLoader:
             api = await run_in_thread(build)
             await run_in_thread(api.expand, [tool["name"] for tool in api.tools if layer.needs_schema(tool)])
             if not files.missing:
+                self._loaded = document, files
                 return api
             await self._fetch_missing(files, web)
             document.start_over()

@@ -3,21 +3,19 @@
 import logging
 import re
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Literal
 from urllib.parse import quote
 
 from mcp_footbridge import (
     REFERENCE,
     Address,
     Call,
-    Field,
     Json,
     Layer,
-    Outline,
     Plugin,
-    Settings,
     SettingsError,
     Source,
+    UpstreamError,
     current_variables,
     expand_references,
     hook,
@@ -43,6 +41,8 @@ from .extract import (
 )
 from .inherited import inherited_variables, secrets_in
 from .own_names import own_names
+from .renewal import Renewal, uses_in
+from .settings import SecretsEnvSettings
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -52,32 +52,6 @@ _USE_ENV = (
     "The bridge fills in no secrets in a command. Set that variable where the host starts, if the host's entry holds "
     "the reference. Otherwise give it to the server with env in the secrets_env table."
 )
-
-
-class SecretsEnvSettings(Settings):
-    """The settings of [secrets_env]. Their values may hold ${NAME} references to environment variables."""
-
-    short_names = {"MCP_BRIDGE_UPSTREAM_HEADERS": "headers"}
-    inherited_keys = ("inherit", "public", "refuse_masked_writes")
-    adds_up = ("public",)
-    protects = ("refuse_masked_writes",)
-
-    headers: dict[str, str] = Field({}, repr=False)
-    """HTTP headers for the upstream. In a file, a credential must be a ${NAME} reference."""
-    arguments: dict[str, dict[str, str]] = Field({}, repr=False)
-    """By tool, the arguments to supply and to remove from its listed schema."""
-    env: dict[str, str] = Field({}, repr=False)
-    """Variables for a local server."""
-    inherit: list[str] = []
-    """Globs of the bridge's variables that a local server inherits. Another upstream's must be named in full."""
-    public: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
-    """Names of variables that are not secrets. They are not masked, and also work in a command, cwd and facade vars."""
-    refuse_masked_writes: bool = True
-    """Refuse a write whose arguments hold the mask, if the bridge has any secret."""
-
-    def shared_outline(self) -> Outline:
-        arguments = {tool: set(supplied) for tool, supplied in self.arguments.items()}
-        return Outline(public_variables=self.public, secret_arguments=arguments)
 
 
 class SecretsEnv(Plugin):
@@ -96,6 +70,13 @@ class SecretsEnv(Plugin):
             self._mask_parts(name, current_variables().get(name))  # A public URL may yet hold a password.
         if not settings.refuse_masked_writes:
             layer.allow_masked_writes()
+        self._renewal = Renewal(current_variables(), layer.public_variables, log)
+        self._resolve_tables()
+        if not self._arguments:
+            self.unhook("on_list", "on_call")  # Without these hooks, no call waits for the catalogue.
+
+    def _resolve_tables(self) -> None:
+        settings = self.settings
         # Names differ in case between sources, and the environment's must win.
         names = sorted(settings.headers, key=lambda name: settings.source("headers", name).kind != "file")
         self._headers = {name.lower(): self._resolve_header(name, settings.headers[name]) for name in names}
@@ -103,8 +84,10 @@ class SecretsEnv(Plugin):
             tool: {name: self._resolve_argument(tool, name, template) for name, template in arguments.items()}
             for tool, arguments in settings.arguments.items()
         }
-        if not self._arguments:
-            self.unhook("on_list", "on_call")  # Without these hooks, no call waits for the catalogue.
+
+    def _resolve_address(self) -> None:
+        self._env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}
+        self._url = self._resolve_url(self._written)
 
     def schema_use(self, tool: Json) -> Literal["reads", "passes"]:
         return "reads" if tool["name"] in self.settings.arguments else "passes"
@@ -122,10 +105,10 @@ class SecretsEnv(Plugin):
             reject_reference(credential, f"A credential among the arguments of {address.source}", remedy=_USE_ENV)
         for secret in command_secrets(command):  # Some servers take a credential in no other way.
             self._mask(secret)
-        env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}
-        resolved = replace(
-            address, url=self._resolve_url(address), command=command, cwd=cwd, env={**address.env, **env}
-        )
+        self._written, self._renewal.uses = address, uses_in(self.settings, address.url)
+        self._resolve_address()
+        self._first_url = self._url
+        resolved = replace(address, url=self._url, command=command, cwd=cwd, env={**address.env, **self._env})
         if address.command and self.settings.inherit:
             resolved = self._with_inherited(resolved)
         names = own_names(self.layer.upstream or "", resolved, self._headers)
@@ -133,6 +116,37 @@ class SecretsEnv(Plugin):
             if secret.casefold() in names:
                 self.layer.add_secret(secret, is_name=True)
         return resolved
+
+    async def _renew(self) -> None:
+        if await self._renewal.read():  # Resolving a value masks it, and the old one stays masked.
+            self._resolve_tables()
+            self._resolve_address()
+
+    @hook
+    async def on_connect(self, address: Address) -> Address | None:
+        if address.command:  # A local server refuses a credential in its own words, so each start gets the latest.
+            await self._renew()
+        if not self._renewal.renewed_at:
+            return None
+        return replace(address, url=self._url, env={**address.env, **self._env})
+
+    @hook
+    async def on_upstream_error(self, error: UpstreamError) -> Json | None:
+        """Send a refused request once more, if the user has stored another credential since it was sent."""
+        if not _is_refusal(error):
+            return None
+        await self._renew()
+        if error.began <= self._renewal.renewed_at and not error.may_have_run:
+            if self._url != self._first_url:  # A session keeps the URL with which it was opened.
+                error.drop_session()
+            try:
+                return await error.retry(arguments=self._arguments.get(error.tool or ""))
+            except UpstreamError as again:
+                error = again
+        if _is_refusal(error):
+            for sentence in self._renewal.advice(error.tool):
+                error.advise(sentence)
+        raise error
 
     def _with_inherited(self, address: Address) -> Address:
         """Add the variables that the server inherits, and mask the secrets among them."""
@@ -247,7 +261,9 @@ class SecretsEnv(Plugin):
                 self._warn_if_location(name, value)
             return quote(value, safe="", errors="surrogateescape") if in_url else value
 
-        return expand_references(template, where, convert=convert, credential=credential)
+        return expand_references(
+            template, where, convert=convert, credential=credential, variables=self._renewal.variables
+        )
 
     def _warn_if_location(self, name: str, value: str) -> None:
         """Masking a folder or a server's address damages every answer that mentions it."""
@@ -274,6 +290,10 @@ class SecretsEnv(Plugin):
             self.log.warning(
                 "%s is too short to mask without damaging answers: an upstream that echoes it shows it.", where
             )
+
+
+def _is_refusal(error: UpstreamError) -> bool:
+    return error.status in (401, 403)
 
 
 def _may_be_key(name: str, value: str, source: Source) -> bool:
