@@ -19,6 +19,7 @@ def files(upstream):
     settings, variables = default_settings_path(), default_variables_path()
     settings.parent.mkdir()
     settings.write_text(f"""
+        allowlist.deny = ["wiki__purge"]
         [upstreams.crm]
         url = "{upstream.url}"
         secrets_env.headers.Authorization = "Bearer ${{CRM_TOKEN}}"
@@ -54,6 +55,11 @@ async def test_a_variable_comes_from_the_file_unless_it_is_real(files, upstream,
     async with spawn(*files, env={"MCP_BRIDGE_PROFILE": "one", "CRM_TOKEN": real}) as host:
         await host.handshake()
         assert await said(host.call("crm__leak")) == "[masked]"
+
+
+async def test_a_rule_for_another_profiles_upstream_is_no_mistake(files):
+    checked = await asyncio.to_thread(run, "check", "--profile", "one")
+    assert checked.returncode == 0, checked.stdout
 
 
 def test_a_misspelt_profile_or_upstream_gets_the_nearest(files):

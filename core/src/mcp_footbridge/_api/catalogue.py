@@ -7,7 +7,7 @@ from typing import Any
 
 from .._protocol.messages import Json, object_at
 from .._support import log
-from .names import legal_name, short_name
+from .names import legal_name, short_name, split_name
 from .settings import Source
 from .suggestions import nearest_name
 
@@ -35,8 +35,12 @@ def matches(name: str, globs: Iterable[str]) -> bool:
     return any(glob in spellings or fnmatchcase(name, glob) for glob in globs)
 
 
-def unmatched(globs: Mapping[str, Source], names: Collection[str]) -> list[str]:
-    """Return a sentence for each glob that fits none of the names. Without any names, nothing is reported."""
+def unmatched(globs: Mapping[str, Source], names: Collection[str], unserved: Collection[str] = ()) -> list[str]:
+    """Return a sentence for each glob that fits none of the names. Without any names, nothing is reported.
+
+    Nor is a glob for one of the `unserved` upstreams, which `Layer.unserved` has.
+    """
+    globs = {glob: source for glob, source in globs.items() if not split_name(glob, unserved)[0]}
     return [
         f"{source}: {glob!r} matches no tool. The nearest is {nearest_name(glob, names, similarity=0)!r}."
         for glob, source in globs.items()

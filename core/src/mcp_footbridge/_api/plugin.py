@@ -92,6 +92,8 @@ class Layer(Protocol):
     """The name of the upstream that the plugin serves. It is "" for the main one, and None if the plugin sees all."""
     running: Collection[str]
     """The names of the plugins that see all upstreams as one."""
+    unserved: Collection[str]
+    """The names of the upstreams that the settings have, but that are disabled or outside the profile."""
     tools_hidden: bool
     """Whether one of those plugins has `hides_tools`."""
     judged: Collection[Judges]

@@ -52,6 +52,7 @@ class Bridge:
         self._left_out: dict[str, str] = {}
         self._fatal: MissingVariable | None = None
         self.shared = SharedState(secrets, config.running, health or health_news(config, secrets))
+        self.shared.unserved = [*config.disabled, *config.outside_profile]
         only_main = not any(upstream.name for upstream in config.upstreams)
         names = [] if only_main and config.upstreams[0].configured_name else list(config.core.upstreams)
         uris = UriOwners(["", *names] if names else [])

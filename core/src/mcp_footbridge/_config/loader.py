@@ -61,6 +61,7 @@ class Config(NamedTuple):
     variables: Variables
     profile: str | None  # the one that is served
     profiles: Mapping[str, list[str]]  # the upstreams of that profile or, without one, of each
+    outside_profile: list[str]  # the named upstreams that the profile leaves out
 
     def why_disabled(self, name: str) -> str:
         return f"The upstream {name} is disabled by {self.disabled[name]}. Set that to true to use it."
@@ -172,8 +173,9 @@ def load_config(registry: Registry, flags: Json, written: Json | None = None) ->
         check_renames(upstream, shared)
     upstreams = with_foreign_variables(upstreams, core, [plugin.settings for plugin in [*shared, *main]])
     running = {plugin.name: plugin.cls for plugin in shared}
+    outside = [name for name in known if name and name not in core.upstreams]
     served = profile.name if profile else None
-    config = Config(core, shared, upstreams, running, files, disabled, warnings, variables, served, profiles)
+    config = Config(core, shared, upstreams, running, files, disabled, warnings, variables, served, profiles, outside)
     servers = [upstream.settings for upstream in upstreams if upstream.settings]
     for settings in [core, *servers, *(plugin.settings for plugin in config.tables().values())]:
         config.warnings.extend(replaced_protections(settings))

@@ -33,6 +33,7 @@ class SharedState:
 
     def __init__(self, secrets: Secrets, running: Mapping[str, type[Plugin]], health: HealthNews) -> None:
         self.secrets, self.running, self.health = secrets, running, health
+        self.unserved: list[str] = []
         self.public_variables: set[str] = set()
         self.masked_writes = MaskedWrites(secrets)
         self.host_capabilities: Json = {}

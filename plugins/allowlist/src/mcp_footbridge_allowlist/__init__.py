@@ -75,7 +75,7 @@ class Allowlist(Plugin):
             self._logged_counts = counts
             self.log.info("%d of %d tools are shown.", *counts)
         if self.settings.report_unmatched:
-            self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools]))
+            self.report(*unmatched(self.named_tools(), [tool["name"] for tool in tools], self.layer.unserved))
         return shown
 
     @hook

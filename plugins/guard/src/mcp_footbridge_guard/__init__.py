@@ -111,7 +111,7 @@ class Guard(Plugin):
             for unused in self._checkers.values():
                 unused.compile()
         expected = self.named_tools() if self.settings.report_unmatched else self._globs("rules")
-        self.report(*unmatched(expected, self._checkers), *self._warnings())
+        self.report(*unmatched(expected, self._checkers, self.layer.unserved), *self._warnings())
         for tool in tools:
             checker = self._checkers.get(tool["name"])
             if checker and any(bound.declared for bound in checker.rules):

@@ -93,7 +93,7 @@ class Search(Plugin):
 
     @hook
     async def on_list(self, tools: list[Json]) -> list[Json] | None:
-        self.report(*unmatched(self.named_tools(), {tool["name"] for tool in tools}))
+        self.report(*unmatched(self.named_tools(), {tool["name"] for tool in tools}, self.layer.unserved))
         own = await self._bridges_own_tools()
         count = len(tools) - len(own)
         if count <= self.settings.above:

@@ -99,7 +99,7 @@ class Truncate(Plugin):
                 tool.pop("outputSchema", None)  # Clients would reject a page, as it does not fit the schema.
         taken = {tool["name"] for tool in tools}
         self._replaceable = replaceable_subjects(taken) if self.settings.outline else set()
-        self.report(*unmatched(self.named_tools(), taken))
+        self.report(*unmatched(self.named_tools(), taken, self.layer.unserved))
         self._store.tool_name = "read_more"
         while self._store.tool_name in taken:
             self._store.tool_name = "bridge_" + self._store.tool_name
