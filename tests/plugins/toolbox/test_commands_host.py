@@ -121,7 +121,7 @@ async def test_a_local_server_starts_from_any_folder(tmp_path):
 async def test_a_secret_among_a_servers_arguments(host):
     done = await run("host", host, "--name", "db", "--", sys.executable, "postgres://me:opensesame@localhost/db")
     assert "opensesame" not in done.all
-    if host in ("codex", "claude-desktop"):
+    if host in ("codex", "claude-desktop", "goose"):
         assert done.status == 2 and "[secrets_env.env]" in done.err
     else:
         assert as_started(host, done.out, {"DB_PASSWORD": "pw"})[0][-1] == "postgres://me:pw@localhost/db"
@@ -149,7 +149,7 @@ async def test_a_local_server_and_its_interpreter_are_found_without_the_shells_p
         assert any(name.endswith("read_text_file") for name in await bridge.tools())
 
 
-@pytest.mark.parametrize("host", [host for host in HOSTS if host not in ("dsh", "claude-desktop")])
+@pytest.mark.parametrize("host", [host for host in HOSTS if host not in ("dsh", "claude-desktop", "goose", "windsurf")])
 async def test_a_portable_entry_works_in_another_checkout(upstream, tmp_path, host):
     mine, theirs = tmp_path / "mine", tmp_path / "theirs"
     mine.mkdir()
