@@ -12,7 +12,7 @@ TOOLS = [{"name": name, "inputSchema": {}, "annotations": {"readOnlyHint": True}
 TOOLS += [{"name": name, "inputSchema": {}} for name in ("write", "crash")]
 CAPABILITIES = {"tools": {}, "resources": {"subscribe": True}, "prompts": {}, "tasks": {}}
 roots, writes, blocked_lists = [], [], []
-questions = 0
+questions, has_answer = 0, False
 
 
 def send(**message):
@@ -24,6 +24,10 @@ def ask():
     global questions
     questions += 1
     send(id="roots", method="roots/list")
+
+
+def blocks_list():
+    return not has_answer if MODE == "asks once" else MODE == "blocks its list" and questions < 2 and not writes
 
 
 def call(name):
@@ -42,16 +46,17 @@ for message in map(json.loads, sys.stdin):
     method, params = message.get("method"), message.get("params", {})
     if method is None:
         roots = [root["uri"] for root in message.get("result", {}).get("roots", [])]
+        has_answer = True
         while blocked_lists:
             send(id=blocked_lists.pop(), result={"tools": TOOLS})
     elif method == "notifications/initialized" and MODE != "never":
-        threading.Timer(0.1 if MODE == "later" else 0, ask).start()
+        threading.Timer({"later": 0.1, "too late": 0.7}.get(MODE, 0), ask).start()
         if MODE == "gives up":
             time.sleep(0.1)
             send(method="notifications/cancelled", params={"requestId": "roots"})
-    elif method == "notifications/roots/list_changed":
+    elif method == "notifications/roots/list_changed" and MODE != "asks once":
         ask()
-    elif method == "tools/list" and MODE == "blocks its list" and questions < 2 and not writes:
+    elif method == "tools/list" and blocks_list():
         blocked_lists.append(message["id"])
     elif "id" in message and method == "server/discover":
         send(id=message["id"], error={"code": -32601, "message": "No"})

@@ -78,7 +78,14 @@ class World:
                 *(on.Dropped(self.state.ready_session or object()), on.Dropped(object()), on.StreamLost(1)),
                 *(on.StoodIn(STORED), on.StoodIn(None, True), on.RetryOrdered(3), on.StandInServed()),
                 *(on.ListMissed(STORED), on.ListMissed(None, True), on.ToolsChanged(), on.ToolsInDoubt()),
-                *(on.RootsAsked(), on.RootsOwed(), on.RootsOffered(), on.RootsAnswered(), on.IdleLimitSet(1)),
+                *(
+                    on.RootsAsked(),
+                    on.RootsAsked(True),
+                    on.RootsOwed(),
+                    on.RootsOffered(),
+                    on.RootsAnswered(),
+                    on.IdleLimitSet(1),
+                ),
                 on.RequestEnded(True, False) if self.state.use.open_requests else on.RequestBegan(),
                 on.WriteSent() if self.state.ready_session and self.dice.random() < 0.3 else on.LossTold(1),
             ]

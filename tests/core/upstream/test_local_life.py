@@ -63,6 +63,35 @@ async def test_a_server_that_cannot_wait_for_a_modern_hosts_call_is_told_to_ask_
         assert await value(host, "asked") == 2
 
 
+async def test_a_call_that_waits_for_a_blocked_list_brings_the_roots():
+    async with bridge("asks once", MODERN) as host:
+        await host.tools()
+    async with bridge("asks once", MODERN) as host:
+        host.answers["roots/list"] = {"roots": [{"uri": PROJECT}]}
+        assert await value(host, "roots") == [PROJECT]
+
+
+async def test_a_late_question_is_kept_for_a_modern_hosts_next_call():
+    async with bridge("too late", MODERN) as host:
+        host.answers["roots/list"] = {"roots": [{"uri": PROJECT}]}
+        await host.tools()
+        await asyncio.sleep(1.2)
+        assert await value(host, "roots") == [PROJECT]
+
+
+async def test_a_call_waits_while_the_server_asks_for_changed_roots():
+    async with bridge("at once") as host:
+        await value(host, "roots")
+        del host.answers["roots/list"]
+        host.notify("notifications/roots/list_changed")
+        await eventually(lambda: len(host.requests) == 2)
+        call = asyncio.create_task(value(host, "roots"))
+        await asyncio.sleep(0.3)
+        reply = {"jsonrpc": "2.0", "id": host.requests[1]["id"], "result": {"roots": [{"uri": PROJECT}]}}
+        host.write(json.dumps(reply).encode() + b"\n")
+        assert await call == [PROJECT]
+
+
 @pytest.mark.parametrize("protocol", [LEGACY, MODERN])
 async def test_the_host_is_not_asked_for_a_server_that_wants_no_roots(protocol):
     async with bridge("never", protocol) as host:
@@ -110,6 +139,14 @@ async def test_a_server_that_may_hold_state_is_not_stopped(begin, end):
         if end:
             await host.request(*end)
             await eventually(lambda: not is_alive(pid))
+
+
+async def test_a_dead_servers_task_does_not_keep_its_successor_running():
+    async with bridge(idle=0.3) as host:
+        await host.request("tools/call", {"name": "db__task"})
+        await kill(host)
+        pid = await value(host, "pid")
+        await eventually(lambda: not is_alive(pid))
 
 
 async def test_the_writes_that_were_made_unawares_are_refused_and_a_read_has_a_note():

@@ -171,6 +171,9 @@ class Troubled:
 class RootsAsked:
     """The host is being asked for the roots that the server wants."""
 
+    is_unprompted: bool = False
+    """Whether the server asks between requests, and so wants the roots for the calls to come."""
+
 
 @dataclass(frozen=True)
 class RootsOwed:

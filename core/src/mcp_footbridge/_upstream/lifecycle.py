@@ -146,9 +146,9 @@ def _with_loss(state: State) -> State:
 
 
 def _step_roots(state: State, event: Event, now: float) -> Outcome | None:
-    """Decide whether a call must wait for the server to have the roots. Only a session's first question counts."""
+    """Decide whether a call must wait for the roots. It does for a first question, and for one between requests."""
     match event:
-        case on.RootsAsked() if state.roots is Roots.SETTLED:
+        case on.RootsAsked(is_unprompted=False) if state.roots is Roots.SETTLED:
             return state._replace(asks_for_roots=True), []
         case on.RootsAsked():
             at = now + waiting.ROOTS_ANSWER_SECONDS

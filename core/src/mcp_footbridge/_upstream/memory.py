@@ -12,6 +12,7 @@ from .._protocol.errors import BridgeError, StateLost, UpstreamError
 from .._protocol.messages import Json
 from . import events as on
 from .driver import Driver
+from .session import Session
 from .session_manager import SessionManager
 
 _NO_USE = ("ping", "initialize", *LIST_KEYS)
@@ -34,7 +35,7 @@ class ServerMemory:
 
     def __init__(self, driver: Driver, sessions: SessionManager, name: str) -> None:
         self._driver, self._sessions = driver, sessions
-        self._open_tasks: set[str] = set()
+        self._open_tasks: dict[str, Session | None] = {}
         self._loss = (
             f"The server {name or 'behind the bridge'} has exited since it last took a write. Whatever it held only in "
             "its memory is lost, such as an open transaction, an open page or a chosen folder."
@@ -49,16 +50,17 @@ class ServerMemory:
         try:
             yield
         finally:
-            is_held = bool(self._open_tasks or self._sessions.subscriptions)
+            has_task = self._driver.state.session in self._open_tasks.values()  # A task ends with its server.
+            is_held = has_task or bool(self._sessions.subscriptions)
             self._driver.handle(on.RequestEnded(method not in _NO_USE, is_held))
 
     def note_tasks(self, method: str, params: Any, result: Json) -> None:
         """Take note of a result. A task is open until the host has its outcome."""
         if method == "tools/call" and (started := task_id(result)):
-            self._open_tasks.add(started)
+            self._open_tasks[started] = self._driver.state.session
         is_outcome = result.get("status") == "cancelled" or result.keys() & {"result", "error"}
         if method in ("tasks/result", "tasks/cancel") or (method == "tasks/get" and is_outcome):
-            self._open_tasks.discard(str(params.get("taskId")) if isinstance(params, dict) else "")
+            self._open_tasks.pop(str(params.get("taskId")) if isinstance(params, dict) else "", None)
 
     def before_write(self, call: Call) -> None:
         """Raise `StateLost` if the model made the call without knowing that the server has lost its state."""

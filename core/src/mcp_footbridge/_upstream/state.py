@@ -29,7 +29,7 @@ class Trust(Enum):
 
 
 class Roots(Enum):
-    """How far a new session is with its first question for the host's roots."""
+    """How far a session is with a question for the host's roots that calls wait for."""
 
     EXPECTED = "expected"
     OWED = "owed"  # The server has asked, and the next call is to ask the host.
