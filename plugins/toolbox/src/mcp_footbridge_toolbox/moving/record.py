@@ -1,0 +1,139 @@
+"""Remembers where each profile's servers came from, so that they can go back. The record holds no secret."""
+
+import contextlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from mcp_footbridge import Json, SettingsError, default_settings_path, is_secret, replace_file
+
+from ..hosts import HOSTS, HostFile, read_file
+from .tables import map_texts
+
+_VERSION = 1
+_GAP = re.compile(r"<secret (\w+) (plain|escaped|quoted)>")
+
+
+@dataclass
+class Origin:
+    """What a server had in its host's file, and its upstream does not say."""
+
+    name: str
+    entry: Json | None = None
+    """The whole entry, with a gap for each secret."""
+    transport: str = ""
+    own_keys: Json = field(default_factory=dict)
+    env_file: str = ""
+    timeout: float | None = None
+    start_timeout: float | None = None
+    asks_before_writes: bool = False
+    is_off: bool = False
+    """Whether the profile lacks it only because this host had it disabled, while others use it."""
+
+
+@dataclass
+class Place:
+    """One entry of a host's file that starts the bridge."""
+
+    host: str
+    file: str
+    project: str | None = None
+    """The folder whose table in Claude Code's file has the entry."""
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """By upstream. One that was added later has none."""
+    imported_from: str = ""
+    """The settings of the earlier import that the entry had."""
+
+    @classmethod
+    def of(cls, file: HostFile) -> "Place":
+        return cls(file.host, str(file.path), file.servers_path[1] if file.servers_path[0] == "projects" else None)
+
+    def is_in(self, file: HostFile) -> bool:
+        other = Place.of(file)
+        return (self.file, self.project) == (other.file, other.project)
+
+    def read(self) -> HostFile:
+        return read_file(self.file, self.host, self.project, may_be_empty=True)
+
+
+class Record:
+    """The file hosts.json beside the settings. Its methods raise `SettingsError`."""
+
+    def __init__(self) -> None:
+        self._path = default_settings_path().with_name("hosts.json")
+        self.places: dict[str, Place] = {}
+        """By profile."""
+        self.spelt: dict[str, str] = {}
+        """The variables that a host fills in, each with the host's reference, such as `${input:token}`."""
+        self.moved: list[str] = []
+        """The variables whose names were made up for a secret of a host's file."""
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                self._load(json.loads(self._path.read_bytes()))
+        except OSError as error:
+            raise SettingsError(f"{self._path} cannot be read: {error.strerror}.") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise SettingsError(
+                f"{self._path} is damaged, or not of version {_VERSION}. If you delete it, leave gives the servers "
+                "back under the bridge's names for them."
+            ) from None
+        self._saved = self._content()
+
+    def _load(self, data: Json) -> None:
+        if data["version"] != _VERSION or any(one["host"] not in HOSTS for one in data["profiles"].values()):
+            raise ValueError
+        for profile, written in data["profiles"].items():
+            origins = {name: Origin(**origin) for name, origin in written["origins"].items()}
+            self.places[profile] = Place(**written | {"origins": origins})
+        self.spelt, self.moved = dict(data["spelt"]), list(data["moved"])
+
+    def _content(self) -> bytes:
+        profiles = {name: asdict(place) for name, place in self.places.items()}
+        data = {"version": _VERSION, "profiles": profiles, "spelt": self.spelt, "moved": self.moved}
+        return json.dumps(data, indent=1, default=str).encode() + b"\n"
+
+    def save(self) -> None:
+        content = self._content()
+        try:
+            if content != self._saved:
+                replace_file(Path(self._path.resolve()), content)
+        except OSError as error:
+            raise SettingsError(f"{self._path} cannot be written: {error.strerror}.") from None
+        self._saved = content
+
+
+def _spellings(secret: str) -> dict[str, str]:
+    return {"quoted": quote(secret, safe=""), "escaped": secret.replace("$", "\\$"), "plain": secret}
+
+
+def _has_secret(value: Any, key: str = "") -> bool:
+    if isinstance(value, dict):
+        return any(_has_secret(inner, name) for name, inner in value.items())
+    if isinstance(value, list):
+        return any(_has_secret(inner, key) for inner in value)
+    is_named_elsewhere = re.search(r"(?i)_(vars?|keys?)$", key) and re.fullmatch(r"[A-Z]+(_[A-Z0-9]+)+", str(value))
+    has_gap = _GAP.search(str(value)) or re.search(r"\$\{|\{env:|\{file:|^(\w+ )?\$[A-Z_]+$", str(value))
+    return not (has_gap or is_named_elsewhere or isinstance(value, bool)) and is_secret(key, str(value))
+
+
+def with_gaps(entry: Json, secrets: Mapping[str, str]) -> Json | None:
+    """Return an entry with a gap in the place of each secret, or None if it may still hold one."""
+    gaps = {text: f"<secret {name} {way}>" for name in secrets for way, text in _spellings(secrets[name]).items()}
+    pattern = "|".join(map(re.escape, sorted(gaps, key=len, reverse=True))) or "(?!)"
+    gapped: Json = map_texts(entry, lambda text: re.sub(pattern, lambda found: gaps[found[0]], text))
+    found = {name for name, _ in _GAP.findall(json.dumps(gapped, default=str))}
+    is_complete = {secrets.get(name) for name in found} == set(secrets.values())
+    return gapped if is_complete and not _has_secret(gapped) else None
+
+
+def filled(entry: Json, variables: Mapping[str, str]) -> Json:
+    """Return a remembered entry with today's secrets."""
+
+    def fill(text: str) -> str:
+        return _GAP.sub(lambda found: _spellings(variables.get(found[1], ""))[found[2]], text)
+
+    return dict(map_texts(entry, fill))
