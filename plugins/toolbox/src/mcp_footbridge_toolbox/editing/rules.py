@@ -11,7 +11,7 @@ from .files import load_settings
 from .toml_text import Keys, TomlText
 
 _TOP: Keys = ()
-_ONLY_TOOLS = {"report_unmatched": False, "resources": ["*"], "prompts": ["*"], "instructions": True}
+ONLY_TOOLS = {"report_unmatched": False, "resources": ["*"], "prompts": ["*"], "instructions": True}
 """With these keys of [allowlist], hiding a tool leaves its server's other offers alone."""
 
 
@@ -56,7 +56,7 @@ def _keep_other_offers(settings: TomlText, profiles: Collection[str]) -> None:
     """Keep resources, prompts and instructions where the first tool is about to be hidden."""
     for profile in profiles or (None,):
         if not load_settings(profile).settings.keys() & {"allowlist", "facade"}:  # Their limits must not be lifted.
-            for key, value in _ONLY_TOOLS.items():
+            for key, value in ONLY_TOOLS.items():
                 settings.set((*_scope(profile), "allowlist", key), value)
 
 

@@ -78,6 +78,16 @@ class Restrictions:
         if server.enabled and approved and server.name not in approved:
             raise CannotImport("it was never approved for this project, and the bridge would start it without asking")
 
+    def apply_all(self, server: Server) -> list[str]:
+        """Apply every rule that can be carried over, and return the reasons why the others cannot."""
+        obstacles = []
+        for apply, source in self._sources:
+            try:
+                apply(source, server)
+            except CannotImport as reason:
+                obstacles.append(str(reason))
+        return obstacles
+
 
 def read_servers(file: HostFile) -> tuple[dict[str, Server], dict[str, str]]:
     """Return a file's servers with their restrictions, and the reason for each entry that must stay in the file."""

@@ -51,6 +51,16 @@ def _is_ignored(repository: Path, path: Path) -> bool:
     return _git(repository, "check-ignore", "--quiet", str(path)).returncode == 0
 
 
+def git_picks_up(path: Path) -> bool:
+    """Tell whether git tracks a file, or would add it. If git cannot say, it may."""
+    target = path.resolve()
+    repository = _repository_of(target)
+    try:
+        return repository is not None and not _is_ignored(repository, target)
+    except SettingsError:
+        return True
+
+
 def _keep_out_of_git(path: Path, original: Path) -> None:
     """Have git ignore the path, unless the same repository picks up the original too."""
     repository = _repository_of(path)
@@ -102,7 +112,7 @@ def print_settings(content: bytes) -> None:
     sys.stdout.buffer.write(content)
 
 
-def _back_up(file: HostFile) -> Path:
+def back_up(file: HostFile) -> Path:
     folder = user_state_path("mcp-footbridge", appauthor=False) / "backups"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # Some users keep their home folder in git.
@@ -120,7 +130,7 @@ def write_host_file(file: HostFile, content: bytes) -> Path:
     backups = []
 
     def back_up_unchanged() -> None:
-        backups.append(_back_up(file))
+        backups.append(back_up(file))
         if target.read_bytes() != file.content:
             raise SettingsError(f"{file.path} changed while it was imported. Close the host, and run this again.")
 

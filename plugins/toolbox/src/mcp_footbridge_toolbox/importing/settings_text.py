@@ -58,7 +58,7 @@ def _upstream_block(upstream: Upstream) -> list[str]:
     return [*comments, *_assignments(upstream.table, "upstreams", upstream.name)]
 
 
-def _prefixed(globs: dict[str, list[str]]) -> list[str]:
+def prefixed(globs: dict[str, list[str]]) -> list[str]:
     """Put each upstream's name before its globs. A glob that every upstream has is written once, as `*__GLOB`."""
     first, *others = globs.values()
     shared = [glob for glob in first if glob != "*" and all(glob in one for one in others)]
@@ -76,7 +76,7 @@ def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
         globs = {one.name: ["*"] if one.server.allow is None else one.server.allow for one in upstreams}
         allow = [join_name(name, glob) for name in globs for glob in globs[name]]
         lines += ["# An upstream that you add later needs its NAME__* here.", *_assignments({"allow": allow})]
-    deny = _prefixed({one.name: one.server.deny for one in upstreams})
+    deny = prefixed({one.name: one.server.deny for one in upstreams})
     if deny:
         lines += _assignments({"deny": deny})
     if not lines:
@@ -87,7 +87,7 @@ def _allowlist_block(upstreams: list[Upstream]) -> list[str]:
 
 
 def _guard_block(upstreams: list[Upstream]) -> list[str]:
-    confirm = _prefixed({one.name: one.server.confirm for one in upstreams})
+    confirm = prefixed({one.name: one.server.confirm for one in upstreams})
     if not confirm:
         return []
     return [

@@ -77,7 +77,11 @@ def arrivals_of(file: HostFile, plan: Plan) -> list[Arrival]:
     spelt = {name: text for name, text in values.items() if name not in secrets}
     return [
         _arrival(
-            one.name, {key: value for key, value in _pruned(one.table).items() if value != ""}, one.server, secrets, spelt
+            one.name,
+            {key: value for key, value in _pruned(one.table).items() if value != ""},
+            one.server,
+            secrets,
+            spelt,
         )
         for one in plan.upstreams
     ]
@@ -104,9 +108,9 @@ def _anchor_paths(data: Json, folder: Path) -> None:
     """Make the paths absolute that start at the settings file, as they are about to move to another folder."""
     upstreams = table_at(data, "upstreams").values()
     for table in upstreams:
-        if "command" in table and "cwd" not in table and os.path.dirname(table["command"][0]):
-            if _anchored(table["command"][0], folder) != os.path.normpath(table["command"][0]):
-                table["command"][0] = _anchored(table["command"][0], folder)
+        program = table.get("command", [""])[0]
+        if "cwd" not in table and os.path.dirname(program) and not os.path.isabs(program):
+            table["command"][0] = _anchored(program, folder)
     plugins = [inner for table in (data, *upstreams) for key, inner in table.items() if key != "upstreams"]
     for table in (*upstreams, *plugins):
         for key in table_at(table).keys() & {"cwd", "openapi", "path", "folder"}:
@@ -141,10 +145,10 @@ def _read_settings(path: Path) -> tuple[str, Json]:
 
 
 def _share_inherited_secrets(data: Json, literal: dict[str, str]) -> None:
-    """Have each local server refer to the entry's secrets that it has inherited, since a stored one is not inherited."""
+    """Have each local server refer to the entry's secrets that it inherited. It would not get a stored one."""
     referred = references_in(data)
     for table in table_at(data, "upstreams").values():
-        inherit = table_at(table, "secrets_env").get("inherit", table_at(data, "secrets_env").get("inherit", []))
+        inherit = (table_at(data, "secrets_env") | table_at(table, "secrets_env")).get("inherit", [])
         for name, value in literal.items() if "command" in table else ():
             is_inherited = name in inherit if name in referred else matches(name, inherit) and is_secret(name, value)
             if is_inherited and not _ACTS_ON_THE_BRIDGE.fullmatch(name):

@@ -140,7 +140,9 @@ def save_all(changes: Iterable[_C]) -> tuple[list[_C], bool]:
             change.save()
             done.append(change)
         except SettingsError as error:
-            note(f"{short(error)} {HOSTS[change.file.host].title} still has all its servers. Another run finishes this.")
+            note(
+                f"{short(error)} {HOSTS[change.file.host].title} still has all its servers. Another run finishes this."
+            )
             is_complete = False
     return done, is_complete
 

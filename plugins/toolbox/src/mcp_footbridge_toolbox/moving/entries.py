@@ -47,7 +47,7 @@ def updated_entry(
     servers: Collection[Server],
     moved: Collection[str],
 ) -> Json:
-    """Return the entry that serves a profile. It keeps all that an entry of this name has, but the variables `moved`."""
+    """Return the entry that serves a profile. It keeps all that the old one has, but the variables `moved`."""
     host, old = HOSTS[file.host], bridge_entries(file.entries).get(name)
     own = ["--config", str(default_settings_path()), "--variables", str(default_variables_path()), "--profile", profile]
     command = [*bridge_command(), *own]

@@ -10,7 +10,18 @@ from ..hosts import CannotImport, Server, table_at
 from .entries import EntryRules, globs_within
 from .tables import TIME_LIMITS
 
-_CONVENIENCES = {"audit", "cache", "compat", "history", "oauth", "reinit", "script", "search", "secrets_env", "truncate"}
+_CONVENIENCES = {
+    "audit",
+    "cache",
+    "compat",
+    "history",
+    "oauth",
+    "reinit",
+    "script",
+    "search",
+    "secrets_env",
+    "truncate",
+}
 """The plugins that restrict nothing. Any other, including one that is not known here, keeps a server behind."""
 _SERVER_KEYS = {"url", "command", "cwd", "enabled", *TIME_LIMITS}
 

@@ -26,7 +26,7 @@ class Merger:
     """Changes the settings, the variables and the record, without saving any."""
 
     def __init__(self, files: UserFiles, record: Record, reserved: Iterable[str]) -> None:
-        """`reserved` are the names that hosts' files use. A real variable of such a name would win over a stored one."""
+        """`reserved` are the names that hosts' files use. A real variable would win over a stored namesake."""
         self._files, self._settings, self._record = files, files.settings, record
         self._reserved = {*reserved, *os.environ}
         self._included = [name for data in files.included().values() for name in table_at(data, "upstreams")]
@@ -86,7 +86,9 @@ class Merger:
         public = table_at(old, "secrets_env").get("public", [])
         secret = references_in(table) - set(table_at(table, "secrets_env").get("public", []))
         if secret.intersection(public):
-            self._settings.set(("upstreams", name, "secrets_env", "public"), [one for one in public if one not in secret])
+            self._settings.set(
+                ("upstreams", name, "secrets_env", "public"), [one for one in public if one not in secret]
+            )
         if table.get("cache", {"lazy": True}) != {"lazy": True}:
             self._settings.set(("upstreams", name, "cache"), table["cache"])
 
@@ -161,8 +163,8 @@ def renamed_rules(shared: Json, names: dict[str, str]) -> Json:
     changed = {old: new for old, new in names.items() if old != new}
     if not changed:
         return shared
-    for table in sorted(key for key in shared.keys() - _SAFE_TO_RENAME if isinstance(shared[key], dict)):
-        raise CannotImport(f"another server is named {next(iter(changed))} too, and its [{table}] needs that name")
+    for other in sorted(key for key in shared.keys() - _SAFE_TO_RENAME if isinstance(shared[key], dict)):
+        raise CannotImport(f"another server is named {next(iter(changed))} too, and its [{other}] needs that name")
 
     def renamed(glob: str) -> list[str]:
         moved = [join_name(new, rest) for old, new in changed.items() for rest in globs_within([glob], old)]

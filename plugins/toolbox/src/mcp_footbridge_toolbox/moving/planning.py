@@ -121,9 +121,15 @@ class SetupPlan:
         """Return the profile that an interrupted run has made for a new entry, or else an unused name."""
         file, in_use = work.change.file, [entry.profile for entry in work.entries]
         for profile, place in self.record.places.items():
-            if place.is_in(file) and profile not in in_use and (place.imported_from == imported_from or not imported_from):
+            if (
+                place.is_in(file)
+                and profile not in in_use
+                and (place.imported_from == imported_from or not imported_from)
+            ):
                 return profile
-        project = "-" + (re.sub(r"[^\w-]+", "-", file.root.name, flags=re.ASCII).strip("-") or "project") if file.root else ""
+        project = (
+            "-" + (re.sub(r"[^\w-]+", "-", file.root.name, flags=re.ASCII).strip("-") or "project") if file.root else ""
+        )
         return unused_name(file.host + project, [*self.record.places, *self.files.settings.get("profiles", default={})])
 
     def _take_over_imports(self, work: _Work) -> None:

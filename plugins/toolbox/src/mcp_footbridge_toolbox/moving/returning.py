@@ -8,7 +8,17 @@ from mcp_footbridge import REFERENCE, Json, SettingsError
 
 from ..editing.files import UserFiles, load_settings, references_in
 from ..editing.rules import drop_rules
-from ..hosts import HOSTS, CannotImport, HostFile, Server, bridge_entries, edited_content, find_files, table_at, write_server
+from ..hosts import (
+    HOSTS,
+    CannotImport,
+    HostFile,
+    Server,
+    bridge_entries,
+    edited_content,
+    find_files,
+    table_at,
+    write_server,
+)
 from ..hosts.reading import read_server
 from ..hosts.restrictions import Restrictions
 from ..importing.private_files import git_picks_up
@@ -210,7 +220,9 @@ class LeavePlan:
             else:
                 settings.delete(keys)
                 del record.places[change.profile]
-        profiles = [one for data in (settings.data, *files.included().values()) for one in table_at(data, "profiles").values()]
+        profiles = [
+            one for data in (settings.data, *files.included().values()) for one in table_at(data, "profiles").values()
+        ]
         needed = {name for profile in profiles for name in profile.get("upstreams", [])}
         needed |= {name for place in record.places.values() for name, origin in place.origins.items() if origin.is_off}
         for name in {name for change in done for name in change.upstreams} - needed:

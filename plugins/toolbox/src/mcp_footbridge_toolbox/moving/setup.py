@@ -2,16 +2,30 @@
 
 import os
 
-from mcp_footbridge import default_settings_path, default_variables_path
+from mcp_footbridge import SettingsError, default_settings_path, default_variables_path
 
 from ..editing.checking import check_servers
 from ..editing.files import UserFiles, editing, references_in
 from ..entry import bridge_command, in_uv_cache
 from ..hosts import HOSTS, CannotImport, bridge_entries
+from ..importing.private_files import git_picks_up
 from ..importing.variables import env_file_values, filled_in
 from ..terminal import PlainParser, note, say
 from .changes import Change, add_yes_flag, hosts_of, is_agreed, planned_again, save_all, short, show
 from .planning import SetupPlan
+
+
+def _keep_secrets_out_of_git() -> None:
+    """Some users keep their configuration folder in git."""
+    variables = default_variables_path()
+    if git_picks_up(variables):
+        try:
+            with variables.with_name(".gitignore").open("a", encoding="utf-8") as file:
+                file.write(f"\n/{variables.name}*\n")
+        except OSError as error:
+            raise SettingsError(f"{error.filename} cannot be written: {error.strerror}.") from None
+    if git_picks_up(variables):
+        raise SettingsError(f"Nothing was changed, as git would pick up {variables}. Have git ignore that file.")
 
 
 def _use_hosts_variables(change: Change) -> None:
@@ -57,6 +71,7 @@ def main(arguments: list[str]) -> int:
     with editing() as files:
         plan = planned_again(plan, SetupPlan, files)
         files.check()
+        _keep_secrets_out_of_git()
         plan.record.save()
         files.save()
         done, is_complete = save_all(change for change in plan.changes if change.is_needed())
