@@ -57,7 +57,7 @@ def test_a_hidden_tool_keeps_its_server_only_where_the_host_cannot_hide_it(capsy
         (("allowlist", "read_only"), True),
         (("allowlist", "deny"), ["crm__drop_*"]),
         (("allowlist", "deny_resources"), ["file:*"]),
-        (("profiles", "codex", "guard", "rules"), {"crm__*": {"limit": {"max": 5}}}),
+        (("profiles", "codex", "guard", "rules"), {"crm__*": {"limit": {"maximum": 5}}}),
         (("pin", "path"), "lock.json"),
         (("upstreams", "crm", "secrets_env", "arguments"), {"echo": {"key": "${CRM_AUTHORIZATION}"}}),
     ],

@@ -46,7 +46,8 @@ def furnish(seed, *, plain=False):
         while not any(enabled for _, enabled in written.values()) or len(written) < 3:
             server = some_server(rng, rng.choice(NAMES), plain=plain)
             result = write_server(file, server)
-            if not result.obstacles and not (plain and "mcp-remote" in str(result.entry)):
+            must_stay = not server.enabled and "env_keys" in result.entry
+            if not (result.obstacles or must_stay or (plain and "mcp-remote" in str(result.entry))):
                 written[server.name] = result.entry, server.enabled
         give(host, **{name: entry for name, (entry, _) in written.items()})
 

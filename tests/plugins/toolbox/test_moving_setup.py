@@ -89,7 +89,7 @@ async def test_one_hosts_rules_do_not_bind_another(upstream):
     give("cursor", crm={"url": upstream.url})
     deny_in_claude("mcp__crm__write")
     set_up()
-    seen = [await tools_of(host) for host in ("claude-code", "codex", "cursor")]
+    seen = [await tools_of(host) - {"read_more"} for host in ("claude-code", "codex", "cursor")]
     assert seen == [{"crm__echo"}, {"crm__write"}, {"crm__echo", "crm__write"}]
 
 

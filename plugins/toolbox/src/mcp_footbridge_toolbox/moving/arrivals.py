@@ -181,6 +181,7 @@ def earlier_import(file: HostFile, bridge: Server) -> EarlierImport:
         server.timeout, server.start_timeout = table.get("request_timeout"), table.get("start_timeout")
         arrivals.append(_arrival(name, table, server, literal, spelt))
         arrivals[-1].comments = _comments(text, name)
+        # The only trace of a name that the import had to change is this comment.
         if was := re.search(r'(?m)^This was "(.+)"\.$', "\n".join(arrivals[-1].comments)):
             server.name = was[1]
     return EarlierImport(path, arrivals, data)

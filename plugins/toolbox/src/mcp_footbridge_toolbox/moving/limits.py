@@ -1,6 +1,6 @@
 """Works out all that restricts one upstream behind the bridge, in the terms in which hosts restrict a server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mcp_footbridge import Json, matches
@@ -30,13 +30,15 @@ def _value(setup: Setup, table: str, key: str) -> Any:
     return getattr(setup.settings.get(table), key, None)
 
 
-def _only_the_bridges(setup: Setup, name: str, table: Json) -> Iterator[str]:
+def _only_the_bridges(setup: Setup, name: str, table: Json, shared: Iterable[str]) -> Iterator[str]:
     """Yield the settings that bind an upstream, and that no host has."""
     yield from (f"its {key}" for key in table if key not in _SERVER_KEYS | _CONVENIENCES)
     if table_at(table, "secrets_env", "arguments"):
         yield "its secrets_env.arguments"
-    running = [key for key in setup.settings if key and "." not in key]
-    yield from (f"[{key}]" for key in running if key not in {*_CONVENIENCES, "allowlist", "guard"})
+    # A plugin such as pin runs once for each enabled upstream, from one table at the top level.
+    running = [key.removeprefix(f"upstreams.{name}.") for key in setup.settings]
+    plugins = {*running, *shared} & Setup.installed().keys()
+    yield from (f"[{key}]" for key in sorted(plugins - {*_CONVENIENCES, "allowlist", "guard"}))
     if globs_within(_value(setup, "guard", "rules") or {}, name):
         yield "[guard] rules"
     if _value(setup, "allowlist", "read_only"):
@@ -56,12 +58,16 @@ def _narrowed(allow: list[str] | None, globs: list[str] | None, name: str) -> li
     return own if allow is None else [glob for glob in own if matches(glob, allow)]
 
 
-def restrict(server: Server, name: str, table: Json, setup: Setup, rules: EntryRules) -> None:
+def restrict(server: Server, name: str, written: Json, setup: Setup, rules: EntryRules) -> None:
     """Give a server the restrictions of the upstream `name`: the profile's, and the host's for the bridge's entry.
 
-    Raises `CannotImport` for one that no host has.
+    `written` is what the settings file says. Raises `CannotImport` for a restriction that no host has.
     """
-    for setting in _only_the_bridges(setup, name, table):
+    table, shared = (
+        table_at(written, "upstreams", name),
+        [*written, *table_at(written, "profiles", setup.profile or "")],
+    )
+    for setting in _only_the_bridges(setup, name, table, shared):
         raise CannotImport(f"only the bridge can apply {setting}")
     if reason := rules.untranslatable([name]):
         raise CannotImport(reason)

@@ -167,13 +167,15 @@ def renamed_rules(shared: Json, names: dict[str, str]) -> Json:
         raise CannotImport(f"another server is named {next(iter(changed))} too, and its [{other}] needs that name")
 
     def renamed(glob: str) -> list[str]:
+        if glob == "*" or glob.startswith(join_name("*", "")):
+            return [glob]
         moved = [join_name(new, rest) for old, new in changed.items() for rest in globs_within([glob], old)]
         return moved if split_name(glob, changed)[0] else list(dict.fromkeys([glob, *moved]))
 
     result = {key: dict(value) if isinstance(value, dict) else value for key, value in shared.items()}
     for table in (table_at(result, key) for key in ("allowlist", "guard", "search", "truncate", "script")):
         for key, value in table.items():
-            if isinstance(value, list):
+            if isinstance(value, list) and "resources" not in key:
                 table[key] = [new for glob in value for new in renamed(glob)]
             elif isinstance(value, dict):
                 table[key] = {new: inner for glob, inner in value.items() for new in renamed(glob)}

@@ -204,7 +204,7 @@ class SetupPlan:
             self.record.places[entry.profile] = place
             work.entries.append(entry)
         secrets = self._join(work, entry, arrival, name)
-        place.origins[name].entry = with_gaps(file.entries[server.name], secrets)
+        place.origins[name].entry = with_gaps(file.entries[server.name], secrets, arrival.passed)
         work.change.needs_backup |= place.origins[name].entry is None
         work.change.remove.append(server.name)
         profile.restrict(name, server)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from .tables import map_texts
 
 _VERSION = 1
 _GAP = re.compile(r"<secret (\w+) (plain|escaped|quoted)>")
+_HOSTS_REFERENCE = re.compile(r"\$\{|\{env:|\{file:|^(\w+ )?\$[A-Z_]+$")
 
 
 @dataclass
@@ -110,24 +111,27 @@ def _spellings(secret: str) -> dict[str, str]:
     return {"quoted": quote(secret, safe=""), "escaped": secret.replace("$", "\\$"), "plain": secret}
 
 
-def _has_secret(value: Any, key: str = "") -> bool:
+def _has_secret(value: Any, variables: Collection[str], key: str = "") -> bool:
     if isinstance(value, dict):
-        return any(_has_secret(inner, name) for name, inner in value.items())
+        return any(_has_secret(inner, variables, name) for name, inner in value.items())
     if isinstance(value, list):
-        return any(_has_secret(inner, key) for inner in value)
-    is_named_elsewhere = re.search(r"(?i)_(vars?|keys?)$", key) and re.fullmatch(r"[A-Z]+(_[A-Z0-9]+)+", str(value))
-    has_gap = _GAP.search(str(value)) or re.search(r"\$\{|\{env:|\{file:|^(\w+ )?\$[A-Z_]+$", str(value))
-    return not (has_gap or is_named_elsewhere or isinstance(value, bool)) and is_secret(key, str(value))
+        return any(_has_secret(inner, variables, key) for inner in value)
+    text = str(value)
+    stands_for_one = _GAP.search(text) or _HOSTS_REFERENCE.search(text) or text in variables
+    return not (stands_for_one or isinstance(value, bool)) and is_secret(key, text)
 
 
-def with_gaps(entry: Json, secrets: Mapping[str, str]) -> Json | None:
-    """Return an entry with a gap in the place of each secret, or None if it may still hold one."""
+def with_gaps(entry: Json, secrets: Mapping[str, str], variables: Collection[str]) -> Json | None:
+    """Return an entry with a gap in the place of each secret, or None if it may still hold one.
+
+    `variables` are the names of the host's variables, which an entry may have where a secret would stand.
+    """
     gaps = {text: f"<secret {name} {way}>" for name in secrets for way, text in _spellings(secrets[name]).items()}
     pattern = "|".join(map(re.escape, sorted(gaps, key=len, reverse=True))) or "(?!)"
     gapped: Json = map_texts(entry, lambda text: re.sub(pattern, lambda found: gaps[found[0]], text))
     found = {name for name, _ in _GAP.findall(json.dumps(gapped, default=str))}
     is_complete = {secrets.get(name) for name in found} == set(secrets.values())
-    return gapped if is_complete and not _has_secret(gapped) else None
+    return gapped if is_complete and not _has_secret(gapped, variables) else None
 
 
 def filled(entry: Json, variables: Mapping[str, str]) -> Json:

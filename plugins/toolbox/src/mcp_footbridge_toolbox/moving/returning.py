@@ -96,7 +96,7 @@ class _Returner:
         self._refuse_entrys_settings()
         taken = [*change.add, *(other for other in self._file.entries if other != self._entry)]
         server = self._server(unused_name(origin.name, taken), table, origin, enabled=enabled)
-        restrict(server, name, table, self._setup, self._rules)
+        restrict(server, name, self._files.settings.data, self._setup, self._rules)
         if server.name == self._entry and change.stays:
             raise CannotImport("the bridge's entry has its name, and other servers need that entry")
         present = self._file.entries.get(origin.name)

@@ -78,7 +78,7 @@ def main(arguments: list[str]) -> int:
     if done:
         _check(plan, done)
         print()
-        say(f"Restart {hosts_of(done)}. The tools have new names, so you are asked again about those you had approved.")
+        say(f"Restart {hosts_of(done)}. You may be asked again about the tools that you had approved.")
         say("See your servers with mcp-footbridge status. To undo all this, run mcp-footbridge leave.")
     if in_uv_cache(bridge_command()[0]):
         note("The hosts start a program in uv's cache, which may be cleared. Install the bridge with uv tool install.")
