@@ -18,6 +18,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import moving  # noqa: F401 (It adds a scenario.)
 from hosts import HOSTS
 from scenarios import SCENARIOS
 from session import Session

@@ -77,11 +77,14 @@ class Session:
             script.chmod(0o755)
             entry = entry.replace(program, str(script), 1)
         arguments, variables = self.host.prepare(self.folder / "home", self.project, entry, self.model.url)
-        variables = self.env | variables | ({"CRM_TOKEN": secret} if secret else {})
+        self.launch(arguments, variables | ({"CRM_TOKEN": secret} if secret else {}))
+
+    def launch(self, arguments, variables):
+        """Starts the host with the files that it has."""
         with (self.folder / "host.log").open("w") as log:
             self.process = subprocess.Popen(
                 [self.programs / self.host.program, *arguments],
-                env=variables,
+                env=self.env | variables,
                 cwd=self.project,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
