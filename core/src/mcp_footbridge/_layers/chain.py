@@ -193,7 +193,7 @@ class LayerView:
         self._plugins = [*chain.plugins_beneath, *chain.plugins.values()]
         self.upstream = chain.backend.configured_name
         self.running: Collection[str] = list(chain.shared.running)
-        self.unserved = chain.shared.unserved
+        self.unserved: Collection[str] = chain.shared.unserved
         self.tools_hidden = any(plugin.hides_tools for plugin in chain.shared.running.values())
         self.judged: Collection[Judges] = [plugin.judges for plugin in chain.shared.running.values()]
         self.may_change_arguments = any(map(_may_change_arguments, self._plugins))
