@@ -86,6 +86,15 @@ async def test_a_readmes_restrictions_hold_and_the_other_servers_keep_their_tool
     assert await tools_of("cursor") == {"crm__echo", "crm__write", "my-notes__echo"}
 
 
+async def test_a_restriction_from_before_the_setup_holds_after_it(upstream, tmp_path):
+    await run("add", "notes", "-", stdin=json.dumps({"url": upstream.url + "?a", "includeTools": ["echo"]}))
+    (tmp_path / ".cursor").mkdir()
+    (tmp_path / ".cursor" / "mcp.json").write_text(json.dumps({"mcpServers": {"crm": {"url": upstream.url}}}))
+    home = dict.fromkeys(["HOME", "USERPROFILE", "APPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR"], str(tmp_path))
+    await run("setup", "--yes", cwd=tmp_path, env=home)
+    assert settings()["profiles"]["cursor"]["allowlist"]["allow"] == ["crm__*", "notes__echo"]
+
+
 async def test_without_a_terminal_it_says_how_to_set_a_placeholder(upstream):
     entry = {"url": upstream.url, "headers": {"Authorization": "Bearer <YOUR_TOKEN>"}}
     done = await run("add", "notes", "-", stdin=json.dumps(entry))

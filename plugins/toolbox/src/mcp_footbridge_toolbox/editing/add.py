@@ -48,7 +48,7 @@ def _add(
         for profile in profiles:
             set_served(files.settings, setup, profile, one.name, served=True)
         restrict(files.settings, setup, one.server)
-        for bound in profiles or (None,):
+        for bound in (None, *profiles):  # The top level's list also binds the commands.
             let_server_through(files.settings, bound, one.name)
     return added, profiles
 

@@ -154,6 +154,8 @@ class Profile:
         own = [glob for glob in wanted if not chosen or matches(glob, chosen) or glob in chosen]
         by_upstream = {other: globs_within(["*"] if old is None else old, other) for other in self.upstreams}
         allow = [join_name(other, glob) for other, globs in (by_upstream | {name: own}).items() for glob in globs]
+        unserved = self._settings.get("upstreams").keys() - {name, *self.upstreams}
+        allow += [glob for glob in old or () if split_name(glob, unserved)[0]]  # The profile may get one of them later.
         self._prepare("allowlist")
         self._settings.set((*self._keys, "allowlist", "allow"), allow)
 
