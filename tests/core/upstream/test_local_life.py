@@ -12,6 +12,7 @@ from mcp_footbridge.testing import FakeUpstream, connect, text_of
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_cache import Cache
 from mcp_footbridge_reinit import Reinit
+from mcp_footbridge_script import Script
 from mcp_footbridge_secrets_env import SecretsEnv
 from support import LEGACY, MODERN, SERVERS, eventually, refused, said
 
@@ -161,6 +162,18 @@ async def test_the_writes_that_were_made_unawares_are_refused_and_a_read_has_a_n
             assert "is lost" in refusal
             assert "did not run" in refusal
         assert await said(host.call("db__write")) == "1"
+
+
+@pytest.mark.parametrize(
+    "code", ['await call("db__roots")', 'try:\n  await call("db__write")\nexcept Exception:\n  pass']
+)
+async def test_a_script_cannot_keep_the_loss_to_itself(code):
+    command = [sys.executable, str(SERVERS / "stateful.py"), "never"]
+    settings = {"upstreams": {"db": {"command": command}}, "script": {"writes": True}}
+    async with connect(None, {**PLUGINS, "script": Script}, settings) as host:
+        await host.call("db__write")
+        await kill(host)
+        assert text_of(await host.call("run_write_script", code=code)).count("is lost") == 1
 
 
 async def test_a_failed_call_tells_of_the_loss_and_the_next_write_runs():

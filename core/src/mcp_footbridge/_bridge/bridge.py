@@ -22,6 +22,7 @@ from .._protocol.messages import Json, find_lookalike, without
 from .._support import log
 from .._support.credentials import is_secret
 from .._support.masking import Secrets
+from .._upstream.memory import with_losses
 from . import offers
 from .exposure import Exposure
 from .extensions import Extensions
@@ -197,7 +198,7 @@ class Bridge:
             return without(greeting, "instructions")
 
     async def call(self, call: Call) -> Json:
-        return await self._chain.run(call, self._names)
+        return with_losses(call, await self._chain.run(call, self._names))
 
     async def list_tools(self, params: Json, host_request: HostRequest) -> Catalogue:
         """Fetch the upstreams' tools again, and pass them through the layers."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._api.call import Call, next_call_id
-from .._api.results import note_block
+from .._api.results import note_block, result_blocks, result_text
 from .._layers.handler import task_id
 from .._protocol.eras import LIST_KEYS
 from .._protocol.errors import BridgeError, StateLost, UpstreamError
@@ -15,6 +15,7 @@ from .driver import Driver
 from .session import Session
 from .session_manager import SessionManager
 
+_LOSSES = "core.losses"
 _NO_USE = ("ping", "initialize", *LIST_KEYS)
 _KNOWN_KINDS = (
     "completion",
@@ -65,9 +66,8 @@ class ServerMemory:
     def before_write(self, call: Call) -> None:
         """Raise `StateLost` if the model made the call without knowing that the server has lost its state."""
         loss = self._driver.state.loss
-        while call.parent:
-            call = call.parent
-        if loss and call.id < loss.first_aware_call:
+        if loss and _hosts_call(call).id < loss.first_aware_call:
+            self._note(call)
             self._driver.handle(on.LossTold(next_call_id()))
             raise StateLost(
                 f"{self._loss} This call did not run on the restarted server. "
@@ -75,7 +75,7 @@ class ServerMemory:
             )
         self._driver.handle(on.WriteSent())
 
-    def explain(self, error: BridgeError) -> None:
+    def explain(self, call: Call, error: BridgeError) -> None:
         """Add the loss to the error of a call that has failed because the server is gone."""
         session = self._driver.state.session
         if session and session.transport.ended:
@@ -83,12 +83,26 @@ class ServerMemory:
         loss = self._driver.state.loss
         if loss and not loss.is_told and isinstance(error, UpstreamError) and error.kind != "answered":
             error.message += f" {self._loss}"
+            self._note(call)
             self._driver.handle(on.LossTold(next_call_id()))
 
-    def with_note(self, call: Call, result: Json) -> Json:
-        """Add a note to the first answer that the model gets from the restarted server."""
+    def note_answer(self, call: Call) -> None:
+        """Have the loss noted in the first answer that the model gets from the restarted server."""
         loss = self._driver.state.loss
-        if not loss or loss.is_noted or call.parent or not isinstance(result.get("content"), list):
-            return result
-        self._driver.handle(on.LossTold(None))
-        return {**result, "content": [*result["content"], note_block(f"{self._loss} This answer is from a new start.")]}
+        if loss and not loss.is_noted:
+            self._driver.handle(on.LossTold(None))
+            self._note(call)
+
+    def _note(self, call: Call) -> None:
+        """A script or an action may keep a step's outcome to itself, so the note goes with the host's own call."""
+        _hosts_call(call).notes.setdefault(_LOSSES, set()).add(self._loss)
+
+
+def _hosts_call(call: Call) -> Call:
+    return _hosts_call(call.parent) if call.parent else call
+
+
+def with_losses(call: Call, result: Json) -> Json:
+    """Add a note for each loss that the host's call has met, unless its result says so already."""
+    untold = [loss for loss in sorted(call.notes.get(_LOSSES, ())) if loss not in result_text(result)]
+    return {**result, "content": [*result_blocks(result), *map(note_block, untold)]} if untold else result

@@ -210,7 +210,7 @@ class Upstream:
             result = await self._run(request)
         except BridgeError as error:
             if self._memory:
-                self._memory.explain(error)
+                self._memory.explain(call, error)
             failure = account.with_error(error) if account else error
             if not isinstance(failure, UpstreamError) or failure.tool_meta is None:
                 raise failure from None
@@ -219,8 +219,9 @@ class Upstream:
             if account:
                 account.update()
             raise
-        result = account.with_result(result) if account else result
-        return self._memory.with_note(call, result) if self._memory else result
+        if self._memory:
+            self._memory.note_answer(call)
+        return account.with_result(result) if account else result
 
     async def catalogue(self) -> Catalogue:
         return self.tools.current or await self.description.tools()
