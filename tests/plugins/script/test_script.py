@@ -6,7 +6,7 @@ import json
 import psutil
 import pytest
 
-from mcp_footbridge.testing import connect, spawn, text_of
+from mcp_footbridge.testing import FakeUpstream, connect, spawn, text_of
 from mcp_footbridge_allowlist import Allowlist
 from mcp_footbridge_audit import Audit
 from mcp_footbridge_compat import Compat
@@ -16,7 +16,7 @@ from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_script import Script
 from mcp_footbridge_secrets_env import SecretsEnv
 from mcp_footbridge_truncate import Truncate
-from support import TOKEN, eventually, refused, said, text
+from support import MODERN, TOKEN, eventually, refused, said, text
 
 PLUGINS = {
     "allowlist": Allowlist,
@@ -57,6 +57,20 @@ def bridge(upstream, script=None, protocol="2025-11-25", env=None, **others):
 
 def workers(pid=None):
     return [child for child in psutil.Process(pid).children() if child.name().startswith("monty")]
+
+
+@pytest.mark.parametrize("name", ["was_a_write", "is_new"])
+async def test_no_call_is_refused_by_a_list_that_has_expired(name, monkeypatch):
+    monkeypatch.setattr("mcp_footbridge._upstream.lifecycle.GRACE_AFTER_LIFETIME", 0.2)
+    async with FakeUpstream(protocol=MODERN) as upstream:
+        upstream.add_tool("was_a_write")
+        upstream.script("tools/list", lambda exchange: exchange.reply({"tools": upstream.tools, "ttlMs": 0}))
+        async with bridge(upstream) as host:
+            await host.tools()
+            upstream.tools.clear()
+            upstream.add_tool(name, read_only=True)
+            await asyncio.sleep(0.3)
+            assert await said(host.call("run_script", code=f"await call({name!r})")) == "done"
 
 
 async def test_the_write_tool_is_listed_only_on_request_and_no_name_is_taken_from_a_server(upstream):

@@ -19,6 +19,7 @@ from mcp_footbridge import (
     is_for_model,
     is_read_only,
     run_in_thread,
+    split_name,
 )
 
 from .calls import ScriptCalls
@@ -88,6 +89,9 @@ class Script(Plugin):
         if name in (self._read_tool, self._write_tool):
             raise Refusal(f"A script cannot call {name}. Put that code into this script.")
         tools = await self.layer.tools()
+        if name not in tools or not (script.notes["script.may_write"] or is_read_only(tools[name])):
+            await self.layer.look_again(split_name(name)[0], script)  # No stored or expired list may refuse a call.
+            tools = await self.layer.tools()
         if name not in tools and not self.layer.complete:  # Its upstream may be late.
             await self.layer.prepare([name], parent=script)
             tools = await self.layer.tools()
