@@ -51,6 +51,14 @@ async def test_only_what_belongs_to_nobody_else_is_inherited(tmp_path):
     assert given.keys() & watched == {"DISPLAY", "SHARED", "PATH"}
 
 
+async def test_commits_and_the_names_of_sessions_are_not_masked(tmp_path):
+    data = {"BUILD_SOURCEVERSION": "3e" * 20, "GIT_REV": "4f" * 20, "TMUX_SESSION": "frontend"}
+    data |= {"GIT_CONFIG_KEY_0": "safe.directory", "OPENAI_API_KEY": "not-needed"}
+    secrets = {"CIRCLECI": "5a" * 20, "PREVIEW_TOKEN": "6b" * 20, "BW_SESSION": "bWFkZXVwMTIzNDU2Nzg5MA=="}
+    _, shown = await inherit(tmp_path, ["*"], data | secrets)
+    assert [name for name, value in (data | secrets).items() if value in shown] == list(data)
+
+
 async def test_inherited_secrets_are_masked_and_other_values_are_not(tmp_path):
     env = {"SHOP_TOKEN": TOKEN, "DATABASE_URL": "postgres://app:hunter2hunter@db/shop", "DESKTOP_SESSION": "cinnamon"}
     if os.name != "nt":
