@@ -112,6 +112,16 @@ async def test_a_call_outwaits_the_budget_and_the_host_gets_progress(monkeypatch
     assert counts == sorted(set(counts))
 
 
+async def test_a_write_that_waits_for_its_server_at_the_exit_is_not_in_doubt():
+    table = {"secrets_env": {"env": {"DELAY": "1.5"}}}
+    async with bridge(**table) as host:
+        await host.tools()
+    async with bridge(**table) as host:
+        reply = host.send("tools/call", {"name": "db__write"})
+        await asyncio.sleep(0.1)
+    assert "sent no write" in (await reply)["error"]["message"]
+
+
 async def test_an_idle_server_is_stopped_and_keeps_its_lists():
     async with bridge(idle=0.3) as host:
         tools, prompts = await host.tools(), await host.request("prompts/list")

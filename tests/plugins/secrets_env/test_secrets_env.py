@@ -88,6 +88,11 @@ async def test_a_key_in_the_url_stays_one_value_and_is_masked(upstream, bridge):
         assert await said(host.call("echo")) == "/mcp?api_key=[masked]&mode=streamable"
 
 
+async def test_a_value_that_may_be_a_key_is_masked_if_its_url_came_from_the_environment(upstream, bridge):
+    async with bridge({"MCP_BRIDGE_UPSTREAM_URL": f"{upstream.url}?project_key=correcthorse"}) as host:
+        assert await said(host.call("echo", text="correcthorse")) == "[masked]"
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

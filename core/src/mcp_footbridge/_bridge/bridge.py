@@ -198,7 +198,12 @@ class Bridge:
             return without(greeting, "instructions")
 
     async def call(self, call: Call) -> Json:
-        return with_losses(call, await self._chain.run(call, self._names))
+        try:
+            return with_losses(call, await self._chain.run(call, self._names))
+        except asyncio.CancelledError:
+            if self.shared.stopping and call.record.effect == "none":
+                raise BridgeError("The bridge is shutting down. This call has sent no write to any server.") from None
+            raise
 
     async def list_tools(self, params: Json, host_request: HostRequest) -> Catalogue:
         """Fetch the upstreams' tools again, and pass them through the layers."""

@@ -47,7 +47,8 @@ class Account:
         if is_upstreams_own and not any(map(_is_unclear, earlier)):
             return error
         if not (self._effect() == "unknown" or error.in_doubt):
-            if isinstance(error, UpstreamError) and error.unavailable and self._effect() == "none":
+            was_unreached = isinstance(error, UpstreamError) and (error.unavailable or error.in_handshake)
+            if was_unreached and self._effect() == "none":
                 error.message += " The call did not run."
             return error
         if isinstance(error, Refusal):  # A refusal would say that nothing ran.

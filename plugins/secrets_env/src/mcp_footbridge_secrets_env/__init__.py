@@ -4,7 +4,7 @@ import logging
 import re
 from dataclasses import replace
 from typing import Literal
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 from mcp_footbridge import (
     REFERENCE,
@@ -168,6 +168,9 @@ class SecretsEnv(Plugin):
         url = self._expand(head, str(address.source)) + self._expand(rest, str(address.source), in_url=True)
         for part in url_parts(url):  # A variable may hold a whole URL, with a reference in it.
             reject_reference(part, str(address.source))
+        for name, value in parse_qsl(url.partition("#")[0].partition("?")[2]):
+            if _may_be_key(name, value, address.source):
+                self._mask(value)
         for value in [*url_credentials(url).values(), *path_keys(url), *basic_tokens(url)]:
             self._mask(value)
         return url
