@@ -95,6 +95,12 @@ def test_a_newer_server_of_the_same_name_is_not_overwritten():
     assert entries("claude-code")["files-2"]["command"] == "files-server"
 
 
+def test_a_variable_that_a_server_inherited_from_the_entry_goes_with_it():
+    give("claude-code", bridge=entries("claude-code")["bridge"] | {"env": {"PATH": "/opt/bin"}})
+    leave()
+    assert entries("claude-code") == {"crm": CRM, "files": FILES | {"env": {"PATH": "/opt/bin"}}}
+
+
 @posix_only
 def test_a_file_that_gets_a_secret_becomes_private_and_a_link_stays_one(home):
     target = path_of("codex").rename(home / "real.toml")

@@ -1,6 +1,7 @@
 """What `setup` makes of the hosts' servers, of projects, and of an earlier import."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -173,8 +174,40 @@ def test_a_damaged_file_does_not_stop_the_other_hosts():
 def test_a_server_that_was_added_before_goes_to_every_host():
     write_files(f'[upstreams.early]\nurl = "{URL}/early"\n')
     give("cursor", files=FILES)
+    write(path_of("claude-code"), {"theme": "dark"})
     set_up()
-    assert served() == {"cursor": ["files", "early"]}
+    assert served() == {"cursor": ["files", "early"], "claude-code": ["early"]}
+    assert profile_of("claude-code") == "claude-code"
+
+
+def test_two_files_that_a_host_merges_get_entries_of_different_names():
+    second = path_of("opencode").with_suffix(".jsonc")
+    give("opencode", crm={"type": "remote", "url": URL})
+    give("opencode", second, files={"type": "local", "command": ["files-server"]})
+    set_up()
+    assert [*entries("opencode"), *entries("opencode", second)] == ["bridge", "bridge-2"]
+
+
+def test_a_second_run_from_another_shell_changes_nothing(monkeypatch):
+    give("codex", files=FILES)
+    set_up()
+    before = snapshot()
+    monkeypatch.setenv("SSL_CERT_FILE", "other.pem")
+    set_up()
+    assert snapshot() == before
+
+
+def test_a_server_is_checked_only_with_its_own_hosts_variables(home, monkeypatch):
+    for host in ("cursor", "vscode"):
+        env_file = write(home / f"{host}.env", f"API_KEY=key-of-{host}\n")
+        give(host, **{host: {"command": host, "envFile": str(env_file)}})
+    seen = {}
+    monkeypatch.setattr(
+        "mcp_footbridge_toolbox.moving.setup.check_servers",
+        lambda names: seen.update(dict.fromkeys(names, os.environ.get("API_KEY"))) or {},
+    )
+    set_up()
+    assert seen == {"cursor": "key-of-cursor", "vscode": "key-of-vscode"}
 
 
 def test_an_import_is_taken_over_with_its_edits_and_secrets(home):
@@ -212,6 +245,23 @@ def test_rules_follow_an_imported_server_that_needs_another_name():
     assert sorted(variables().values()) == [SECRET, "sk-other-77aa01c3d9e4f5b6"]
     leave()
     assert entries("gemini")["crm"]["excludeTools"] == ["drop", "wipe"]
+
+
+def test_an_import_whose_variables_restrict_it_by_name_is_not_renamed(capsys):
+    write_files(f'[upstreams.crm]\nurl = "{URL}/other"\n')
+    imported_by_the_release(MCP_BRIDGE_DENIED_TOOLS="crm__drop")
+    before = entries("claude-code")["bridge"]
+    set_up()
+    assert entries("claude-code")["bridge"] == before
+    assert "another server is named crm too" in capsys.readouterr().out
+
+
+def test_a_new_server_does_not_open_the_hosts_variables_to_an_imports_servers():
+    imported_by_the_release('[upstreams.old]\ncommand = ["old-server"]\n')
+    give("claude-code", files=FILES)
+    set_up()
+    assert served() == {"claude-code": ["crm", "old", "files"]}
+    assert "secrets_env" not in settings()["profiles"]["claude-code"]
 
 
 def test_a_bridge_with_the_users_own_flags_stays(capsys):

@@ -46,11 +46,17 @@ class Change:
     stays: dict[str, str] = field(default_factory=dict)
     """The reason for each server that stays where it is."""
     notes: list[str] = field(default_factory=list)
+    remarks: dict[str, list[str]] = field(default_factory=dict)
+    """The servers that each remark is about."""
     gains_secret: bool = False
     needs_backup: bool = False
 
     def is_needed(self) -> bool:
         return bool(self.remove) or any(self.file.entries.get(name) != entry for name, entry in self.add.items())
+
+    def remark(self, server: str, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.remarks.setdefault(text, []).append(server)
 
     def lines(self, stay: str) -> list[str]:
         lines = [f"{coloured(one_line(title_of(self.file)), _BOLD)}  {one_line(short(self.file.path))}"]
@@ -59,7 +65,8 @@ class Change:
             names = [name for name, its_reason in self.stays.items() if its_reason == reason]
             verb = "stays" if len(names) == 1 else "stay"
             lines.append(coloured(wrapped(short(f"{', '.join(names)} {verb} {stay}: {reason}."), "  ", 4), _YELLOW))
-        return [*lines, *(wrapped(short(text), "  ", 4) for text in self.notes)]
+        remarks = [f"{', '.join(servers)}: {text}" for text, servers in self.remarks.items()]
+        return [*lines, *(wrapped(short(text), "  ", 4) for text in (*remarks, *self.notes))]
 
     def save(self) -> None:
         """Change the file as it is by now, since its host may have written to it. Raises `SettingsError`."""

@@ -1,6 +1,7 @@
 """Reads and changes an entry that starts the bridge, and works out what the host's rules say about that entry."""
 
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from ..hosts.restrictions import Restrictions
 from ..hosts.rules.patterns import remainders
 
 GENERAL_CALLERS = ("call_read_tool", "call_write_tool")
+_BRIDGES_SETTING = re.compile("(?i)MCP_BRIDGE_(?!LOG_LEVEL)")
 _OTHER_NAME = "zz-other"
 
 
@@ -107,7 +109,11 @@ class EntryRules:
             server = read_server(name, disguised, shape)
         except CannotImport as reason:
             return cls(Server(name), other, [str(reason)])
-        return cls(server, other, [reason for reason in restrictions.apply_all(server) if reason not in for_all])
+        obstacles = [reason for reason in restrictions.apply_all(server) if reason not in for_all]
+        bridge = bridge_entries(file.entries).get(name)
+        if bridge and (flags_of(bridge) is None or any(map(_BRIDGES_SETTING.match, bridge.env))):
+            obstacles.append("it has flags or MCP_BRIDGE_ variables of its own")
+        return cls(server, other, obstacles)
 
     def own(self, globs: Iterable[str]) -> list[str]:
         """Return those of the entry's globs that do not hold for every server."""
@@ -120,4 +126,4 @@ class EntryRules:
         for caller in callers:
             if matches(caller, globs) or (allow is not None and matches(caller, allow) and "*" not in allow):
                 return f"the host has a rule for the tool {caller} of the entry {self.server.name}"
-        return f"the host restricts the entry {self.server.name} ({self.obstacles[0]})" if self.obstacles else ""
+        return f"the entry {self.server.name} may be restricted: {self.obstacles[0]}" if self.obstacles else ""

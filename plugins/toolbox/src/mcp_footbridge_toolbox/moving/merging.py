@@ -110,17 +110,21 @@ class Profile:
     def upstreams(self) -> list[str]:
         return list(self._settings.get(*self._keys, "upstreams", default=[]))
 
-    def start(self, title: str, *, signatures: bool) -> None:
+    def withholds_variables(self) -> bool:
+        has_local = any(self._settings.get("upstreams", name, "command") for name in self.upstreams)
+        return has_local and "*" not in (self._get("secrets_env", "inherit") or [])
+
+    def start(self, *, signatures: bool) -> None:
         """Create the profile with the features of an import, unless it exists."""
         if self._settings.get(*self._keys) is None:
             features = {key: table for key, table in tomllib.loads(FIXED_TABLES).items() if not self._get(key)}
-            self._settings.set(self._keys, {"upstreams": [], **features}, comments=[title])
+            self._settings.set(self._keys, {"upstreams": [], **features})
             if not signatures:
                 self._settings.set((*self._keys, "search", "signatures"), False)
 
-    def take_over(self, title: str, shared: Json) -> None:
+    def take_over(self, shared: Json) -> None:
         """Give the profile just the settings that an earlier import had, so that the host sees the same tools."""
-        self._settings.set(self._keys, {"upstreams": [], **shared}, comments=[title])
+        self._settings.set(self._keys, {"upstreams": [], **shared})
         if self._get("search", "signatures") and not table_at(shared, "search").get("signatures"):
             self._settings.set((*self._keys, "search", "signatures"), False)
 

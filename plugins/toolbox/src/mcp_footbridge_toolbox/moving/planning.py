@@ -1,6 +1,7 @@
 """Works out all that `setup` changes, in the settings and in each host's file, before anything is written."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -12,10 +13,12 @@ from ..hosts import CannotImport, HostFile, Server, bridge_entries, edited_conte
 from ..importing.private_files import git_picks_up
 from ..importing.upstreams import Plan, entry_name, inherited_globs, plan_import, unused_name
 from .arrivals import Arrival, arrivals_of, earlier_import
-from .changes import Change, refuse_read_only, short, title_of
+from .changes import Change, refuse_read_only, title_of
 from .entries import GENERAL_CALLERS, EntryRules, globs_within, served_profiles, updated_entry
+from .finding import are_read_together, files_without_servers, referred_names
 from .merging import Merger, Profile, renamed_rules
 from .record import Origin, Place, Record, with_gaps
+from .tables import address_of
 
 _FOR_A_TEAM = (
     "git picks up this file, and the bridge's entry would put your own paths into it. "
@@ -31,6 +34,8 @@ class _Entry:
     profile: str
     rules: EntryRules
     env_file: str = ""
+    withholds_variables: bool = False
+    """Whether the user's settings keep the host's variables from its local servers, which a new one must not undo."""
     env: dict[str, str] = field(default_factory=dict)
     passed: list[str] = field(default_factory=list)
     servers: list[Server] = field(default_factory=list)
@@ -46,13 +51,6 @@ class _Work:
     entries: list[_Entry] = field(default_factory=list)
 
 
-def _referred_names(files: list[HostFile]) -> set[str]:
-    """Return the variables of their environment that the hosts' entries may refer to."""
-    text = repr([file.entries for file in files])
-    named = re.findall(r"'(?:env_vars|env_keys|env_http_headers|bearer_token_env_var)': ([^\]},]*(?:, '\w+')*)", text)
-    return {*re.findall(r"(?:\$\{?|env:)(\w+)", text), *re.findall(r"\w+", " ".join(named))}
-
-
 class SetupPlan:
     """Changes `files` and its `record` in memory, and lists the `changes` to the hosts' files."""
 
@@ -60,13 +58,15 @@ class SetupPlan:
         self.files, self.record = files, Record()
         found, self.problems = find_files()
         self.changes: list[Change] = []
-        self._merger = Merger(files, self.record, _referred_names(found))
+        self._merger = Merger(files, self.record, referred_names(found))
         is_first = not files.settings.get("profiles")
         added_before = list(files.settings.get("upstreams", default={})) if is_first else []
-        works = list(self._start(found))
+        works = self._works = list(self._start([*found, *files_without_servers(found)]))
         # An import's names come first, as the host may have rules for them. A disabled server joins an enabled one.
         for work in works:
             self._take_over_imports(work)
+        for entry in (entry for work in works for entry in work.entries):
+            entry.withholds_variables = Profile(files, entry.profile).withholds_variables()
         waiting = [(work, one) for work in works for one in arrivals_of(work.change.file, work.plan)]
         for work, arrival in sorted(waiting, key=lambda pair: not pair[1].server.enabled):
             try:
@@ -74,7 +74,9 @@ class SetupPlan:
             except CannotImport as reason:
                 work.change.stays[arrival.server.name] = str(reason)
         for work in works:
-            self._finish(work, added_before)
+            self._share(work, added_before)
+            self._write_entries(work)
+        self.changes = [change for change in self.changes if change.file.entries or change.add]
         if is_first and self.is_needed() and "history" in Setup.installed() and files.settings.get("history") is None:
             files.settings.set(("history",), {}, comments=["This keeps the logs and the state that status shows."])
 
@@ -156,7 +158,7 @@ class SetupPlan:
             reason = reason or "the host allows its tools by name"
             raise CannotImport(f"another server is named {renamed[0]} too, and {reason}")
         profile = Profile(self.files, entry.profile)
-        profile.take_over(f"{title_of(file)}, from {short(earlier.path)}", renamed_rules(earlier.shared, names))
+        profile.take_over(renamed_rules(earlier.shared, names))
         self.record.places[entry.profile] = replace(Place.of(file), imported_from=str(earlier.path))
         work.entries.append(entry)
         for arrival in earlier.arrivals:
@@ -172,16 +174,34 @@ class SetupPlan:
         for table, key, globs in (("allowlist", "deny", rules.server.deny), ("guard", "confirm", rules.server.confirm)):
             profile.extend(table, key, [join_name(new, glob) for glob in globs_within(rules.own(globs), old)])
 
+    def _new_entry(self, work: _Work) -> _Entry:
+        """Return an entry for a table that has none, under a name that neither hides another nor is hidden."""
+        file = work.change.file
+        name = entry_name(file, work.plan)
+        if name not in file.entries:  # Otherwise the host allows only certain names, and this is one.
+            near = [change.file for change in self.changes if are_read_together(change.file, file)]
+            planned = [entry.name for other in self._works if other.change.file in near for entry in other.entries]
+            name = unused_name(name, [*planned, *(taken for other in near for taken in other.entries)])
+        entry = self._entry(replace(file, entries={}), name, self._profile_for(work))
+        if name in work.change.stays or not entry.rules.server.enabled:
+            raise CannotImport(f"the host would not start the bridge under the name {name}")
+        return entry
+
+    def _open(self, work: _Work, entry: _Entry) -> None:
+        """Give a new entry its profile. The tools of `signatures` would lead round a rule for the general ones."""
+        rules = entry.rules.server
+        is_limited = any(matches(caller, [*rules.deny, *rules.confirm]) for caller in GENERAL_CALLERS)
+        Profile(self.files, entry.profile).start(signatures=not is_limited)
+        self.record.places.setdefault(entry.profile, Place.of(work.change.file))
+        work.entries.append(entry)
+
     def _entry_for(self, work: _Work, arrival: Arrival) -> _Entry:
-        """Return the entry that can take another server. It is a new one if the table has none."""
+        """Return the entry that can take another server."""
         file = work.change.file
         if not work.entries:
             if not arrival.server.enabled:
                 raise CannotImport("it is disabled, and the host has no other server for the bridge")
-            name = entry_name(file, work.plan)
-            if name in work.change.stays:
-                raise CannotImport(f"the bridge's entry would need the name of {name}, which stays")
-            return self._entry(replace(file, entries={}), name, self._profile_for(work))
+            return self._new_entry(work)
         entry = work.entries[0]
         if entry.name in bridge_entries(file.entries):
             reason = entry.rules.untranslatable(Profile(self.files, entry.profile).upstreams)
@@ -193,22 +213,21 @@ class SetupPlan:
 
     def _move(self, work: _Work, arrival: Arrival) -> None:
         file, server, entry = work.change.file, arrival.server, self._entry_for(work, arrival)
-        place = self.record.places.get(entry.profile) or Place.of(file)
-        taken = [name for name, origin in place.origins.items() if origin.name != server.name]
+        origins = self.record.places.get(entry.profile, Place.of(file)).origins
+        taken = [name for name, origin in origins.items() if origin.name != server.name]
         name = self._merger.choose_name(arrival, file.host, taken)
-        profile = Profile(self.files, entry.profile)
         if entry not in work.entries:
-            rules = entry.rules.server
-            is_limited = any(matches(caller, [*rules.deny, *rules.confirm]) for caller in GENERAL_CALLERS)
-            profile.start(title_of(file), signatures=not is_limited)
-            self.record.places[entry.profile] = place
-            work.entries.append(entry)
+            self._open(work, entry)
+        profile, place = Profile(self.files, entry.profile), self.record.places[entry.profile]
         secrets = self._join(work, entry, arrival, name)
         place.origins[name].entry = with_gaps(file.entries[server.name], secrets, arrival.passed)
         work.change.needs_backup |= place.origins[name].entry is None
         work.change.remove.append(server.name)
         profile.restrict(name, server)
-        profile.extend("secrets_env", "inherit", inherited_globs(file, work.plan))
+        if not entry.withholds_variables:
+            profile.extend("secrets_env", "inherit", inherited_globs(file, work.plan))
+        elif server.command and inherited_globs(file, work.plan):
+            work.change.remark(server.name, ["Like the entry's other servers, it gets only the variables it names."])
         for other in profile.upstreams:
             self._repeat_rules(entry, other, other)
 
@@ -219,6 +238,7 @@ class SetupPlan:
         Profile(self.files, entry.profile).serve(name, served=not is_off)
         self.record.places[entry.profile].origins[name] = Origin(
             server.name,
+            address=address_of(self.files.settings.get("upstreams", name)),
             transport=server.transport,
             own_keys=server.own_keys,
             env_file=server.env_file,
@@ -233,19 +253,34 @@ class SetupPlan:
         entry.servers.append(server)
         remarks = [*([f"as {name}"] if name != server.name else []), *([] if server.enabled else ["disabled"])]
         work.change.moves.append(server.name + (f" ({', '.join(remarks)})" if remarks else ""))
-        work.change.notes += [f"{server.name}: {text}" for text in server.notes]
+        work.change.remark(server.name, server.notes)
         return {variable: value for variable, value in secrets.items() if value in arrival.secrets.values()}
 
-    def _finish(self, work: _Work, added_before: list[str]) -> None:
-        """Write the entries. A server that was added before any host was set up goes to each user's entry."""
+    def _share(self, work: _Work, added_before: list[str]) -> None:
+        """Give a user's entry the servers that were added before any host was set up, even if the host has no other."""
+        change, place = work.change, self.record.places.get(self._profile_for(work))
+        was_interrupted = place and not place.origins and Profile(self.files, self._profile_for(work)).upstreams
+        if change.file.root or not (added_before or was_interrupted):
+            return
+        if not work.entries:
+            try:
+                self._open(work, self._new_entry(work))
+            except CannotImport as reason:
+                change.notes.append(f"It does not get the servers that you have added: {reason}.")
+                return
+        profile = Profile(self.files, work.entries[0].profile)
+        for name in added_before or profile.upstreams:
+            if name not in self.record.places[work.entries[0].profile].origins:
+                profile.serve(name)
+                profile.restrict(name, Server(name))
+                change.moves.append(f"{name} (added)")
+
+    def _write_entries(self, work: _Work) -> None:
         change, file = work.change, work.change.file
         for entry in work.entries:
-            profile = Profile(self.files, entry.profile)
-            for name in added_before if entry is work.entries[0] and not file.root else ():
-                if name not in self.record.places[entry.profile].origins:
-                    profile.serve(name)
-                    profile.restrict(name, Server(name))
-                    change.moves.append(f"{name} (added)")
+            old = bridge_entries(file.entries).get(entry.name)
+            if old and not entry.servers and shutil.which(old.command[0]):
+                continue
             change.add[entry.name] = updated_entry(
                 file,
                 entry.name,
@@ -259,3 +294,4 @@ class SetupPlan:
         if work.entries and not change.moves:
             served = [name for entry in work.entries for name in Profile(self.files, entry.profile).upstreams]
             change.notes.append(f"Behind the bridge already: {', '.join(served) or 'nothing'}.")
+            change.notes += ["The entry's program is gone, so it gets this one."] if change.is_needed() else []

@@ -2,16 +2,17 @@
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from mcp_footbridge import Json, SettingsError, default_settings_path, is_secret, replace_file
 
-from ..hosts import HOSTS, HostFile, read_file
+from ..hosts import HOSTS, HostFile, read_file, table_at
 from .tables import map_texts
 
 _VERSION = 1
@@ -24,6 +25,8 @@ class Origin:
     """What a server had in its host's file, and its upstream does not say."""
 
     name: str
+    address: list[str] = field(default_factory=list)
+    """The upstream's URL or command, by which a later upstream of its name is told from it."""
     entry: Json | None = None
     """The whole entry, with a gap for each secret."""
     transport: str = ""
@@ -56,6 +59,12 @@ class Place:
     def is_in(self, file: HostFile) -> bool:
         other = Place.of(file)
         return (self.file, self.project) == (other.file, other.project)
+
+    def exists(self) -> bool:
+        """Tell whether the host still has the file, and still knows the project."""
+        if not os.path.lexists(self.file):
+            return False
+        return not self.project or self.project in table_at(replace(self, project=None).read().data, "projects")
 
     def read(self) -> HostFile:
         return read_file(self.file, self.host, self.project, may_be_empty=True)

@@ -1,10 +1,9 @@
 """Works out all that `leave` changes: which servers go back to each host, as which entries, and which must stay."""
 
-import os
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
-from mcp_footbridge import REFERENCE, Json, SettingsError
+from mcp_footbridge import REFERENCE, Json, SettingsError, matches
 
 from ..editing.files import UserFiles, load_settings, references_in
 from ..editing.rules import drop_rules
@@ -26,10 +25,10 @@ from ..importing.upstreams import plan_import, unused_name
 from ..importing.variables import env_file_values
 from .arrivals import arrivals_of, meanings
 from .changes import Change, is_shared, refuse_read_only
-from .entries import EntryRules, flags_of, served_profiles
+from .entries import EntryRules, served_profiles
 from .limits import restrict
 from .record import Origin, Place, Record, filled
-from .tables import identity
+from .tables import address_of, identity
 
 
 @dataclass
@@ -75,14 +74,13 @@ class _Returner:
     def _origin(self, name: str) -> Origin:
         table = self._table(name)
         as_added = Origin(name, timeout=table.get("request_timeout"), start_timeout=table.get("start_timeout"))
-        return self._origins.get(name, as_added)
-
-    def _refuse_entrys_settings(self) -> None:
-        bridge = bridge_entries(self._file.entries).get(self._entry or "")
-        if bridge:
-            own = [name for name in bridge.env if name.upper().startswith("MCP_BRIDGE_") and "LOG_LEVEL" not in name]
-            if own or flags_of(bridge) is None:
-                raise CannotImport(f"the entry {self._entry} has settings of its own, which may restrict it")
+        origin = self._origins.get(name, as_added)
+        if origin.address == address_of(table):
+            return origin
+        # This may be another server, which must not get the approvals of the one that had its name.
+        return replace(
+            as_added, name=origin.name, env_file=origin.env_file, asks_before_writes=origin.asks_before_writes
+        )
 
     def _is_this_server(self, name: str, written: str, entry: object) -> bool:
         file = replace(self._file, entries={written: entry}, host_is_guessed=True)  # The rules are looked at apart.
@@ -93,7 +91,6 @@ class _Returner:
         change, origin, table = self.change, self._origin(name), self._table(name)
         if not table:
             raise CannotImport("it is defined in a file that the settings include")
-        self._refuse_entrys_settings()
         taken = [*change.add, *(other for other in self._file.entries if other != self._entry)]
         server = self._server(unused_name(origin.name, taken), table, origin, enabled=enabled)
         restrict(server, name, self._files.settings.data, self._setup, self._rules)
@@ -111,9 +108,22 @@ class _Returner:
             if git_picks_up(self._file.path):
                 raise CannotImport("it has a secret, and git would pick up this file")
             change.gains_secret = True
+        if inherited := self._inherited(name):
+            key = HOSTS[self._file.host].shape.env
+            entry[key] = inherited | table_at(entry, key)
         change.add[server.name] = entry
         change.moves.append(server.name + ("" if server.enabled else " (disabled)"))
-        change.notes += [f"{server.name}: {text}" for text in notes]
+        change.remark(server.name, notes)
+
+    def _inherited(self, name: str) -> dict[str, str]:
+        """Return the values that the user has written into the bridge's entry, and that a local server gets from it."""
+        bridge = bridge_entries(self._file.entries).get(self._entry or "")
+        globs = getattr(self._setup.settings.get(f"upstreams.{name}.secrets_env"), "inherit", [])
+        if not bridge or "command" not in self._table(name):
+            return {}
+        written = {key: text for key, text in bridge.env.items() if key not in self._files.references()}
+        written = {key: text for key, text in written.items() if not (key.startswith("MCP_BRIDGE_") or "{" in text)}
+        return {key: text for key, text in written.items() if matches(key, globs)}
 
     def _server(self, name: str, table: Json, origin: Origin, *, enabled: bool) -> Server:
         secrets = table_at(table, "secrets_env")
@@ -183,11 +193,11 @@ class LeavePlan:
             for profile in served_profiles(file):
                 self._record.places.setdefault(profile, Place.of(file))
         for profile, place in self._record.places.items():
-            if files.settings.get("profiles", profile) is not None and os.path.lexists(place.file):
-                try:
+            try:
+                if files.settings.get("profiles", profile) is not None and place.exists():
                     self._plan(profile, place)
-                except SettingsError as error:
-                    self.problems.append(f"{HOSTS[place.host].title} stays behind the bridge. {error}")
+            except SettingsError as error:
+                self.problems.append(f"{HOSTS[place.host].title} stays behind the bridge. {error}")
 
     def _plan(self, profile: str, place: Place) -> None:
         file = place.read()

@@ -1,10 +1,12 @@
 """`mcp-footbridge setup` puts the servers of all the user's hosts behind the bridge."""
 
+import contextlib
 import os
+from dataclasses import replace
 
 from mcp_footbridge import SettingsError, default_settings_path, default_variables_path
 
-from ..editing.checking import check_servers
+from ..editing.checking import Outcome, check_servers
 from ..editing.files import UserFiles, editing, references_in
 from ..entry import bridge_command, in_uv_cache
 from ..hosts import HOSTS, CannotImport, bridge_entries
@@ -12,44 +14,62 @@ from ..importing.private_files import git_picks_up
 from ..importing.variables import env_file_values, filled_in
 from ..terminal import PlainParser, note, say
 from .changes import Change, add_yes_flag, hosts_of, is_agreed, planned_again, save_all, short, show
+from .entries import served_profiles
+from .merging import Profile
 from .planning import SetupPlan
 
 
 def _keep_secrets_out_of_git() -> None:
-    """Some users keep their configuration folder in git."""
+    """Some users keep their configuration folder in git, and the settings may hold a secret that was not recognised."""
     variables = default_variables_path()
     if git_picks_up(variables):
         try:
             with variables.with_name(".gitignore").open("a", encoding="utf-8") as file:
-                file.write(f"\n/{variables.name}*\n")
+                file.write("\n*\n")
         except OSError as error:
             raise SettingsError(f"{error.filename} cannot be written: {error.strerror}.") from None
     if git_picks_up(variables):
         raise SettingsError(f"Nothing was changed, as git would pick up {variables}. Have git ignore that file.")
 
 
-def _use_hosts_variables(change: Change) -> None:
-    """Give this process what the host will fill in for the bridge, as far as that is known here."""
+def _hosts_variables(change: Change) -> dict[str, str]:
+    """Return what the host will fill in for the bridge, as far as that is known here."""
+    values: dict[str, str] = {}
     for bridge in bridge_entries(change.add).values():
-        try:
-            values = env_file_values(change.file, bridge.env_file) if bridge.env_file else {}
-        except CannotImport:
-            values = {}
+        with contextlib.suppress(CannotImport):
+            values |= env_file_values(change.file, bridge.env_file) if bridge.env_file else {}
         values |= {name: value for name, text in bridge.env.items() if (value := filled_in(change.file, text))}
-        os.environ.update({name: value for name, value in values.items() if name not in os.environ})
+    return values
 
 
-def _check(plan: SetupPlan, done: list[Change]) -> None:
+def _check_with(variables: dict[str, str], names: list[str]) -> dict[str, Outcome]:
+    """Check servers with one host's variables, which another host's server must not get."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        return check_servers(names)
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _check(files: UserFiles, done: list[Change]) -> None:
+    tables = files.settings.get("upstreams", default={})
+    needs = {name: references_in(table) - files.variables.keys() for name, table in tables.items()}
+    needs = {name: needed for name, needed in needs.items() if tables[name].get("enabled", True)}
+    outcomes = check_servers(name for name, needed in needs.items() if not needed)
+    unchecked = []
     for change in done:
-        _use_hosts_variables(change)
-    names = []
-    for name, table in plan.files.settings.get("upstreams", default={}).items():
-        unknown = sorted(references_in(table) - {*os.environ, *plan.files.variables})
-        if unknown and table.get("enabled", True):
-            say(f"{name} is not checked, as this shell lacks {', '.join(unknown)}. Its host must supply that.")
-        else:
-            names.append(name)
-    if "failed" in check_servers(names).values():
+        variables, names = _hosts_variables(change), []
+        for profile in served_profiles(replace(change.file, entries=change.add)):
+            names += [name for name in Profile(files, profile).upstreams if needs.get(name) and name not in outcomes]
+        unchecked += names
+        outcomes |= _check_with(variables, [name for name in names if needs[name] <= {*variables, *os.environ}])
+    for name in dict.fromkeys(unchecked):
+        if name not in outcomes:
+            lacking = ", ".join(sorted(needs[name] - os.environ.keys()))
+            say(f"{name} is not checked, as this shell lacks {lacking}. Its host must supply that.")
+    if "failed" in outcomes.values():
         say("After you have mended a server, try it with: mcp-footbridge check")
 
 
@@ -66,6 +86,7 @@ def main(arguments: list[str]) -> int:
         return 1 if plan.problems else 0
     print()
     say(f"The servers move to {short(default_settings_path())}, and their secrets to {default_variables_path().name}.")
+    say("Switches inside a host's app and an organisation's rules cannot all be read. Repeat any with disable.")
     if not is_agreed("setup", yes=options.yes):
         return 1
     with editing() as files:
@@ -76,7 +97,7 @@ def main(arguments: list[str]) -> int:
         files.save()
         done, is_complete = save_all(change for change in plan.changes if change.is_needed())
     if done:
-        _check(plan, done)
+        _check(files, done)
         print()
         say(f"Restart {hosts_of(done)}. You may be asked again about the tools that you had approved.")
         say("See your servers with mcp-footbridge status. To undo all this, run mcp-footbridge leave.")

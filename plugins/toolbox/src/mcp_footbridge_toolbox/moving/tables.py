@@ -22,6 +22,10 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
+def address_of(table: Json) -> list[str]:
+    return list(table.get("command") or [table.get("url", "")])
+
+
 def renamed_variables(table: Json, names: Mapping[str, str]) -> Json:
     """Return a copy of a table that refers to variables by their new names."""
     renamed: Json = map_texts(table, lambda text: REFERENCE.sub(lambda one: f"${{{names.get(one[1], one[1])}}}", text))

@@ -1,0 +1,37 @@
+"""Finds the hosts' files that `setup` looks at, and the names in them that it must not use again."""
+
+import contextlib
+import os
+import re
+
+from mcp_footbridge import SettingsError
+
+from ..hosts import HOSTS, HostFile, read_file
+from ..hosts.files import READABLE_HOSTS, user_paths
+
+_KEYS_THAT_NAME_VARIABLES = "env_vars|env_keys|env_http_headers|bearer_token_env_var"
+
+
+def files_without_servers(found: list[HostFile]) -> list[HostFile]:
+    """Return the usual file of each host that is in use, but has no server for the user."""
+    empty = []
+    for name, host in READABLE_HOSTS.items():
+        if not any(file.host == name and not file.root for file in found):
+            for path in filter(os.path.isfile, user_paths(host)[:1]):
+                with contextlib.suppress(SettingsError):  # `find_files` has reported it.
+                    empty.append(read_file(path, name, may_be_empty=True))
+    return empty
+
+
+def referred_names(files: list[HostFile]) -> set[str]:
+    """Return the variables of their environment that the hosts' entries may refer to."""
+    text = repr([file.entries for file in files])
+    named = re.findall(rf"'(?:{_KEYS_THAT_NAME_VARIABLES})': (\[.*?\]|\{{.*?\}}|'\w+')", text)
+    return {*re.findall(r"(?:\$\{?|env:)(\w+)", text), *re.findall(r"\w+", " ".join(named))}
+
+
+def are_read_together(one: HostFile, other: HostFile) -> bool:
+    """Tell whether a host may load both tables at once, so that an entry of one hides its namesake in the other."""
+    pairs = ((one, other), (other, one))
+    has_one_host = one.host == other.host or any(b.path.name in HOSTS[a.host].borrowed_files for a, b in pairs)
+    return has_one_host and any(not a.root or (b.root and b.root.is_relative_to(a.root)) for a, b in pairs)
