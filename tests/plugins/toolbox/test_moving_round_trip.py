@@ -21,7 +21,7 @@ def home(tmp_path, monkeypatch):
     return move_in(tmp_path, monkeypatch)
 
 
-def some_server(rng, name, *, plain):
+def some_server(rng, name):
     """Few values, so that hosts often have the same server, and often another one of the same name."""
     secret = rng.choice([SECRET, "ghp_" + "x7Kq2" * 7, "p4ss/W0rd+9f8e7d6c5b4a"])
     if rng.random() < 0.5:
@@ -31,7 +31,7 @@ def some_server(rng, name, *, plain):
         server = Server(name, url=URL + rng.choice(["", "/2", f"?api_key={SECRET}"]), headers=headers)
     else:
         env = rng.choice([{}, {"API_TOKEN": secret, "MODE": "fast"}, {"SHELL_KEY": "${SHELL_KEY}"}])
-        arguments = [[], ["/my data", "--flag"]] + ([] if plain or os.name == "nt" else [["--token", SECRET]])
+        arguments = [[], ["/my data", "--flag"]] + ([] if os.name == "nt" else [["--token", SECRET]])
         server = Server(name, ["server", *rng.choice(arguments)], env=env)
     server.enabled = rng.random() < 0.85
     server.deny, server.allow = rng.choice([([], None), ([], None), (["drop"], None), ([], ["get", "list"])])
@@ -44,7 +44,7 @@ def furnish(seed, *, plain=False):
     for host in READABLE:
         file, written = read_file(path_of(host), host, may_be_empty=True), {}
         while not any(enabled for _, enabled in written.values()) or len(written) < 3:
-            server = some_server(rng, rng.choice(NAMES), plain=plain)
+            server = some_server(rng, rng.choice(NAMES))
             result = write_server(file, server)
             must_stay = not server.enabled and "env_keys" in result.entry
             if not (result.obstacles or must_stay or (plain and "mcp-remote" in str(result.entry))):

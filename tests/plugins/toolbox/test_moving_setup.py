@@ -264,6 +264,16 @@ def test_a_new_server_does_not_open_the_hosts_variables_to_an_imports_servers():
     assert "secrets_env" not in settings()["profiles"]["claude-code"]
 
 
+def test_an_entry_that_must_have_a_servers_name_gives_it_back():
+    servers = {"files": FILES | {"env": {}}, "crm": {"httpUrl": URL}}
+    write(path_of("gemini"), {"mcpServers": servers, "mcp": {"allowed": ["files", "crm"]}})
+    set_up()
+    assert list(entries("gemini")) == ["files"]
+    assert settings()["history"] == {}
+    leave()
+    assert entries("gemini") == servers
+
+
 def test_a_bridge_with_the_users_own_flags_stays(capsys):
     own = {"command": "mcp-footbridge", "args": [URL]}
     give("cursor", mine=own, files=FILES)

@@ -1,5 +1,6 @@
 """Works out all that `leave` changes: which servers go back to each host, as which entries, and which must stay."""
 
+import shlex
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
@@ -38,6 +39,22 @@ class Return(Change):
     profile: str = ""
     upstreams: list[str] = field(default_factory=list)
     """Those that the host has by itself afterwards."""
+
+
+def _without_shell(server: Server) -> Server | None:
+    """Return the server with its secrets back among its arguments, if it looks as if sh only fills those in."""
+    if len(server.command) != 3 or server.command[:2] != ["sh", "-c"] or not server.command[2].startswith("exec "):
+        return None
+    script, env = server.command[2].removeprefix("exec "), {}
+    for key, text in server.env.items():
+        if f'"${key}"' in script:
+            script = script.replace(f'"${key}"', shlex.quote(text))
+        else:
+            env[key] = text
+    try:
+        return replace(server, command=shlex.split(script), env=env) if env != server.env else None
+    except ValueError:
+        return None
 
 
 class _Returner:
@@ -83,7 +100,9 @@ class _Returner:
         )
 
     def _is_this_server(self, name: str, written: str, entry: object) -> bool:
-        file = replace(self._file, entries={written: entry}, host_is_guessed=True)  # The rules are looked at apart.
+        """Tell whether `setup` would take an entry for this upstream. The host's rules play no part in that."""
+        data = {"inputs": self._file.data.get("inputs")}
+        file = replace(self._file, data=data, entries={written: entry}, host_is_guessed=True)
         wanted = identity(self._table(name), self._meanings)
         return any(one.identity() == wanted for one in arrivals_of(file, plan_import(file)))
 
@@ -102,7 +121,7 @@ class _Returner:
             return
         entry, notes = self._remembered(name, server, origin), list[str]()
         if entry is None:
-            entry, notes = self._written(server, table)
+            entry, notes = self._written(name, server)
         secrets = references_in(table).intersection(self._files.variables)
         if secrets - set(table_at(table, "secrets_env").get("public", [])):
             if git_picks_up(self._file.path):
@@ -165,9 +184,9 @@ class _Returner:
         )
         return entry if is_equal else None
 
-    def _written(self, server: Server, table: Json) -> tuple[Json, list[str]]:
-        spelt = {name: self._meanings[name] for name in self._record.spelt}
-        values = {name: value for name, value in self._files.variables.items() if name not in spelt}
+    def _written(self, name: str, server: Server) -> tuple[Json, list[str]]:
+        spelt = {key: self._meanings[key] for key in self._record.spelt}
+        values = {key: value for key, value in self._files.variables.items() if key not in spelt}
         server.url = REFERENCE.sub(  # The bridge percent-encodes what it fills into a URL.
             lambda found: quote(values[found[1]], safe="") if found.start() and found[1] in values else found[0],
             server.url,
@@ -175,7 +194,11 @@ class _Returner:
         if server.env_file:
             loaded = env_file_values(self._file, server.env_file)
             server.env = {key: text for key, text in server.env.items() if key not in loaded or text != f"${{{key}}}"}
-        public = table_at(table, "secrets_env").get("public", [])
+        if direct := _without_shell(server):
+            written = write_server(self._file, direct, values=values, spelt=spelt)
+            if not written.obstacles and self._is_this_server(name, server.name, written.entry):
+                return written.entry, written.notes
+        public = table_at(self._table(name), "secrets_env").get("public", [])
         written = write_server(self._file, server, values=values, spelt=spelt, public=public)
         if written.obstacles:
             raise CannotImport(written.obstacles[0])
