@@ -2,6 +2,8 @@
 
 A skill is a folder of resources with a SKILL.md, so the rules for resources say whether the host may have it. Its entry
 lists its files with their digests. Only the URIs in an entry ever change, so the digests stay true.
+
+An entry leaves out any hidden file. For a skill that no upstream lists or has named, each one with skills is asked.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""Implements the HTTP+SSE transport of 2024-11-05."""
+"""Implements the HTTP+SSE transport of 2024-11-05.
+
+The session ends with its stream, and the next call opens a new one at once. Between calls, one is opened only if the
+host has subscribed to a resource, and only after the server's `retry` time.
+"""
 
 import asyncio
 from contextlib import aclosing

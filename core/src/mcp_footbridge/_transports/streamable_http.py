@@ -1,4 +1,8 @@
-"""Implements the Streamable HTTP transport, in which each message is a POST that JSON or an event stream answers."""
+"""Implements the Streamable HTTP transport, in which each message is a POST that JSON or an event stream answers.
+
+A stream that closes is opened again, after a delay that grows to 15 s. If the server has named a longer `retry` time,
+that counts, up to an hour. A call that waits for its stream still ends after `request_timeout`.
+"""
 
 import asyncio
 import re

@@ -1,4 +1,8 @@
-"""Calls the hooks by which a plugin stores what an upstream says of itself, and gives it back at the next start."""
+"""Calls the hooks by which a plugin stores what an upstream says of itself, and gives it back at the next start.
+
+The identity includes the headers that plugins add. If a plugin fails to give them within 0.5 s, the upstream counts as
+not stored. If a header changes while the bridge runs, nothing more is stored, unless its plugin has `on_identity`.
+"""
 
 import asyncio
 import hashlib
