@@ -122,6 +122,15 @@ async def test_a_write_that_waits_for_its_server_at_the_exit_is_not_in_doubt():
     assert "sent no write" in (await reply)["error"]["message"]
 
 
+@pytest.mark.parametrize("mode", ["never", "later"])
+async def test_calls_that_wait_for_a_start_keep_their_order(mode):
+    async with bridge(mode) as host:
+        await host.tools()
+    async with bridge(mode) as host:
+        await host.tools()
+        assert await asyncio.gather(*(value(host, "write") for _ in range(8))) == list(range(1, 9))
+
+
 async def test_an_idle_server_is_stopped_and_keeps_its_lists():
     async with bridge(idle=0.3) as host:
         tools, prompts = await host.tools(), await host.request("prompts/list")

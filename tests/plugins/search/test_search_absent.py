@@ -65,6 +65,7 @@ async def test_a_mended_server_comes_back_and_a_broken_one_is_not_started_for_ea
         assert len((tmp_path / "starts").read_text()) <= 2
         (tmp_path / "tool").write_text("report")
         monkeypatch.setattr("mcp_footbridge._upstream.waiting.REST_SECONDS", 0)
+        await host.call("find_tools", upstream="desk")  # This may join an attempt that began before the mending.
         found = await said(host.call("find_tools", upstream="desk"))
     assert "desk__report" in found
     assert "bsent" not in found

@@ -42,43 +42,41 @@ class Driver:
     def __init__(self, sessions: SessionManager, worker: Worker, tasks: BackgroundTasks) -> None:
         self.state = State()
         self._sessions, self._worker, self._tasks = sessions, worker, tasks
-        self._changed = asyncio.Event()
-        self._waiters = 0
+        self._waiters: dict[asyncio.Event, None] = {}
+        """They are woken in the order in which they came, so that calls reach the server in the host's order."""
 
     def handle(self, event: on.Event) -> None:
         before = self.state
         self.state, effects = lifecycle.step(before, event, time.monotonic())
         for effect in effects:
             self._carry_out(effect)
-        if self._waiters and self.state is not before:
-            self._changed.set()
-            self._changed = asyncio.Event()
+        if self.state is not before and not isinstance(event, on.RequestBegan | on.RequestEnded):
+            for changed in self._waiters:
+                changed.set()
 
     async def wait(self, need: on.Need, until: float = math.inf) -> bool:
         """Wait until the need is met, or return False at the time `until`. A failure on the way is raised."""
-        before = self.state
-        while True:
-            self.handle(need)
-            if waiting.is_met(need, before, self.state):
-                return True
-            if self.state.phase is Phase.CLOSED:
-                raise BridgeError("The bridge is shutting down.")
-            if time.monotonic() >= until:
-                return False
-            await self._next_change(until)
-            if waiting.is_met(need, before, self.state):
-                return True
-            if failure := waiting.failure_of(need, before, self.state):
-                raise failure
-
-    async def _next_change(self, until: float) -> None:
-        self._waiters += 1
+        before, changed = self.state, asyncio.Event()
+        self._waiters[changed] = None
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds_until(until)):
-                    await self._changed.wait()
+            while True:
+                self.handle(need)
+                if waiting.is_met(need, before, self.state):
+                    return True
+                if self.state.phase is Phase.CLOSED:
+                    raise BridgeError("The bridge is shutting down.")
+                if time.monotonic() >= until:
+                    return False
+                changed.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(seconds_until(until)):
+                        await changed.wait()
+                if waiting.is_met(need, before, self.state):
+                    return True
+                if failure := waiting.failure_of(need, before, self.state):
+                    raise failure
         finally:
-            self._waiters -= 1
+            del self._waiters[changed]
 
     def _carry_out(self, effect: on.Effect) -> None:
         match effect:
