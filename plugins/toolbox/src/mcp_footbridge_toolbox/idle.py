@@ -2,6 +2,7 @@
 
 Each probe is a bridge with one session. It idles as a bridge that serves a host does: its stream for notifications is
 open, and it sends nothing. A request ends the idling, so each length of time that is tried needs a probe.
+Servers on the Python SDK keep a session for as long as that stream lasts, whatever their idle limit is.
 """
 
 import asyncio

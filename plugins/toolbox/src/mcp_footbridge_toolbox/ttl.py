@@ -141,6 +141,7 @@ async def _ttl(setup: Setup, options: argparse.Namespace, upstream: str | None) 
 def main(arguments: list[str]) -> int:
     description = (
         "Measure how long the upstream keeps an idle session. No tool is called.\n"
+        "A restart of the server looks like the end of a session.\n"
         "Exits 1 if a session ends and the bridge does not recover."
     )
     parser = Parser("ttl", description, example="ttl https://example.com/mcp --limit 10m")
