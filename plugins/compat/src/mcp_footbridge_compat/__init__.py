@@ -15,6 +15,7 @@ from .tools import MendedTool, Unmendable
 HOST_ARGUMENT = "wait_for_previous"
 """Gemini CLI adds this to every tool for its own scheduling, and then passes it on."""
 LOOKUP_SECONDS = 3
+"""Before the first list, a call that may need its tool's definition waits this long for it."""
 
 
 class CompatSettings(Settings):
