@@ -1,4 +1,12 @@
-"""Takes back the writes of a run that has failed."""
+"""Takes back the writes of a run that has failed.
+
+Undos run in reverse order, and one that fails does not stop the earlier ones. One whose outcome is unknown does. A tool
+that reports an error of its own is assumed to have changed nothing. After HTTP 500 or JSON-RPC -32603 the earlier steps
+are undone too, and the model is told to check that write. An action that serves as an undo is not itself rolled back.
+
+An undo is guarded like any call. One that is in `[guard] confirm` therefore fails after a host that speaks protocol
+2026-07-28 has cancelled, because nobody can be asked then.
+"""
 
 import time
 from typing import Any

@@ -1,4 +1,8 @@
-"""Brings definitions into one form, so that two which mean the same are equal."""
+"""Brings definitions into one form, so that two which mean the same are equal.
+
+The order of keys, and of the items in a schema's `required`, `enum` and `type`, does not count. `1.0` equals `1`, and
+CRLF equals LF. A null or empty field of the tool or its annotations equals a missing one, as does an empty `required`.
+"""
 
 import json
 from collections.abc import Iterable

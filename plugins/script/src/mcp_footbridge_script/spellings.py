@@ -1,4 +1,8 @@
-"""Carries numbers into the sandbox and back with their digits. Monty has no subclass of `float` to do that."""
+"""Carries numbers into the sandbox and back with their digits. Monty has no subclass of `float` to do that.
+
+A number that a `float` would round is a `Decimal`. Any other fraction is a `float`, and gets its spelling back unless
+the script has seen it spelt in two ways.
+"""
 
 import json
 from decimal import Decimal

@@ -1,6 +1,10 @@
 """Tells what each step calls: a tool beneath, an inner action, or the action of another plugin.
 
 A tool beneath always wins, so an action may have the name of the tool that it wraps.
+
+A denied or vanished tool is not replaced by an action of its name, if the bridge has seen the tool, the action wraps
+it, or `expose`, the allowlist or the guard names it exactly. Actions whose `tool` keys seem to form a cycle stop the
+start, unless the upstream lists tools of those names in time, or `expose` names them.
 """
 
 import asyncio

@@ -2,6 +2,18 @@
 
 A template's value is not known before a run, so only names and literal values are judged. Servers are often more
 lenient than their schemas, so each finding says whether the call is certain to fail.
+
+These findings are certain, and make the bridge refuse the action:
+
+- An unknown name, if the schema has `additionalProperties: false`. In an undo, also if the name resembles one that is
+  not set, or if no known name is set.
+- A missing argument, unless it has a `default` or is `readOnly`.
+- A literal of the wrong type, unless it is text that spells the right type. For a named upstream, which may be a REST
+  API, a single value also passes for text or a list.
+
+With the guard on, every missing argument and wrong type is certain. None is if a plugin beneath the facade has
+`on_call` but no `on_list`, as that plugin may change the arguments. A plugin with both hooks must remove the arguments
+that it supplies from the schema.
 """
 
 import json

@@ -1,4 +1,12 @@
-"""Runs a test through today's facade and policies, over a stand-in for each upstream."""
+"""Runs a test through today's facade and policies, over a stand-in for each upstream.
+
+Plugins that serve one upstream, keep records or shape answers do not run, such as `secrets_env`, `reinit`, `pin`,
+`cache`, `audit` and `truncate`. So a test holds a call's outcome after its retries. An action in Python gets recorded
+results from its tools, but whatever else its code does is real.
+
+A masked input need not fit the action's schema, but the guard checks it like any argument. If the guard refuses it, the
+test needs a made-up value in place of `[masked]`.
+"""
 
 import contextlib
 import json

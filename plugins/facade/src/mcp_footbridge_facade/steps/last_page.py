@@ -2,6 +2,9 @@
 
 An API that pages by its Link header sends none with a short result. One that pages in another way never sends any, and
 its first page must not be taken for all. Only the page and the tool's arguments can tell the two apart.
+
+A page may not be the last if it has a field that could be a cursor or a larger total, or is as long as an argument such
+as `limit`, or if the tool has an argument that could select a page.
 """
 
 import re

@@ -1,4 +1,9 @@
-"""Fetches the further pages of a step's result, by its `next` or by a REST API's Link header, and joins them."""
+"""Fetches the further pages of a step's result, by its `next` or by a REST API's Link header, and joins them.
+
+Without `items`, lists are joined. So are a table's own lists or, if it has none, those of the tables in it. Other keys
+take their last value. A cursor that repeats fails the step. If the first page lacks the key that `next.when` reads and
+has fields besides its items, more may follow. `page.cursor | default(none)` says that it means the end.
+"""
 
 from collections.abc import Awaitable, Callable
 from typing import Any

@@ -1,4 +1,9 @@
-"""Repeats a read until its result is the awaited one, and words the error of a wait that ends without it."""
+"""Repeats a read until its result is the awaited one, and words the error of a wait that ends without it.
+
+A wait continues through an outage: a failed connection, HTTP 408, 429 or 5xx, JSON-RPC -32603, or a tool's error that
+reads like one of these. A wait that runs out, or whose credential is refused, undoes nothing, even in an outer action.
+Any other failure undoes the earlier steps.
+"""
 
 import re
 from collections.abc import Awaitable, Callable

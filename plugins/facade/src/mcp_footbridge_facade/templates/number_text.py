@@ -1,4 +1,8 @@
-"""Keeps an answer such as `3.10` or `12345e6` as text, since it may be a version or a commit as well as an amount."""
+"""Keeps an answer such as `3.10` or `12345e6` as text, since it may be a version or a commit as well as an amount.
+
+It also compares and calculates as a number. As an argument's whole value, it is a number only if the tool's schema
+wants one.
+"""
 
 import operator
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""Renders JSON values with sandboxed Jinja. Only what the user wrote is a template: data is never rendered."""
+"""Renders JSON values with sandboxed Jinja. Only what the user wrote is a template: data is never rendered.
+
+A key takes precedence over a method, so `order.items` means the order's items. Within text, a value is written as in
+JSON. A number keeps its digits, but arithmetic on fractions has the precision of a double.
+"""
 
 import base64
 import math
