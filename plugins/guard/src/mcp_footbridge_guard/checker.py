@@ -1,4 +1,9 @@
-"""Applies the rules to one tool: it narrows the tool's schema, and checks the arguments of each call."""
+"""Applies the rules to one tool: it narrows the tool's schema, and checks the arguments of each call.
+
+A rule never loosens the schema. If an argument's `default` breaks the rule, the argument becomes required. Each rule is
+also put into the description, because Codex drops some keywords. A rule under a glob applies to the tools that have its
+argument. If a rule names one tool, and that tool lacks the argument, the tool is refused.
+"""
 
 import copy
 import json

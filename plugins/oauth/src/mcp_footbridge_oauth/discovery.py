@@ -1,4 +1,7 @@
-"""Finds the authorization server's endpoints: in the settings, in a REST API's document, or in its metadata."""
+"""Finds the authorization server's endpoints: in the settings, in a REST API's document, or in its metadata.
+
+With none of those, an MCP server's own `/authorize`, `/token` and `/register` are tried, as MCP 2025-03-26 specifies.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,8 @@
-"""Keeps `client_secret` with the issuer that it was first used with, so that a server cannot direct it elsewhere."""
+"""Keeps `client_secret` with the issuer that it was first used with, so that a server cannot direct it elsewhere.
+
+Two `.issuer` files record the first use. One is named by a hash of `client_id` and the server's URL, and the other by a
+salted hash of the secret. Without them, the client's stored sign-in to that server counts as the first use.
+"""
 
 import contextlib
 import hashlib

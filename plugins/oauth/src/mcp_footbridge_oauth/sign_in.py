@@ -1,4 +1,9 @@
-"""Recovers from a request that the server rejected because of its token."""
+"""Recovers from a request that the server rejected because of its token.
+
+Bridges that start together share one sign-in and one browser tab. The handshake waits briefly for it, and is then
+answered without tools. A call waits longer, and then fails without having run. If the issuer is down, the tokens are
+kept. A refresh token is discarded only if the error ends the grant, as `invalid_grant` does.
+"""
 
 import asyncio
 import contextlib

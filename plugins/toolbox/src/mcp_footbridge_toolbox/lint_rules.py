@@ -1,4 +1,9 @@
-"""The rules of `lint`. Each yields what makes a catalogue hard for a model to use, and has one remedy."""
+"""The rules of `lint`. Each yields what makes a catalogue hard for a model to use, and has one remedy.
+
+The rules were tuned on the saved lists of four servers, and their findings there are model-labelled. GitHub's 117 tools
+have 26 findings, of which 24 are right. OmniRoute's 37 tools have 40 and Playwright's 72 have 4, all right. The
+filesystem server's 14 tools have none.
+"""
 
 import re
 from collections import ChainMap, Counter

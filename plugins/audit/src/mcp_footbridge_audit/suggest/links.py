@@ -1,4 +1,8 @@
-"""Decides which matches between calls are real. One line cannot tell, so each kind is judged over the whole log."""
+"""Decides which matches between calls are real. One line cannot tell, so each kind is judged over the whole log.
+
+A word or a small number counts as passed on only if it matches in two thirds of the cases. It must also vary, or be
+called an id at both ends.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

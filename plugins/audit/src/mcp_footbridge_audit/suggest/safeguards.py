@@ -1,4 +1,11 @@
-"""Adds to an action the checks that the model made by reading, so that no step acts on the wrong thing."""
+"""Adds to an action the checks that the model made by reading, so that no step acts on the wrong thing.
+
+- If the list mostly had only the items that were used, the step expects that length.
+- If the model always took the same one of several items, or a bare number from a read's text, the next write asks.
+- A value that goes to a write must not be null or empty, and two fields that always had it must still agree.
+
+The ids of one kind within a text count as a list. The rest of the text is not checked.
+"""
 
 import re
 from collections import Counter, defaultdict

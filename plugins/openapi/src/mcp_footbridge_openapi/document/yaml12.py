@@ -2,6 +2,9 @@
 
 PyYAML's own loaders read `no` and dates as 1.1 does, refuse an anchor that is defined again, multiply `<<` keys and
 overflow the C stack on deep nesting. So only its parser is used. An alias shares its value, and is never expanded.
+
+Common faults are tolerated. A control character is read as a space, a backslash that escapes nothing is kept, and a
+one-line `description`, `summary` or `title` may lack its quotes.
 """
 
 import contextlib

@@ -1,4 +1,9 @@
-"""Decides where an operation that names its own `servers` is sent. That is never outside the origin of `base_url`."""
+"""Decides where an operation that names its own `servers` is sent. That is never outside the origin of `base_url`.
+
+Suppose that the top-level server is `https://example.com/v1`, and `base_url` is `https://proxy.test/api/v1`. An
+operation at `/v2` then goes to `https://proxy.test/api/v2`. One at another origin goes to `base_url`, with a warning.
+If `base_url` has the origin of a top-level server, an operation at another origin is left out instead.
+"""
 
 import re
 from collections.abc import Iterable

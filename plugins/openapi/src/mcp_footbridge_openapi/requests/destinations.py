@@ -1,4 +1,17 @@
-"""Keeps a call within the operation that the policies have judged, wherever an argument or the API points it."""
+"""Keeps a call within the operation that the policies have judged, wherever an argument or the API points it.
+
+A redirect is followed only within the origin. A policy is any plugin that sees all upstreams, other than `audit`,
+`compat`, `search`, `truncate` and `script`. By its target, a redirect is followed in these cases:
+
+- The same operation and arguments: always.
+- The same operation with other arguments or another base path: if the only policies are `allowlist` and `facade`.
+- Another operation: for a read, if its tool is visible and those are the only policies.
+- No operation of the document: for a read, and for a write if there is no policy.
+
+A write is sent on only after a 301, 307 or 308 that keeps its query. Some APIs use 307 for a write that has run, so it
+is never sent to the same path twice. Under a policy, a path value may not hold `..` between slashes, or spell another
+operation.
+"""
 
 import posixpath
 import re
