@@ -62,6 +62,16 @@ async def test_a_rule_for_another_profiles_upstream_is_no_mistake(files):
     assert checked.returncode == 0, checked.stdout
 
 
+@pytest.mark.parametrize("served", ["[]", '["off"]'])
+async def test_a_profile_without_an_enabled_upstream_serves_nothing(files, served):
+    with default_settings_path().open("a") as file:
+        file.write(f'[upstreams.off]\ncommand = ["off"]\nenabled = false\n[profiles.idle]\nupstreams = {served}\n')
+    async with spawn(*files, "--profile", "idle") as host:
+        await host.handshake()
+        assert not await host.tools()
+        assert (await host.request("skills/list"))["skills"] == []
+
+
 def test_a_misspelt_profile_or_upstream_gets_the_nearest(files):
     assert "Did you mean one?" in run(*files, "--profile", "onne").stderr
     assert "Did you mean wiki?" in run(*files, "--profile", "broken").stderr

@@ -47,14 +47,14 @@ class Bridge:
     """Owns the shared chain, the router beneath it, and their start and end."""
 
     def __init__(self, config: Config, secrets: Secrets, health: HealthNews | None = None) -> None:
-        if not config.upstreams:
+        if not config.upstreams and config.profile is None:
             raise SettingsError(_NO_UPSTREAM)
         self.config = config
         self._left_out: dict[str, str] = {}
         self._fatal: MissingVariable | None = None
         self.shared = SharedState(secrets, config.running, health or health_news(config, secrets))
         self.shared.unserved = [*config.disabled, *config.outside_profile]
-        only_main = not any(upstream.name for upstream in config.upstreams)
+        only_main = [upstream.name for upstream in config.upstreams] == [""]
         names = [] if only_main and config.upstreams[0].configured_name else list(config.core.upstreams)
         uris = UriOwners(["", *names] if names else [])
         self.routes: list[Route] = []

@@ -68,9 +68,9 @@ class Skills:
 
     async def _survey(self) -> None:
         """Fetch each upstream's skills. One that is slow holds the others up no longer than for any other list."""
-        routes, shared = self._offering(), self._router.routes[0].upstream.shared
-        until = math.inf if shared.attended else time.monotonic() + waiting.WAIT_SECONDS
-        if routes:
+        if routes := self._offering():
+            shared = routes[0].upstream.shared
+            until = math.inf if shared.attended else time.monotonic() + waiting.WAIT_SECONDS
             loads = [shared.tasks.start(self._load(route, until)) for route in routes]
             await asyncio.wait(loads, timeout=seconds_until(until))
         self._has_surveyed = True

@@ -30,7 +30,8 @@ _CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16_be
 
 
 async def serve(config: Config, secrets: Secrets, pipes: Pipes) -> NoReturn:
-    config.refuse_all_disabled()
+    if config.profile is None:  # A host keeps its entry while its profile has no server.
+        config.refuse_all_disabled()
     health = health_news(config, secrets)
     health.tell("note", None, f"The bridge has started, in version {VERSION}.")
     log.addHandler(WarningRelay(health))
