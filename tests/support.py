@@ -1,6 +1,7 @@
 """What several test files need."""
 
 import asyncio
+import ctypes
 import os
 import shutil
 import socket
@@ -19,6 +20,15 @@ LEGACY, MODERN = "2025-11-25", "2026-07-28"
 META = "io.modelcontextprotocol/"
 TOKEN = "sk-test-4f9a1c77e2b04d58"
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals or permissions")
+windows_only = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
+
+
+def wine_version():
+    """The major version of the Wine that runs the tests, or None."""
+    if os.name != "nt" or not hasattr(ctypes.cdll.ntdll, "wine_get_version"):
+        return None
+    ctypes.cdll.ntdll.wine_get_version.restype = ctypes.c_char_p
+    return int(ctypes.cdll.ntdll.wine_get_version().split(b".")[0])
 
 
 def text(value, **more):

@@ -22,6 +22,7 @@ from .._support.flow import BACKLOG_BYTES
 from .base import Transport, TransportOptions
 from .pending import PendingRequest
 from .process_tree import EXIT_SECONDS, MARK, ProcessTree, supervisor
+from .windows_batch import is_batch_file, through_cmd
 
 log = logging.getLogger("mcp_footbridge.server")
 
@@ -82,6 +83,9 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
             if program is None:
                 hint = " Its arguments must be items of their own." if " " in name else ""
                 raise OSError(f"{Path(name.split(' ')[0]).name} is not found, or is not executable.{hint}")
+            if sys.platform == "win32" and is_batch_file(program):
+                (program, *arguments), variables = through_cmd(program, arguments)
+                env |= variables
             loop = asyncio.get_running_loop()
             await loop.subprocess_exec(lambda: self, program, *arguments, env=env, cwd=cwd, **_SPAWN_OPTIONS)
         except (OSError, ValueError) as error:
