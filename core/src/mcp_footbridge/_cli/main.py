@@ -39,6 +39,14 @@ def _parser() -> OptionParser:
     return parser
 
 
+def _use_utf8() -> None:
+    """Read and write pipes and files as UTF-8, whatever the system's code page. A terminal keeps its own encoding."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8-sig" if stream is sys.stdin else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")  # A server may send any character.
+
+
 def _run_command(commands: dict[str, Command], pipes: Pipes, name: str, arguments: list[str]) -> int:
     if name not in commands:
         install = " Commands come with the plugin toolbox, which is not installed."
@@ -48,8 +56,7 @@ def _run_command(commands: dict[str, Command], pipes: Pipes, name: str, argument
 
     pipes.give_back()
     gc.enable()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A server may name what the terminal cannot show.
+    _use_utf8()
     try:
         status = int(pkgutil.resolve_name(commands[name].target)(arguments))
         sys.stdout.flush()
