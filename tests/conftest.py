@@ -1,3 +1,6 @@
+import os
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -8,6 +11,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A shell starts a background job with SIGINT ignored. Children inherit that, but they do not inherit a handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
@@ -15,6 +21,9 @@ def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    if os.name == "nt":
+        for folder in ("APPDATA", "LOCAL_APPDATA"):  # platformdirs asks Windows for these, unless it is told.
+            monkeypatch.setenv(f"WIN_PD_OVERRIDE_{folder}", str(tmp_path_factory.mktemp(folder)))
 
 
 @pytest.fixture
