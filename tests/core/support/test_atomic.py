@@ -1,12 +1,13 @@
 """A file is replaced whole or not at all, and is never readable to more people than it should be."""
 
+import getpass
 import os
 import stat
 
 import pytest
 
-from mcp_footbridge import replace_file
-from support import posix_only
+from mcp_footbridge import open_private, replace_file
+from support import posix_only, windows_only
 
 
 def mode_of(path):
@@ -41,6 +42,42 @@ def test_only_a_link_to_the_users_file_is_followed(tmp_path, private, in_target)
     replace_file(link, b"new", private=private)
     assert link.read_bytes() == b"new"
     assert target.read_bytes() == in_target
+
+
+def allowed_on_windows(path):
+    """The accounts that may open a file, apart from the system's, which Wine always adds."""
+    import win32security
+
+    descriptor = win32security.GetFileSecurity(str(path), win32security.DACL_SECURITY_INFORMATION)
+    rules = descriptor.GetSecurityDescriptorDacl()
+    accounts = (win32security.LookupAccountSid(None, rules.GetAce(index)[2]) for index in range(rules.GetAceCount()))
+    return {name for name, _, _ in accounts} - {"SYSTEM"}
+
+
+@windows_only
+def test_only_the_user_may_open_a_private_file_on_windows(tmp_path):
+    replace_file(tmp_path / "replaced", b"new")
+    open(tmp_path / "opened", "ab", opener=open_private).close()
+    assert allowed_on_windows(tmp_path / "replaced") == {getpass.getuser()}
+    assert allowed_on_windows(tmp_path / "opened") == {getpass.getuser()}
+
+
+@windows_only
+@pytest.mark.parametrize("private", [True, False])
+def test_the_users_file_keeps_its_access_list_on_windows(tmp_path, private):
+    replace_file(tmp_path / "file", b"old", private=private)
+    before = allowed_on_windows(tmp_path / "file")
+    replace_file(tmp_path / "file", b"new", private=False)
+    assert allowed_on_windows(tmp_path / "file") == before
+
+
+def test_open_private_keeps_what_is_there(tmp_path):
+    for line in (b"one\n", b"two\n"):
+        with open(tmp_path / "file", "ab", opener=open_private) as file:
+            file.write(line)
+    with pytest.raises(FileExistsError):
+        open(tmp_path / "file", "xb", opener=open_private).close()
+    assert (tmp_path / "file").read_bytes() == b"one\ntwo\n"
 
 
 def test_a_late_objection_keeps_the_old_file_and_leaves_no_draft(tmp_path):

@@ -5,7 +5,7 @@ from pydantic import Field
 from .._protocol.errors import BridgeError, Refusal, SettingsError, UpstreamError
 from .._protocol.exact_json import Number, read_json, read_toml, write_json
 from .._protocol.messages import Json
-from .._support.atomic import replace_file, retry_while_in_use
+from .._support.atomic import open_private, replace_file, retry_while_in_use
 from .._support.credential_search import replace_credentials
 from .._support.credentials import is_credential_name, is_secret, looks_like_key
 from .._support.threads import raise_if_cancelled, run_in_thread
@@ -82,6 +82,7 @@ __all__ = [
     "looks_like_key",
     "matches",
     "note_block",
+    "open_private",
     "raise_if_cancelled",
     "read_json",
     "read_toml",

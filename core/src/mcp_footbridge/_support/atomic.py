@@ -26,6 +26,21 @@ def retry_while_in_use(operation: Callable[[], _T], seconds: float) -> _T:
     return operation()
 
 
+def open_private(path: str | os.PathLike[str], flags: int) -> int:
+    """Open a file as `os.open` does, or as the `opener` of `open`. If that creates it, only the user can read it."""
+    if sys.platform == "win32" and flags & os.O_CREAT:
+        from .windows_access import create_private
+
+        if flags & os.O_EXCL or not os.path.exists(path):
+            try:
+                create_private(os.fspath(path))
+            except FileExistsError:
+                if flags & os.O_EXCL:
+                    raise
+        flags &= ~(os.O_CREAT | os.O_EXCL)
+    return os.open(path, flags, 0o600)
+
+
 def replace_file(
     path: Path,
     content: bytes,
@@ -46,10 +61,9 @@ def replace_file(
     target = path if private else Path(os.path.realpath(path))
     target.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
     keeps_access = not private and target.exists()
-    mode = 0o600 if private or keeps_access else 0o666
     draft = target.with_name(f"{target.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(draft, "xb", opener=open_private if private or keeps_access else None) as file:
             file.write(content)
             file.flush()
             if durable:
@@ -65,7 +79,11 @@ def replace_file(
 
 def _copy_access(original: Path, draft: Path) -> None:
     status = original.stat()
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        from .windows_access import copy_access_list
+
+        copy_access_list(original, draft)
+    else:
         for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):  # Only root may do the second.
             with contextlib.suppress(OSError):
                 os.chown(draft, owner, group)

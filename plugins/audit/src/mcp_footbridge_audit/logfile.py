@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from io import FileIO
 from pathlib import Path
 
-from mcp_footbridge import Json, write_json
+from mcp_footbridge import Json, open_private, write_json
 
 VERSION = 1
 
@@ -62,7 +62,7 @@ class LogFile:
         return None
 
     def _open(self) -> FileIO:
-        file = FileIO(self._path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600))
+        file = FileIO(self._path, "a+", opener=open_private)
         try:
             mode = os.fstat(file.fileno()).st_mode
             if sys.platform != "win32" and stat.S_ISREG(mode) and mode & 0o077:

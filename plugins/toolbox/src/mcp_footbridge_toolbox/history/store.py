@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from platformdirs import user_state_path
 
+from mcp_footbridge import open_private
+
 FILE_NAME = "history-v1.sqlite"
 """A release that changes the format takes the next version's name, so that older bridges can run beside it."""
 LINES_EACH, MAX_LINES, MAX_FACTS = 200, 4000, 2000
@@ -47,7 +49,7 @@ def write(path: Path, lines: Iterable[Entry], facts: Iterable[Entry]) -> None:
     """Add entries, and drop the oldest beyond the limits. Raises `OSError` or `sqlite3.Error`."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):
-        path.touch(0o600, exist_ok=False)  # SQLite gives its journal the same mode.
+        open(path, "xb", opener=open_private).close()  # SQLite gives its journal the same mode.
     lines = [_storable(line) for line in lines]
     try:
         with _opened(path) as database:

@@ -9,25 +9,17 @@ import re
 import stat
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from platformdirs import user_state_path
 
-from mcp_footbridge import SettingsError, replace_file
+from mcp_footbridge import SettingsError, open_private, replace_file
 
 from ..hosts import HostFile
 from ..terminal import note
 
 _PRIVATE = 0o600
-
-
-def _write(descriptor: int, content: bytes) -> None:
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(descriptor)
 
 
 def _git(repository: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
@@ -93,11 +85,11 @@ def write_settings(file: HostFile, path: Path, content: bytes) -> bool:
     if is_there:
         path.chmod(_PRIVATE)
         return False
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), _PRIVATE)
+    open(path, "xb", opener=open_private).close()  # This claims the name, and fails if another program has.
     try:
-        _write(descriptor, content)
+        replace_file(path, content)
     except OSError:
-        path.unlink()  # A file that is cut off could lack its restrictions.
+        path.unlink()
         raise
     if hasattr(os, "geteuid") and os.geteuid() == 0 and file.path.stat().st_uid == path.parent.stat().st_uid:
         _copy_owner(file.path, path)  # After sudo, the user's bridge must be able to read it.
@@ -116,10 +108,9 @@ def back_up(file: HostFile) -> Path:
     folder = user_state_path("mcp-footbridge", appauthor=False) / "backups"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # Some users keep their home folder in git.
-    prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{file.host}-"
-    descriptor, backup = tempfile.mkstemp(dir=folder, prefix=prefix, suffix=f"-{file.path.name}")
-    _write(descriptor, file.content)
-    return Path(backup)
+    backup = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{file.host}-{os.urandom(4).hex()}-{file.path.name}"
+    replace_file(backup, file.content)
+    return backup
 
 
 def write_host_file(file: HostFile, content: bytes) -> Path:

@@ -92,8 +92,8 @@ class Change:
 
 
 def is_shared(path: Path) -> bool:
-    """Tell whether other users may read a file."""
-    return os.name == "posix" and bool(path.stat().st_mode & 0o077)
+    """Tell whether other users may read a file. On Windows, the mode does not show that."""
+    return os.name == "nt" or bool(path.stat().st_mode & 0o077)
 
 
 class _Plan(Protocol):
