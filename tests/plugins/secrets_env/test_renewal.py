@@ -124,20 +124,27 @@ for line in sys.stdin:
     if m.get("params", {}).get("name") == "quit":
         sys.exit(1)
     tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("tail", "quit")]
-    text = [{"type": "text", "text": os.environ["API_TOKEN"][-2:]}]
+    text = [{"type": "text", "text": os.environ.get("API_TOKEN", sys.argv[-1])[-2:]}]
     result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "tools": tools, "content": text}
     if "id" in m:
         print(json.dumps({"jsonrpc": "2.0", "id": m["id"], "result": result}), flush=True)
 """
 
 
-async def test_a_local_server_gets_the_new_value_at_its_next_start(file):
-    table = {"command": [sys.executable, "-c", SERVER], "secrets_env": {"env": {"API_TOKEN": "${CRM_TOKEN}"}}}
+@pytest.mark.parametrize("secrets_env", [{"env": {"API_TOKEN": "${CRM_TOKEN}"}}, {"in_command": ["CRM_TOKEN"]}])
+async def test_a_local_server_gets_the_new_value_at_its_next_start(file, secrets_env):
+    table = {"command": [sys.executable, "-c", SERVER, "${CRM_TOKEN}"], "secrets_env": secrets_env}
     async with bridge(file, table) as host:
         assert await said(host.call("crm__tail")) == TOKEN[-2:]
         store(file, NEW)
         await refused(host.call("crm__quit"))
         assert await said(host.call("crm__tail")) == NEW[-2:]
+
+
+async def test_a_secret_in_a_command_is_masked(file):
+    command = [sys.executable, "-c", SERVER.replace("[-2:]", ""), "key:${CRM_TOKEN}"]
+    async with bridge(file, {"command": command, "secrets_env": {"in_command": ["CRM_TOKEN"]}}) as host:
+        assert await said(host.call("crm__tail")) == "key:[masked]"
 
 
 @pytest.mark.parametrize(
@@ -154,6 +161,8 @@ async def test_a_local_server_gets_the_new_value_at_its_next_start(file):
         ("env", "PASSWORD_COMMAND", "${CRM_TOKEN}", "pass", "other", False),
         ("env", "ALLOWED_KEYS", "${CRM_TOKEN}", "SHOP", "ADMIN", False),
         ("env", "PROJECT_KEY", "${CRM_TOKEN}", "SHOP", "ADMIN", False),
+        ("command", "CRM_TOKEN", "${CRM_TOKEN}", TOKEN, f"{NEW}&other", False),
+        ("command", "CRM_TOKEN", "${CRM_TOKEN}", TOKEN, "--allow-writes", False),
         ("header", "Authorization", "Bearer ${CRM_TOKEN}", TOKEN, "one\ntwo", False),
         ("header", "Authorization", "Bearer ${CRM_TOKEN}", TOKEN, "", False),
     ],

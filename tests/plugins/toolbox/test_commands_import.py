@@ -16,6 +16,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from mcp_footbridge import SettingsError, matches
+from mcp_footbridge.testing import RpcError, connect
+from mcp_footbridge_secrets_env import SecretsEnv
 from mcp_footbridge_toolbox.hosts import jsonc
 from mcp_footbridge_toolbox.importing.command import main
 
@@ -79,7 +81,6 @@ def test_no_secret_is_printed_wherever_it_stands(save):
     assert path.read_bytes() == before
 
 
-@posix
 @pytest.mark.parametrize(
     ("arguments", "secret"),
     [
@@ -96,15 +97,19 @@ def test_no_secret_is_printed_wherever_it_stands(save):
         ([f"AC{'01' * 16}/SK{'23' * 16}:{'hunter2' * 4}"], "hunter2" * 4),
     ],
 )
-def test_a_secret_within_an_argument_moves_whole_and_the_server_gets_the_same_arguments(save, arguments, secret):
-    echo = save("echo.py", "import json, sys; print(json.dumps(sys.argv[1:]))")
+async def test_a_secret_within_an_argument_moves_whole_and_the_server_gets_it(save, arguments, secret):
+    echo = save("echo.py", "import json, sys; json.dump(sys.argv[1:], open(__file__ + '.seen', 'w'))")
     server = {"command": sys.executable, "args": [str(echo), *arguments]}
     settings, after = replaced(save(".cursor/mcp.json", {"mcpServers": {"a": server}}))
     env = after["mcpServers"]["project"]["env"]
     assert list(env.values()) == [secret]
     assert "hunter" not in json.dumps(settings)
-    done = subprocess.run(settings["upstreams"]["a"]["command"], env=os.environ | env, capture_output=True, check=True)
-    assert json.loads(done.stdout) == arguments
+    table = settings["upstreams"]["a"]
+    written = {"upstream_command": table["command"], "secrets_env": table["secrets_env"]}
+    with pytest.raises(RpcError, match="exited"):
+        async with connect(None, {"secrets_env": SecretsEnv}, written, env=env):
+            pass
+    assert json.loads(echo.with_suffix(".py.seen").read_text()) == arguments
 
 
 @posix

@@ -63,8 +63,6 @@ def imported(tmp_path, monkeypatch):
     ],
 )
 def test_a_reference_is_judged_by_its_names_its_place_and_its_value(imported, monkeypatch, server, value, is_public):
-    if os.name == "nt" and "args" in server and not is_public:
-        pytest.skip("needs sh")
     if value:
         monkeypatch.setenv("THING", value)
         monkeypatch.setenv("THE_DATABASE_URL", value)

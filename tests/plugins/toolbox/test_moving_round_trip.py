@@ -31,7 +31,7 @@ def some_server(rng, name):
         server = Server(name, url=URL + rng.choice(["", "/2", f"?api_key={SECRET}"]), headers=headers)
     else:
         env = rng.choice([{}, {"API_TOKEN": secret, "MODE": "fast"}, {"SHELL_KEY": "${SHELL_KEY}"}])
-        arguments = [[], ["/my data", "--flag"]] + ([] if os.name == "nt" else [["--token", SECRET]])
+        arguments = [[], ["/my data", "--flag"], ["--token", SECRET]]
         server = Server(name, ["server", *rng.choice(arguments)], env=env)
     server.enabled = rng.random() < 0.85
     server.deny, server.allow = rng.choice([([], None), ([], None), (["drop"], None), ([], ["get", "list"])])

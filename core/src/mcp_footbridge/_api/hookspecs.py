@@ -76,7 +76,7 @@ def on_address(address: Address) -> Address | None:
 
 @_spec
 def on_connect(address: Address) -> Address | None:
-    """A session is about to be opened. Return the address with new credentials in its `url` or `env`, and no more."""
+    """A session is about to be opened. Return the address with new credentials in its `url`, `command` or `env`."""
 
 
 @_spec

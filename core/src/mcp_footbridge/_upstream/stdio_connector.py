@@ -36,7 +36,7 @@ class StdioConnector(Connector):
             self._discard()
 
     def use_credentials(self, address: Address) -> None:
-        self._address = replace(self._address, env=address.env)
+        self._address = replace(self._address, command=address.command, env=address.env)
 
     async def _open(self, era: type[Session], hello: ClientHello) -> Session:
         if self._transport is None or self._transport.ended:

@@ -95,7 +95,7 @@ class Upstream:
         before = self._address
         for hook in reversed(hooks):
             renewed = await hook(address=self._address) or self._address
-            self._address = replace(self._address, url=renewed.url, env=renewed.env)
+            self._address = replace(self._address, url=renewed.url, command=renewed.command, env=renewed.env)
         if self._address == before:
             return None
         self.description.snapshots.wanted = False  # The new credentials may be those of another account.

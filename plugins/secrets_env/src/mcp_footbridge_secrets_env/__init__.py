@@ -49,8 +49,8 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 _RESERVED_HEADERS = ("content-length", "transfer-encoding", "mcp-session-id", "accept-encoding")
 _USE_A_REFERENCE = "Put it in an environment variable, and write ${NAME} in its place."
 _USE_ENV = (
-    "The bridge fills in no secrets in a command. Set that variable where the host starts, if the host's entry holds "
-    "the reference. Otherwise give it to the server with env in the secrets_env table."
+    "Set that variable where the host starts, if the host's entry holds the reference. Otherwise give it to the server "
+    "with env in the secrets_env table, or name it in in_command there if the server takes it only as an argument."
 )
 
 
@@ -88,6 +88,7 @@ class SecretsEnv(Plugin):
     def _resolve_address(self) -> None:
         self._env = {name: self._resolve_variable(name, template) for name, template in self.settings.env.items()}
         self._url = self._resolve_url(self._written)
+        self._command = self._resolve_command(self._written)
 
     def schema_use(self, tool: Json) -> Literal["reads", "passes"]:
         return "reads" if tool["name"] in self.settings.arguments else "passes"
@@ -98,17 +99,11 @@ class SecretsEnv(Plugin):
             raise SettingsError(f"{self.settings.source('headers')} would do nothing for a local server. Use env.")
         if address.url and self.settings.env:
             raise SettingsError(f"{self.settings.source('env')} would do nothing for a URL. Use headers.")
-        public = self.settings.public
-        command = tuple(expand_references(word, str(address.source), only=public) for word in address.command)
-        cwd = expand_references(address.cwd, f"The cwd that goes with {address.source}", only=public)
-        for credential in written_command_credentials(command):
-            reject_reference(credential, f"A credential among the arguments of {address.source}", remedy=_USE_ENV)
-        for secret in command_secrets(command):  # Some servers take a credential in no other way.
-            self._mask(secret)
+        cwd = expand_references(address.cwd, f"The cwd that goes with {address.source}", only=self.settings.public)
         self._written, self._renewal.uses = address, uses_in(self.settings, address.url)
         self._resolve_address()
         self._first_url = self._url
-        resolved = replace(address, url=self._url, command=command, cwd=cwd, env={**address.env, **self._env})
+        resolved = replace(address, url=self._url, command=self._command, cwd=cwd, env={**address.env, **self._env})
         if address.command and self.settings.inherit:
             resolved = self._with_inherited(resolved)
         names = own_names(self.layer.upstream or "", resolved, self._headers)
@@ -128,7 +123,7 @@ class SecretsEnv(Plugin):
             await self._renew()
         if not self._renewal.renewed_at:
             return None
-        return replace(address, url=self._url, env={**address.env, **self._env})
+        return replace(address, url=self._url, command=self._command, env={**address.env, **self._env})
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
@@ -155,6 +150,23 @@ class SecretsEnv(Plugin):
             for secret in secrets_in(name, value.strip(), is_public=name in self.layer.public_variables):
                 self._mask(secret)
         return replace(address, inherited_env={**address.inherited_env, **variables})
+
+    def _resolve_command(self, address: Address) -> tuple[str, ...]:
+        """Return the command with the references expanded that the user allows there, and mask its credentials."""
+        where, allowed = str(address.source), [*self.settings.public, *self.settings.in_command]
+
+        def fill(reference: re.Match[str]) -> str:
+            name = reference[1]
+            if name not in allowed:
+                return reference[0]
+            return self._expand(reference[0], where, credential=name not in self.settings.public)
+
+        command = tuple(REFERENCE.sub(fill, word) for word in address.command)
+        for credential in written_command_credentials(command):
+            reject_reference(credential, f"A credential among the arguments of {where}", remedy=_USE_ENV)
+        for secret in command_secrets(command):  # Some servers take a credential in no other way.
+            self._mask(secret)
+        return command
 
     def _resolve_url(self, address: Address) -> str:
         """Return the URL with its references expanded, and mask the credentials in it."""

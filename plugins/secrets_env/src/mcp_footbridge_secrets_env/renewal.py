@@ -34,7 +34,7 @@ _QUERY_PARAMETER = r"(?<=[?&])([^=&#]+)=([^&#\s]*)"
 class Use(NamedTuple):
     """A setting that may refer to variables. `key` is the name of the header, argument or server's variable."""
 
-    kind: Literal["header", "argument", "env", "url"]
+    kind: Literal["header", "argument", "env", "url", "command"]
     key: str
     template: str
     tool: str | None = None
@@ -45,6 +45,7 @@ def uses_in(settings: SecretsEnvSettings, url: str) -> list[Use]:
         Use("url", "", url),
         *(Use("header", *item) for item in settings.headers.items()),
         *(Use("env", *item) for item in settings.env.items()),
+        *(Use("command", name, f"${{{name}}}") for name in settings.in_command),
         *(Use("argument", *item, tool) for tool, supplied in settings.arguments.items() for item in supplied.items()),
     ]
 
@@ -111,9 +112,16 @@ class Renewal:
             return False
         if not new.isprintable() or (use.kind == "header" and not new.isascii()):
             return False
+        if use.kind == "command" and _syntax_in(new) != _syntax_in(old):
+            return False
         if _is_credential_alone(use, name, old):
             return _is_credential_alone(use, name, new)
         return _holds_credential(use, name, old) and _without_credentials(old) == _without_credentials(new)
+
+
+def _syntax_in(argument: str) -> list[str]:
+    """Return the characters with which an argument could become a flag or, in a shell's script, a command."""
+    return re.findall(r"^-|[^\w+/=.~-]", argument)
 
 
 def _holds_credential(use: Use, name: str, value: str) -> bool:
@@ -129,7 +137,7 @@ def _is_credential_alone(use: Use, name: str, value: str) -> bool:
         reference = f"${{{name}}}"
         origin = re.sub(r"//[^/?#]*@", "//", re.split(r"(?<![:/])[/?#]", use.template)[0])
         return reference not in origin and (is_named_so or reference not in _without_credentials(use.template))
-    if use.kind == "env":
+    if use.kind in ("env", "command"):
         is_program_input = re.search(_NO_CREDENTIAL, use.key) or value.startswith(("{", "[", "./", "~/"))
         return not is_program_input and is_credential(use.key, value)
     return is_named_so or is_credential(use.key, use.template.replace(f"${{{name}}}", value))

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from mcp_footbridge import Field, Outline, Settings
 
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
 
 class SecretsEnvSettings(Settings):
     """The settings of [secrets_env]. Their values may hold ${NAME} references to environment variables."""
@@ -21,8 +23,10 @@ class SecretsEnvSettings(Settings):
     """Variables for a local server."""
     inherit: list[str] = []
     """Globs of the bridge's variables that a local server inherits. Another upstream's must be named in full."""
-    public: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
+    public: list[_Name] = []
     """Names of variables that are not secrets. They are not masked, and also work in a command, cwd and facade vars."""
+    in_command: list[_Name] = []
+    """Names of secrets that are filled into a local server's command, where other users can see them."""
     refuse_masked_writes: bool = True
     """Refuse a write whose arguments hold the mask, if the bridge has any secret."""
 

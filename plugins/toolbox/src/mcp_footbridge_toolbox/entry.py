@@ -218,6 +218,7 @@ class _EntryBuilder:
             public = self._setup.outline(upstream).public_variables
             in_command = REFERENCE.findall(json.dumps(tables[name].pop(key, None)))
             found += [variable for variable in in_command if variable in public]
+        found += [name for table in tables.values() for name in table.get("in_command", [])]
         for copy in tables[""].get("upstreams", {}).values():  # The core's table repeats each further server's.
             copy.pop("command", None)
         written = [json.dumps(value) for table in tables.values() for value in table.values()]

@@ -4,7 +4,6 @@ import copy
 import json
 import os
 import re
-import shlex
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,13 +128,11 @@ class TableBuilder:
         variables = self._variables
         filled = {name for word in words for name in REFERENCE.findall(word)} - programs_own
         secrets = sorted(filled.intersection([*variables.values, *variables.passed]) - variables.public)
+        secrets_env: Json = {"env": env}
         if secrets:
-            # Public values go through variables too, since sh would run what the bridge filled into the script.
-            names = sorted([*secrets, *(filled & variables.public)])
-            if any(env.setdefault(name, f"${{{name}}}") != f"${{{name}}}" for name in names):
-                raise CannotImport("its arguments and its env use one variable's name for two values")
-            words = self._through_shell(words, names)
-        return {"command": words, "cwd": cwd, "cache": {"lazy": True}, "secrets_env": {"env": env}}
+            secrets_env["in_command"] = secrets
+            server.notes.append("It takes a secret as an argument, which other users can see in the process list.")
+        return {"command": words, "cwd": cwd, "cache": {"lazy": True}, "secrets_env": secrets_env}
 
     def _from_env_file(self) -> dict[str, str]:
         """Refer to the variables of the server's env file. The new entry loads that file, so no value is copied."""
@@ -207,19 +204,6 @@ class TableBuilder:
         if self._file.root is None:
             raise CannotImport("its program or its cwd is relative to a folder that only the host knows")
         return str(self._file.root / cwd)
-
-    def _through_shell(self, words: list[str], names: list[str]) -> list[str]:
-        """Have sh put secrets into the arguments, which the bridge itself never does."""
-        if os.name == "nt":
-            raise CannotImport("its arguments hold a secret, and the bridge fills in none there")
-
-        def quoted(word: str) -> str:
-            parts = re.split(rf"\$\{{({'|'.join(names)})\}}", os.path.expanduser(word))
-            pieces = [f'"${part}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts) if part]
-            return "".join(pieces) or "''"
-
-        self._server.notes.append("It takes a secret as an argument, which sh fills in. Other users can see it in ps.")
-        return ["sh", "-c", "exec " + " ".join(map(quoted, words))]
 
 
 def _plan(file: HostFile, restrictions: Restrictions, known_secrets: set[str]) -> Plan:

@@ -1,6 +1,5 @@
 """Works out all that `leave` changes: which servers go back to each host, as which entries, and which must stay."""
 
-import shlex
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
@@ -39,22 +38,6 @@ class Return(Change):
     profile: str = ""
     upstreams: list[str] = field(default_factory=list)
     """Those that the host has by itself afterwards."""
-
-
-def _without_shell(server: Server) -> Server | None:
-    """Return the server with its secrets back among its arguments, if it looks as if sh only fills those in."""
-    if len(server.command) != 3 or server.command[:2] != ["sh", "-c"] or not server.command[2].startswith("exec "):
-        return None
-    script, env = server.command[2].removeprefix("exec "), {}
-    for key, text in server.env.items():
-        if f'"${key}"' in script:
-            script = script.replace(f'"${key}"', shlex.quote(text))
-        else:
-            env[key] = text
-    try:
-        return replace(server, command=shlex.split(script), env=env) if env != server.env else None
-    except ValueError:
-        return None
 
 
 class _Returner:
@@ -194,12 +177,9 @@ class _Returner:
         if server.env_file:
             loaded = env_file_values(self._file, server.env_file)
             server.env = {key: text for key, text in server.env.items() if key not in loaded or text != f"${{{key}}}"}
-        if direct := _without_shell(server):
-            written = write_server(self._file, direct, values=values, spelt=spelt)
-            if not written.obstacles and self._is_this_server(name, server.name, written.entry):
-                return written.entry, written.notes
-        public = table_at(self._table(name), "secrets_env").get("public", [])
-        written = write_server(self._file, server, values=values, spelt=spelt, public=public)
+        secrets = table_at(self._table(name), "secrets_env")
+        in_command = [*secrets.get("public", []), *secrets.get("in_command", [])]
+        written = write_server(self._file, server, values=values, spelt=spelt, public=in_command)
         if written.obstacles:
             raise CannotImport(written.obstacles[0])
         return written.entry, written.notes

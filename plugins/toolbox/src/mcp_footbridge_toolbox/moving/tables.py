@@ -1,7 +1,6 @@
 """Compares and rewrites the tables of upstreams."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..hosts import table_at
 
 TIME_LIMITS = {"request_timeout": 300, "start_timeout": 60}
 """The bridge's defaults."""
+_VARIABLE_LISTS = ("public", "in_command")
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
@@ -29,8 +29,9 @@ def address_of(table: Json) -> list[str]:
 def renamed_variables(table: Json, names: Mapping[str, str]) -> Json:
     """Return a copy of a table that refers to variables by their new names."""
     renamed: Json = map_texts(table, lambda text: REFERENCE.sub(lambda one: f"${{{names.get(one[1], one[1])}}}", text))
-    if public := table_at(renamed, "secrets_env").get("public"):
-        renamed["secrets_env"]["public"] = [names.get(name, name) for name in public]
+    for key in _VARIABLE_LISTS:
+        if listed := table_at(renamed, "secrets_env").get(key):
+            renamed["secrets_env"][key] = [names.get(name, name) for name in listed]
     return renamed
 
 
@@ -41,11 +42,7 @@ def identity(table: Json, values: Mapping[str, str]) -> str:
     """
     plain = {key: value for key, value in table.items() if key not in (*TIME_LIMITS, "enabled", "cache") and value}
     plain = map_texts(plain, lambda text: REFERENCE.sub(lambda found: values.get(found[1], found[0]), text))
-    secrets = {key: value for key, value in table_at(plain, "secrets_env").items() if key != "public" and value}
+    secrets = {key: one for key, one in table_at(plain, "secrets_env").items() if key not in _VARIABLE_LISTS and one}
     if "headers" in secrets:
         secrets["headers"] = {name.lower(): value for name, value in table_at(secrets, "headers").items()}
-    command, env = plain.get("command", []), table_at(secrets, "env")
-    if command[:2] == ["sh", "-c"]:  # The variables through which a secret gets into the arguments are made up too.
-        through = {name: env.pop(name) for name in list(env) if f'"${name}"' in command[-1]}
-        command[-1] = re.sub(r'"\$(\w+)"', lambda found: f"\0{through.get(found[1], found[0])}\0", command[-1])
     return json.dumps(plain | {"secrets_env": secrets}, sort_keys=True, default=str)
