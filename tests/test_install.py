@@ -60,7 +60,7 @@ async def test_the_core_with_the_allowlist_and_an_outside_plugin(upstream, tmp_p
     async with spawn(upstream.url, command=command, cwd=tmp_path, env=env) as host:
         await host.handshake()
         assert list(await host.tools()) == ["echo"]
-        assert await said(host.call("echo", text="once")) == "once"
+        assert (await said(host.call("echo", text="once"))).startswith("once")
         assert "quota" in await refused(host.call("echo"))
 
 

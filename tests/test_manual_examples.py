@@ -29,7 +29,7 @@ def examples(language):
 
 
 PYTHON, TOML = examples("python"), examples("toml")
-QUOTA, COMMAND, TEST = (f"docs/writing-a-plugin.md:{number}" for number in (1, 2, 3))
+QUOTA, TEST, COMMAND = (f"docs/writing-a-plugin.md:{number}" for number in (1, 2, 3))
 ACTION, SCRIPT = "docs/facade.md:1", "docs/script.md:1"
 ENTRY_POINT, FACADE_TESTS = "docs/writing-a-plugin.md:1", "docs/facade-tests.md:1"
 
@@ -47,6 +47,10 @@ def test_each_python_example_has_a_test_here():
 
 async def test_the_plugin_passes_its_test():
     await defined_by(QUOTA, TEST)["test_the_call_after_the_last_is_refused"]()
+
+
+def test_the_plugin_is_that_of_the_example_package():
+    assert (ROOT / "examples/quota/src/mcp_footbridge_quota/__init__.py").read_text("utf-8").endswith(PYTHON[QUOTA])
 
 
 def test_the_command_counts_the_tools():

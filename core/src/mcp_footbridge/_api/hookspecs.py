@@ -46,7 +46,11 @@ def on_list(tools: list[Json]) -> list[Json] | None:
 
 @_spec
 def on_call(call: Call) -> Call | Json | None:
-    """A call is on its way in. Return a changed call, or a result to answer it, or raise `Refusal`."""
+    """A call is on its way in. Return a changed call, or a result to answer it, or raise `Refusal`.
+
+    If the tool changes while the call waits to be sent, the hook sees the call again, with the same `id`. If the
+    call's steps have already written something, it is refused instead.
+    """
 
 
 @_spec
@@ -86,7 +90,10 @@ def on_headers(headers: Mapping[str, str]) -> Mapping[str, str] | None:
 
 @_spec
 def on_upstream_error(error: UpstreamError) -> Json | None:
-    """A request failed. Return `await error.retry()` to send it again, or None to let the error stand."""
+    """A request failed. Return `await error.retry()` to send it again, or None to let the error stand.
+
+    Raise `BridgeError` to end all retries. Its message is appended to the error, whose `kind` becomes `invalid`.
+    """
 
 
 @_spec
