@@ -41,7 +41,7 @@ async def test_a_known_limit_is_found_and_the_sessions_are_closed(upstream):
 
 @pytest.mark.parametrize(
     ("status", "plugins", "verdict"),
-    [(410, "reinit", "reinit knows that"), (500, "reinit", "reinit does not know"), (404, "", "reinit is not running")],
+    [(410, "reinit", "recovered"), (500, "reinit", "did not recover"), (404, "", "did not recover")],
 )
 async def test_it_tells_whether_the_bridge_recovers(upstream, status, plugins, verdict):
     expire_when_idle(upstream)

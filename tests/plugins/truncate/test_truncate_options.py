@@ -50,6 +50,13 @@ def cursor_of(result):
     [
         ("rows[:2].id", "[0,1]"),
         ("rows[].{n: id, who: name}", "n|who\n0|Customer 0\n"),
+        ("rows[?id<2 && name!='a<2'].id", "[0,1]"),
+        ("rows[?(id>`0`)==false].id", "[0]"),
+        ("count_by(rows, &id>9)", '{"true":30,"false":10}'),
+        ("count_by([rows[0].name, rows[0].name, rows[0].none])", '{"Customer 0":2,"null":1}'),
+        ("count_by(rows[:2], &[next, name, name])", '{"null":2,"Customer 0":1,"Customer 1":1}'),
+        ("items(group_by(rows[:3], &id>0))[*].[[0], sum([1][].pay)]", '[["false",100],["true",203]]'),
+        ("unique(rows[].to_string(id>0))", '["false","true"]'),
         ("items[].id", "rows[].name: string"),
         ("abs(@)", "The call itself succeeded"),
     ],

@@ -68,6 +68,8 @@ async def test_records_are_found_wherever_they_are(upstream, place):
         ("getFileContents", {}, result(TEXT)),
         ("view", {"absolutePath": "a"}, result(TEXT)),
         ("run", {"command": "cat issues.json"}, result(TEXT)),
+        ("read_log_file", {"path": "a"}, result(TEXT)),
+        ("open", {"name": "issues.txt"}, result(TEXT)),
         ("get_workflow", {}, result(TEXT)),
         ("issues", {}, result(TEXT, isError=True)),
         ("issues", {}, {"content": [{"type": "resource", "resource": {"uri": "a:b", "text": TEXT}}]}),
@@ -126,6 +128,37 @@ def test_two_objects_of_one_name_are_told_apart():
 def test_a_nested_list_that_is_most_of_the_record_keeps_its_fields():
     fields = [{"name": "id", "type": "INTEGER"}, {"name": "mail", "type": "TEXT"}]
     assert '["mail","TEXT"]' in table([{"name": f"t{n}", "columns": fields[: 1 + n % 2]} for n in range(20)])
+
+
+@pytest.mark.parametrize(
+    ("nested", "cell"),
+    [
+        (lambda n: {"name": "EUR", "amount": 100 + n}, "107"),
+        (lambda n: [{"key": "env", "value": f"v{n}"}], '[["env","v7"]]'),
+        (lambda n: {"id": n, "name": f"c{n}", "status": "failed" if n == 7 else "passed"}, "failed"),
+    ],
+)
+def test_a_name_does_not_hide_what_it_cannot_stand_for(nested, cell):
+    records = [{"a": n, "b": 1, "c": 2, "d": 3, "nested": nested(n)} for n in range(30)]
+    assert f"|{cell}\n" in table(records)
+
+
+def test_a_few_wrappers_of_records_are_not_a_table_themselves():
+    results = [{"sql": key, "rows": [{key: n, "total_cents": n * 7} for n in range(6)]} for key in ("day", "shop")]
+    assert "day|total_cents\n0|0\n" in table(results)
+
+
+def test_a_single_record_keeps_its_own_fields_and_shortens_the_records_within():
+    links = {f"{name}_url": f"https://forge.example/users/ana/{name}" for name in "abcdefghijklmnop"}
+    issue = {
+        "id": 7,
+        "url": "https://forge.example/7",
+        "due": None,
+        "user": {"id": 1, "mail": "a@b", "bio": "", **links},
+    }
+    shown, note = table({"data": issue}).splitlines()
+    assert json.loads(shown) == {"data": {**issue, "user": {"id": 1, "mail": "a@b"}}}
+    assert note == "[Left out: the links and empty fields within data.user]"
 
 
 @pytest.mark.parametrize("shape", [dict, lambda **row: list(row.values())], ids=["objects", "lists"])

@@ -10,7 +10,9 @@ from .definitions import letters, member
 from .notation import has_default, members, parameters, types_in, word
 
 MAX_DEPTH = 30
-_JSON_TYPES = {bool: {"boolean"}, int: {"integer", "number"}, list: {"array"}, dict: {"object"}}
+_JSON_TYPES = {str: {"string"}, bool: {"boolean"}, int: {"integer", "number"}, list: {"array"}, dict: {"object"}}
+_NUMBER_START = re.compile(r"\A(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)")
+"""Servers read +5, -05 and .5 as numbers, although JSON does not."""
 
 
 class Checker:
@@ -104,15 +106,19 @@ class _Mender:
 
 
 def _types(forms: list[Json]) -> set[str]:
-    return {kind for form in forms for kind in types_in(form) if isinstance(kind, str)}
+    """Return the declared types. An enum that declares none has those of its values."""
+    declared = {kind for form in forms for kind in types_in(form) if isinstance(kind, str)}
+    choices = [value for form in forms if isinstance(form.get("enum"), list) for value in form["enum"]]
+    return declared.union(*(_JSON_TYPES.get(type(value), ()) for value in choices))
 
 
 def _parsed(text: str, types: set[str]) -> Any:
     """Return the value that a text spells, if it has one of the types and they do not include text."""
     if "string" in types:
         return text
+    spelled = _NUMBER_START.sub(lambda found: (found[1] or "") + (found[2] or "0"), text.strip())
     try:
-        value = read_json(re.sub(r"\A\+?0*(?=[0-9])", "", text.strip()))
+        value = read_json(spelled.lower() if spelled.lower() in ("true", "false") else spelled)
     except ValueError:
         return text
     fitting = {"integer", "number"} if isinstance(value, float) else _JSON_TYPES.get(type(value), set())

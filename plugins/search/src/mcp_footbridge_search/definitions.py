@@ -47,13 +47,16 @@ def search_tools(names: list[str]) -> list[Json]:
     ]
 
 
-def lookup_tools(find_description: str) -> list[Json]:
+def lookup_tools(find_description: str, *, brief: bool = False) -> list[Json]:
+    """Return the tools that search and describe. They are `brief` beside signatures, where they are seldom needed."""
     find = {
         "query": {"type": "string", "description": "What you want to do, in a few words."},
         "upstream": {"type": "string", "description": "Only this system's tools. Leave out the query to browse."},
         "limit": {"type": "integer", "description": f"{DEFAULT_LIMIT} by default, {MAX_LIMIT} at most."},
         "offset": {"type": "integer"},
     }
+    if brief:
+        find = {key: {"type": schema["type"]} for key, schema in find.items()}
     name = {"name": {"type": "string"}}
     local = {"readOnlyHint": True, "openWorldHint": False}
     return [

@@ -57,7 +57,7 @@ def run_with_probes(setup: Setup, work: Callable[[Client], Awaitable[int]]) -> i
 async def read_catalogue(client: Client) -> Catalogue:
     listed, offered = await client.tools(), await client.tools(raw=True)
     searched = {}
-    if "search" in client.plugins:
+    if any(plugin.settings.shared_outline().always_listed is not None for plugin in client.plugins.values()):
         # A tool that `compat` has renamed or left out is not listed under this name either.
         mended = {name for plugin in client.plugins.values() for name in plugin.tool_faults}
         for name, tool in (await client.plugins["beneath_search"].layer.tools()).items():

@@ -43,7 +43,7 @@ def _why_no_session(connection: Connection) -> str | None:
     return None if connection.session else f"The upstream keeps no sessions (protocol {connection.protocol})."
 
 
-def _as_json(bounds: Bounds, has_reinit: bool) -> Json:
+def _as_json(bounds: Bounds) -> Json:
     error, answer = bounds.answer, None
     if error:
         answer = {"status": error.status, "body": error.body if error.status else str(error), "error": error.rpc}
@@ -52,7 +52,7 @@ def _as_json(bounds: Bounds, has_reinit: bool) -> Json:
         "kept_seconds": round(bounds.kept, 2),
         "lost_seconds": None if bounds.lost is None else round(bounds.lost, 2),
         "answer": answer,
-        "reinit_knows": bounds.renewed if bounds.lost and has_reinit else None,
+        "reinit_knows": bounds.renewed if bounds.lost else None,
     }
 
 
@@ -71,11 +71,11 @@ def _sentences(data: Json) -> Iterator[str]:
     if answer:
         yield f"Then it answers HTTP {answer['status']}:" if answer["status"] else "Then this happens:"
         yield "  " + (clipped(one_line(answer["body"]), 1000) or "(no body)")
-    yield {
-        True: "reinit knows that answer: it opened a new session, and the request succeeded.",
-        False: "reinit does not know that answer, so calls fail from then on. Please report it, with these lines.",
-        None: "reinit is not running, so calls fail from then on. Add it to the setting plugins.",
-    }[data["reinit_knows"]]
+    if data["reinit_knows"]:
+        yield "The bridge recovered: it opened a new session, and the request succeeded."
+    else:
+        yield "The bridge did not recover, so calls fail from then on."
+        yield "If the setting plugins leaves out reinit, add it. Otherwise, please report this, with these lines."
 
 
 async def _tick(bar: "tqdm[Any]", limit: float) -> None:
@@ -120,13 +120,12 @@ async def _ttl(setup: Setup, options: argparse.Namespace, upstream: str | None) 
     async with setup.open(upstream=upstream) as client:
         await client.connect()
         reason = _why_no_session(client.connections()[""])
-        has_reinit = "reinit" in client.plugins
     if reason:
         data, interrupted = {"sessions": False, "reason": reason}, False
         sentences = [f"{reason} There is nothing to measure."]
     else:
         bounds, interrupted = await _measure(setup, options, upstream or "")
-        data = setup.mask(_as_json(bounds, has_reinit))
+        data = setup.mask(_as_json(bounds))
         sentences = list(_sentences(data))
     if options.json:
         print_json(data)

@@ -38,7 +38,10 @@ from .tables.editable import Subject, may_be_written_back, replaceable_subjects
 # These are keys of a call's notes.
 _SELECT, _FILLED, _CAN_FILL, _WHOLE = "truncate.select", "truncate.filled", "truncate.can_fill", "truncate.whole"
 _OPTIONS: dict[str, Json] = {
-    "select": {"type": "string", "description": "JMESPath over a JSON answer."},
+    "select": {
+        "type": "string",
+        "description": "JMESPath over a JSON answer, plus count_by(list,&key), group_by, unique, items.",
+    },
     "fill": {
         "type": "object",
         "additionalProperties": True,
@@ -180,13 +183,14 @@ class Truncate(Plugin):
 
 
 def _checked_select(expression: object) -> str:
-    from .selection import parse  # This imports jmespath.
+    from .selection import as_meant, parse  # This imports jmespath.
 
     if not isinstance(expression, str):
         raise Refusal("select is a string of JMESPath, such as items[].name")
-    if expression.strip():
-        parse(expression)
-    return expression.strip()
+    meant = as_meant(expression.strip())
+    if meant:
+        parse(meant)
+    return meant
 
 
 def _check_expression(glob: str, expression: str) -> None:
@@ -207,12 +211,12 @@ def _to_markdown(result: Json) -> Json:
 def _tool_definition(name: str) -> Json:
     fields = {
         "cursor": {"type": "string"},
-        "search": {"type": "string", "description": "Words to find, instead of paging."},
-        "select": {"type": "string", "description": "JMESPath over the whole JSON, as in items[?n > `9`].name"},
+        "search": {"type": "string", "description": "Words to find."},
+        "select": {"type": "string", "description": "JMESPath"},
     }
     return {
         "name": name,
-        "description": "Read, search or select from a cursor's whole answer. Its tool is not run again.",
+        "description": "Read, search or select from a cursor's whole answer, with no new call.",
         "inputSchema": {"type": "object", "properties": fields, "required": ["cursor"]},
         "annotations": {"readOnlyHint": True, "openWorldHint": False},
         "_meta": {"anthropic/alwaysLoad": True},  # Claude Code would otherwise have to search for the tool first.

@@ -11,7 +11,7 @@ from .tables.records import keys_of
 
 MOST_EMPTY_CELLS = 5_000_000
 _FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[-+=@－＋＝＠]")  # East Asian spreadsheets run the wide signs too.
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?\.?[0-9][0-9.,]*([eE][-+]?[0-9]+|%)?")
 
 
 class Csv(NamedTuple):
@@ -46,7 +46,7 @@ def to_csv(items: list[Any]) -> Csv:
 
 
 def _is_formula(value: Any) -> bool:
-    """Databases give exact amounts as text, so a text such as -1.50 counts as a number."""
+    """Databases give exact amounts as text, so a text such as -1,200.50 counts as a number."""
     return isinstance(value, str) and bool(_FORMULA.match(value)) and not _NUMBER.fullmatch(value)
 
 

@@ -8,7 +8,7 @@ from mcp_footbridge import Json, Refusal, run_in_thread, write_json
 
 from .answer import parse_json
 from .csv_text import to_csv
-from .selection import evaluate, is_nothing
+from .selection import as_meant, evaluate, is_nothing
 from .store import AnswerStore, Mask, StoredAnswer
 from .tables.records import replace_records
 
@@ -66,7 +66,7 @@ def _orders(fill: Json, parent: list[str], own_keys: Collection[str]) -> Iterato
             raise Refusal(_USAGE)
         if form not in (None, *FORMATS):
             raise Refusal('In fill, "as" is csv, json or text. Without it, the value goes as it is.')
-        yield _Order(path, entry["cursor"], select.strip(), form)
+        yield _Order(path, entry["cursor"], as_meant(select.strip()), form)
 
 
 def _value(answer: StoredAnswer, order: _Order, mask: Mask) -> tuple[Any, str]:

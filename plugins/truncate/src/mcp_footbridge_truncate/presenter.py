@@ -13,9 +13,10 @@ from .store import AnswerStore, Mask, new_key
 
 WORTH_KEEPING = 500
 """An answer with fewer characters gets neither a table nor a cursor, as they would save less than they cost."""
-MUCH_SHORTER, LEAST_SAVING = 0.7, 300
+MUCH_SHORTER, LEAST_SAVING = 0.7, 200
 """A table replaces JSON that fits on a page only if it has at most this part of its length, and saves this much."""
 SHAPE_CHARS = 2000
+_BEFORE_SELECT = '[The whole answer, before select: cursor="{}"]'
 _NOTE_KEY = "mcp-footbridge/note"
 
 
@@ -95,7 +96,7 @@ class Presenter:
             tabled = await compute(self._tabled, selection, wishes, key)
             if tabled:
                 return tabled, True
-        notes = [*wishes.notes, f'[The whole answer, before select: cursor="{key}"]']
+        notes = [*wishes.notes, _BEFORE_SELECT.format(key)]
         if fits(_with_notes(selection, notes), budget):
             return _with_notes(selection, notes), False
         return await self._first_page(selection, notes, budget, selection=text)
@@ -128,8 +129,8 @@ class Presenter:
         document = find_document(result)
         if document is None:
             return None
-        scope = ", which runs over the whole answer again" if wishes.select else ""
-        hint = f'[For what is left out, call {self._store.tool_name} with cursor="{key}" and select{scope}.]'
+        hint = f'[To select from the whole JSON, call {self._store.tool_name} with cursor="{key}".]'
+        hint = _BEFORE_SELECT.format(key) if wishes.select else hint
         notes = [*wishes.notes, *([f"[The answer also has: {document.aside}]"] if document.aside else [])]
         others = [*map(_as_note, document.other_blocks), *map(note_block, notes)]
         budget = _left_after([*others, text_block(hint)], wishes.budget)
@@ -143,6 +144,7 @@ class Presenter:
             return None
         tabled = _with_content(result, [*others, note_block(text), text_block(hint)])
         before, after = shown_chars(result), shown_chars(tabled)
+        before += len(hint) if wishes.select else 0  # A selection has this hint in either form.
         return tabled if is_long or after <= min(before * MUCH_SHORTER, before - LEAST_SAVING) else None
 
     async def _first_page(

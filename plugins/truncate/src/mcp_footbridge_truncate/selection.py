@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from typing import Any
@@ -25,6 +26,10 @@ STEPS_PER_FUNCTION = 8
 SUM_DIGITS = 1000
 _REMEMBERED_ABOVE = 200
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_QUOTED_OR_BARE_LITERAL = re.compile(
+    r"""(["'`])(?:\\.|(?!\1)[^\\])*\1|(?<=[=<>])\s*(?P<bare>-?[0-9]+(?:\.[0-9]+)?|true|false|null)(?![\w.(\[])""",
+    re.DOTALL,
+)
 _BUILDING_NODES = {
     "filter_projection",
     "flatten",
@@ -36,6 +41,13 @@ _BUILDING_NODES = {
     "value_projection",
 }
 _TOO_MUCH = "select needs too much work or gives too large a result. Use a simpler expression that repeats less."
+
+
+def as_meant(expression: str) -> str:
+    """Put backticks around what a model compares with. Without them, 3 does not parse, and false is a field's name."""
+    if len(expression) > MAX_EXPRESSION:
+        return expression
+    return _QUOTED_OR_BARE_LITERAL.sub(lambda found: f"`{found['bare']}`" if found["bare"] else found[0], expression)
 
 
 def parse(expression: str) -> Any:
@@ -132,7 +144,7 @@ class _Meter:
 
 
 class _Functions(functions.Functions):
-    """The standard functions. Each is paid for before it runs, since a call into C cannot be stopped."""
+    """The standard functions and four more. Each is paid for before it runs, since a call into C cannot be stopped."""
 
     def __init__(self, meter: _Meter) -> None:
         self._meter = meter
@@ -151,7 +163,35 @@ class _Functions(functions.Functions):
             case "sum", [list(items)] if all(type(item) in (int, float, Number) for item in items):
                 self._meter.spend(len(items))
                 return _sum(items)
+            case "count_by", [list(items)]:
+                return self._func_count_by(items, None)
         return super().call_function(function_name, resolved_args)
+
+    @functions.signature({"types": ["array"]}, {"types": ["expref"]})
+    def _func_group_by(self, items: list[Any], key: Any) -> dict[str, list[Any]]:
+        """An item whose key is a list, such as an issue's labels, is in the group of each of its values."""
+        groups = defaultdict(list)
+        for item in items:
+            found = key.visit(key.expression, item) if key else item
+            values = found if isinstance(found, list) else [found]
+            self._meter.spend(len(values) + self._meter.size(found) // CHARS_PER_STEP)
+            for name in dict.fromkeys(map(_as_key, values or [None])):
+                groups[name].append(item)
+        return dict(groups)
+
+    @functions.signature({"types": ["array"]}, {"types": ["expref"]})
+    def _func_count_by(self, items: list[Any], key: Any) -> dict[str, int]:
+        counts = {name: len(group) for name, group in self._func_group_by(items, key).items()}
+        return dict(sorted(counts.items(), key=lambda entry: -entry[1]))
+
+    @functions.signature({"types": ["array"]})
+    def _func_unique(self, items: list[Any]) -> list[Any]:
+        self._meter.spend(len(items))
+        return list({write_json(item, sort_keys=True): item for item in items}.values())
+
+    @functions.signature({"types": ["object"]})
+    def _func_items(self, members: dict[str, Any]) -> list[list[Any]]:
+        return [[name, value] for name, value in members.items()]
 
     # The library knows a type by the name of its class, so these two methods add that of `Number`.
 
@@ -161,6 +201,10 @@ class _Functions(functions.Functions):
 
     def _convert_to_jmespath_type(self, name: str) -> Any:
         return super()._convert_to_jmespath_type("float" if name == Number.__name__ else name)  # type: ignore[misc]
+
+
+def _as_key(value: Any) -> str:
+    return value if isinstance(value, str) else write_json(value, compact=True)
 
 
 def _with_number(names: Sequence[str]) -> Sequence[str]:

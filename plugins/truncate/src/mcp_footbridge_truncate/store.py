@@ -131,12 +131,12 @@ class AnswerStore:
 
     async def select(self, cursor: str, expression: str) -> Json:
         """Return what the expression selects from the cursor's whole answer. A long selection is stored in turn."""
-        from .selection import select  # This imports jmespath.
+        from .selection import as_meant, select  # This imports jmespath.
 
         answer = self.answer(cursor)
         if answer.json is None:
             raise Refusal("This answer is not JSON, so select cannot be used. Use search, or the cursor alone.")
-        text = await run_in_thread(select, expression, answer.json, self._mask)
+        text = await run_in_thread(select, as_meant(expression), answer.json, self._mask)
         result = {"content": [text_block(text)]}
         if fits(result, answer.budget):
             return result

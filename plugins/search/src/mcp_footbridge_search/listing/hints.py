@@ -20,6 +20,9 @@ def stems(text: str) -> set[str]:
     return {found.lower().removesuffix("s")[:4] for found in _WORD.findall(text)}
 
 
+_FILLERS = stems("a an the to of in on for and or with from between this given specific specified")
+
+
 def is_deprecated(tool: Json) -> bool:
     return re.search(r"^\W*[Dd]eprecated\b|\bDEPRECATED\b", text_at(tool, "description")[:200]) is not None
 
@@ -31,6 +34,11 @@ def is_unclear(name_stems: set[str], tool: Json) -> bool:
 
 def meaning(tool: Json) -> str:
     return _inert(first_sentence(tool))
+
+
+def adds_to(names: str, words: str) -> bool:
+    """Tell whether an explanation has a word that is neither a filler nor in the names that it explains."""
+    return bool(stems(words) - stems(names) - _FILLERS)
 
 
 def formats(tool: Json) -> dict[str, str]:

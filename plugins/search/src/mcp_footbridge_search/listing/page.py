@@ -106,6 +106,7 @@ class Page:
             tool = self._mask(row.tool)  # A secret that is cut in two would no longer be recognised.
             is_notable = row.upstream is None or len(self._labels) <= FEW_TOOLS
             words = [hints.meaning(tool)] if is_notable or hints.is_unclear(self._stems[name] - prefix, tool) else []
+            words = [sentence for sentence in words if hints.adds_to(entry, sentence)]
             shown = {*re.split(r"[(),?:]", entry.partition("(")[2]), *self._shared.of_tool[name]}
             said = set(explained)
             for key, hint in hints.formats(tool).items():

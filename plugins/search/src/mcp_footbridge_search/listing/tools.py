@@ -15,9 +15,9 @@ LIST_BYTES, INCLUDED_UPSTREAMS, BYTES_PER_UPSTREAM = 14_000, 4, 750
 SPARE_BYTES = 100
 """These are left for what the layers above add."""
 LEGEND = (
-    "Search for a tool that is not listed. Each *_read and *_write tool runs the tools in its description: give name "
-    "and arguments. There ? is optional, no type is a string, and ... is left out. Call at once, even a tool listed "
-    "only by name: arguments that do not fit send nothing and return the whole signature."
+    "Search for an unlisted tool. Each *_read and *_write runs the tools that it lists. There ? is optional, no type "
+    "is a string, ... is left out. Call at once, even by name alone: wrong arguments send nothing and return the "
+    "signature."
 )
 
 
@@ -29,7 +29,7 @@ def signature_tools(
     for row in rows:
         groups[callers.caller_of(row)].append(row)
     pages = {caller: Page(caller, group, uses, layer.mask_answer) for caller, group in groups.items()}
-    lookups = lookup_tools(_legend(layer, callers))
+    lookups = lookup_tools(_legend(layer, callers), brief=True)
 
     def tools() -> list[Json]:
         options = layer.call_options

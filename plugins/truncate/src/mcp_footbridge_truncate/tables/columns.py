@@ -1,6 +1,7 @@
 """Chooses the columns of a table. Each has a JMESPath as its name, so the model can select by what it reads."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,9 @@ NAME_KEYS = ("login", "username", "name", "fullname", "displayname", "title", "l
 ID_KEYS = ("id", "number", "uuid", "sha", "key")
 DEEPEST = 3
 FEW_FIELDS = 4
+SHORT_CELL = 60
+CATEGORY = 10
+"""A field sorts objects into kinds, as a status does, if there are this many of them for each of its values."""
 _LINK = re.compile(r"https?://([^/\s]+)\S*")
 
 
@@ -46,7 +50,7 @@ def choose_columns(records: list[dict[Any, Any]], asked_for: str = "") -> Column
     """Return the columns of the records. A link stays if its name is in the expression `asked_for`."""
     chosen = Columns()
     # Where the rows have no id, their first link may be all that identifies them.
-    needs_link = not any(_plain(key) in ID_KEYS for key in keys_of(records))
+    needs_link = not has_id(keys_of(records))
     asked_words = set(re.findall(r"\w+", asked_for))
     by_cells: dict[tuple[str, ...], Column] = {}
     for column in _members("", records, chosen.abridged, depth=0):
@@ -64,6 +68,14 @@ def choose_columns(records: list[dict[Any, Any]], asked_for: str = "") -> Column
     return chosen
 
 
+def has_id(keys: Iterable[str | int]) -> bool:
+    return any(_plain(key) in ID_KEYS for key in keys)
+
+
+def is_link(value: Any) -> bool:
+    return isinstance(value, str) and bool(_LINK.fullmatch(value))
+
+
 def _members(path: str, holders: list[Any], abridged: list[str], depth: int) -> list[Column]:
     """Return the columns for all fields of some objects."""
     objects = [holder for holder in holders if isinstance(holder, dict)]
@@ -78,6 +90,7 @@ def _members(path: str, holders: list[Any], abridged: list[str], depth: int) -> 
             is_record = len(keys) <= FEW_FIELDS and _size(present) > size / 2 and _all_differ(present)
             shown = [] if is_record else _identifying_keys(present)
             if shown:
+                shown += _telling_keys(present, shown, all_short=not has_id(keys_of(present)))
                 columns += [_member(column.path, column.values, each) for each in shown]
                 abridged += [column.path] if len(shown) < len(keys_of(present)) else []
             else:
@@ -99,15 +112,9 @@ def _list_column(column: Column, items: list[dict[str, Any]], abridged: list[str
     """Show lists of objects by their names. If they are most of the record, show each plain field that varies too."""
     keys = keys_of(items)
     shown = _identifying_keys(items)
-    if is_main and shown:
-        plain = [_member("", items, key) for key in keys]
-        shown += [
-            key
-            for key, each in zip(keys, plain, strict=True)
-            if key not in shown and len(set(each.cells)) > 1 and _is_flat(each) and not _holds_own_links(each)
-        ]
     if not shown:
         return column
+    shown += _varying_fields(items, shown) if is_main else _telling_keys(items, shown, all_short=False)
     abridged += [column.path + "[]"] if len(shown) < len(keys) else []
     names = ",".join(path_to("", key) for key in shown)
 
@@ -116,6 +123,29 @@ def _list_column(column: Column, items: list[dict[str, Any]], abridged: list[str
 
     values = [list(map(abridge, value)) if isinstance(value, list) else value for value in column.values]
     return Column(f"{column.path}[].{names}" if len(shown) == 1 else f"{column.path}[].[{names}]", values)
+
+
+def _varying_fields(objects: list[dict[str, Any]], shown: list[str]) -> dict[str, Column]:
+    """Return by key the plain fields that differ among the objects, except links and those that are `shown`."""
+    fields = {key: _member("", objects, key) for key in keys_of(objects) if key not in shown}
+    return {
+        key: each
+        for key, each in fields.items()
+        if _is_flat(each) and len(set(each.cells)) > 1 and not _holds_own_links(each)
+    }
+
+
+def _telling_keys(objects: list[dict[str, Any]], shown: list[str], *, all_short: bool) -> list[str]:
+    """Return the short fields that a name cannot stand for, such as a tag's value, an amount or a check's status."""
+    names = [tuple(each[key] for key in shown) for each in objects]
+    count = len(set(names))
+
+    def is_telling(cells: list[str]) -> bool:
+        differs_under_one_name = len(set(zip(names, cells, strict=True))) > count
+        return all_short or differs_under_one_name or len(set(cells)) * CATEGORY <= count
+
+    fields = _varying_fields(objects, shown)
+    return [key for key, each in fields.items() if max(map(len, each.cells)) <= SHORT_CELL and is_telling(each.cells)]
 
 
 def _identifying_keys(objects: list[dict[str, Any]]) -> list[str]:

@@ -16,6 +16,8 @@ _LISTING = {"list", "ls", "search", "find", "query", "sql", "log", "logs", "hist
 _READING = {"get", "read", "load", "fetch", "show", "export"}
 _REPLACING = {"update", "set", "put", "save", "write", "replace", "edit", "import"}
 _JSON_FILE = re.compile(r"\.(\w*json[lc5]?|ipynb|har)\b", re.I)
+_TEXT_FILE = re.compile(r"\S\.(txt|log|dat|bak|lock|cfg|conf|md|js|ya?ml)\Z", re.I)
+_ENDS_IN_FILE = re.compile(r"(?:^|[\W_])(?i:file|contents?)\Z|(?:File|Contents?)\Z")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 Subject = tuple[str, frozenset[str]]
@@ -33,10 +35,13 @@ def may_be_written_back(call: Call, result: Json, replaceable: set[Subject]) -> 
         return True
     if any(map(_names_json_file, call.arguments.values())):
         return True
-    words = _words(split_name(call.name)[1])
+    own_name = split_name(call.name)[1]
+    words = _words(own_name)
+    if words & _READING and _ENDS_IN_FILE.search(own_name):  # As in read_log_file, the other words only say which.
+        return True
     if words & _LISTING:  # Its path or URL says where to look, and not what to return.
         return False
-    has_place = any(_words(key) & _PLACES for key in call.arguments)
+    has_place = any(_words(key) & _PLACES or _TEXT_FILE.search(str(value)) for key, value in call.arguments.items())
     return has_place or bool(words & _DOCUMENTS) or _subject(call.name, _READING) in replaceable
 
 

@@ -7,9 +7,10 @@ from typing import Any
 from mcp_footbridge import raise_if_cancelled
 
 from ..budget import Budget
-from .cells import CUT, SEPARATOR, cell, literal
+from .cells import CUT, SEPARATOR, cell, literal, path_to
 from .columns import choose_columns
-from .records import as_records, replace_records
+from .nested import trim_nested
+from .records import FEW, as_records, replace_records
 from .summary import Tally
 
 CELL_LIMITS = (None, 500, 200, 80)
@@ -20,6 +21,8 @@ MOST_BESIDE = 3000
 FIRST_ROWS, RARE_ROWS = 3, 5
 COUNTED_FROM, MOST_COUNTED, LONGEST_COUNTED = 15, 8, 19
 """A table with so many rows has counts for each column of at most so many values of at most so many characters."""
+WORTH_TRIMMING = 500
+"""The objects within a single record are shortened only if that saves this many characters."""
 _PLACEHOLDER = "(table below)"
 
 
@@ -34,6 +37,15 @@ class Table:
     @cached_property
     def _tallies(self) -> list[Tally]:
         return [Tally(column) for column in self.columns.varying]
+
+    def wraps_records(self) -> bool:
+        """Tell whether its few rows are mostly lists of other records, which a cell could only hold as JSON."""
+        sizes = [
+            (len(each), isinstance(value, list) and as_records(value) is not None and isinstance(value[0], dict))
+            for column in (self.columns.varying if self.count <= FEW else [])
+            for each, value in zip(column.cells, column.values, strict=True)
+        ]
+        return 2 * sum(size for size, holds_records in sizes if holds_records) > sum(size for size, _ in sizes)
 
     def whole(self, limit: int | None) -> str:
         """Return the table with every row."""
@@ -91,7 +103,7 @@ class Table:
 
 
 def tabulate(value: Any, budget: Budget, *, is_long: bool, asked_for: str = "") -> str | None:
-    """Return the value with its records as tables, or None if it has none or they do not fit.
+    """Return the value with its records as tables, or None if nothing is shortened or they do not fit.
 
     Cells are cut and rows are left out only if the JSON `is_long`, which means that it does not fit on a page. What
     the model has `asked_for` with an expression is kept as whole as the page allows.
@@ -100,16 +112,19 @@ def tabulate(value: Any, budget: Budget, *, is_long: bool, asked_for: str = "") 
 
     def take(path: str, rows: list[Any]) -> Any:
         table = Table(path, as_records(rows) or [], asked_for)
+        if table.wraps_records():
+            return [replace_records(row, take, path_to(path, index)) for index, row in enumerate(rows)]
         if not table.columns.varying or (table.count < COUNTED_FROM and len(table.whole(None)) > len(literal(rows))):
             return rows
         tables.append(table)
         return _PLACEHOLDER
 
     rest = replace_records(value, take)
-    if not tables:
+    trimmed = None if asked_for else _trimmed(rest)
+    if not (tables or trimmed):
         return None
     is_bare = rest == _PLACEHOLDER or (isinstance(rest, dict) and list(rest.values()) == [_PLACEHOLDER])
-    beside = "" if is_bare else literal(rest) + "\n"
+    beside = "" if is_bare else trimmed or literal(rest) + "\n"
     if not is_long:
         text = beside + "".join(table.whole(None) for table in tables)
         return text if budget.holds(text) else None
@@ -117,6 +132,16 @@ def tabulate(value: Any, budget: Budget, *, is_long: bool, asked_for: str = "") 
         return None
     most_rows = budget.chars // 2 if asked_for else MOST_ROWS
     return _fitted(beside, tables, budget, budget if asked_for else budget.half(), most_rows)
+
+
+def _trimmed(value: Any) -> str | None:
+    """Return the value's JSON with shorter nested records and a note on them, or None if that saves little."""
+    paths: dict[str, None] = {}
+    short = trim_nested(value, paths)
+    if not paths:
+        return None
+    text = f"{literal(short)}\n[Left out: the links and empty fields within {', '.join(paths)}]\n"
+    return text if len(text) + WORTH_TRIMMING <= len(literal(value)) else None
 
 
 def _fitted(beside: str, tables: list[Table], budget: Budget, preferred: Budget, most_rows: int) -> str | None:
