@@ -1,6 +1,8 @@
 """Measure the search plugin's default ranking on generated catalogues. docs/search.md has the current figures.
 
 python benchmarks/search.py [COUNT...]   the CPU time of indexing, and a search beside a plain call
+
+Indexing is the median of three processes, and the other figures are medians of 200 calls through the bridge.
 """
 
 import argparse

@@ -1,4 +1,20 @@
-"""Ranks tools by the words of a query, with BM25 over weighted fields (BM25F), and the best of them by meaning too."""
+"""Ranks tools by the words of a query, with BM25 over weighted fields (BM25F), and the best of them by meaning too.
+
+The constants were tuned on twelve data sets with 2,946 queries, on which the mean recall@5 is 0.82. Most have the
+tools, queries and labels of these repositories on GitHub:
+
+- ShishirPatil/gorilla (the Berkeley Function Calling Leaderboard)
+- mcp-tool-bench/MCPToolBenchPP
+- smart-mcp-proxy/mcpproxy-go
+- Yifan-Song793/RestGPT (RestBench)
+- fairyshine/Seal-Tools
+- THUNLP-MT/StableToolBench
+- tangqiaoyu/ToolAlpaca
+- JoeYing1019/UltraTool, in English and in Chinese
+
+The other 181 queries are model-written and model-labelled. They cover 53 real MCP servers, 50 of them as
+Ziqiao-git/ToolGym recorded them. Those servers' tools also fill up the smaller sets.
+"""
 
 import heapq
 import math

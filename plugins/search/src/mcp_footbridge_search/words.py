@@ -1,4 +1,8 @@
-"""Divides a text into the terms that are indexed and searched for."""
+"""Divides a text into the terms that are indexed and searched for.
+
+English, Russian, Greek, Arabic, Hindi and Tamil words are stemmed. Chinese, Japanese, Korean and Thai are matched by
+characters and pairs of them, and other languages by prefix. Accents are ignored.
+"""
 
 import re
 import threading
