@@ -30,8 +30,8 @@ def move_in(folder, monkeypatch):
     return folder
 
 
-def set_up():
-    return setup_command.main(["--yes"])
+def set_up(*flags):
+    return setup_command.main(["--yes", *flags])
 
 
 def leave():

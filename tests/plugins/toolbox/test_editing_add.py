@@ -92,7 +92,7 @@ async def test_a_restriction_from_before_the_setup_holds_after_it(upstream, tmp_
     (tmp_path / ".cursor" / "mcp.json").write_text(json.dumps({"mcpServers": {"crm": {"url": upstream.url}}}))
     home = dict.fromkeys(["HOME", "USERPROFILE", "APPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR"], str(tmp_path))
     await run("setup", "--yes", cwd=tmp_path, env=home)
-    assert settings()["profiles"]["cursor"]["allowlist"]["allow"] == ["crm__*", "notes__echo"]
+    assert await tools_of("cursor") - {"read_more"} == {"crm__echo", "crm__write", "notes__echo"}
 
 
 async def test_without_a_terminal_it_says_how_to_set_a_placeholder(upstream):

@@ -1,5 +1,6 @@
 """What `setup` makes of the hosts' servers, of projects, and of an earlier import."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -24,7 +25,9 @@ from moving_home import (
     write,
 )
 
+from mcp_footbridge import default_variables_path
 from mcp_footbridge_toolbox.importing.command import main as run_import
+from mcp_footbridge_toolbox.importing.private_files import git_picks_up
 from support import posix_only
 
 OTHER = {"type": "http", "url": URL + "/other", "headers": {"Authorization": "Bearer sk-other-77aa01c3d9e4f5b6"}}
@@ -137,7 +140,7 @@ def test_a_projects_servers_stay_that_projects(home, monkeypatch):
         path_of("claude-code"), {"mcpServers": {"crm": CRM}, "projects": {str(project): {"mcpServers": {"f": FILES}}}}
     )
     monkeypatch.chdir(project)
-    set_up()
+    set_up("--trust")
     assert served() == {"claude-code": ["crm"], "claude-code-shop": ["f"], "cursor": ["crm"], "cursor-shop": ["f"]}
     assert list(entries("cursor", project / ".cursor/mcp.json")) == ["project"]
     assert list(entries("claude-code", project=project)) == ["local"]
@@ -162,6 +165,51 @@ def test_secrets_are_kept_out_of_a_home_folder_in_git():
     give("cursor", crm=CRM)
     set_up()
     assert "variables.toml" not in subprocess.check_output(["git", "status", "-uall", "--short"], text=True)
+
+
+@pytest.mark.parametrize("command", [("secret", "set", "KEY"), ("add", "-")])
+async def test_a_command_before_any_setup_keeps_secrets_out_of_git(command):
+    await asyncio.to_thread(subprocess.run, ["git", "init", "-q"], check=True)
+    await run(*command, stdin=json.dumps({"files": FILES | {"env": {"API_TOKEN": SECRET}}}))
+    assert SECRET in str(variables())
+    assert not git_picks_up(default_variables_path())
+
+
+def test_a_host_without_servers_gets_an_entry_until_leave():
+    give("cursor", crm=CRM)
+    write(path_of("claude-code"), {"theme": "dark"})
+    set_up()
+    assert served() == {"cursor": ["crm"], "claude-code": []}
+    before = snapshot()
+    set_up()
+    assert snapshot() == before
+    leave()
+    assert entries("claude-code") == {}
+
+
+def test_a_new_server_joins_the_top_level_allow_list():
+    write_files('allowlist.allow = ["old__get"]\n[profiles.mine]\nupstreams = []\n')
+    give("cursor", crm=CRM)
+    set_up()
+    assert settings()["allowlist"]["allow"] == ["old__get", "crm__*"]
+
+
+async def test_a_removed_server_leaves_no_record():
+    give("cursor", crm=CRM, files=FILES)
+    set_up()
+    await run("remove", "crm")
+    assert "crm" not in default_variables_path().with_name("hosts.json").read_text().lower()
+
+
+@posix_only
+def test_what_an_import_left_behind_is_made_private_and_named(home, capsys):
+    imported_by_the_release()
+    left = [home / "footbridge-claude-code.toml", write(home / ".claude.json.2.bak", SECRET)]
+    for path in left:
+        path.chmod(0o644)
+    set_up()
+    assert [path.stat().st_mode & 0o777 for path in left] == [0o600, 0o600]
+    assert ".claude.json.2.bak is left from an import" in capsys.readouterr().out
 
 
 def test_a_damaged_file_does_not_stop_the_other_hosts():

@@ -84,7 +84,7 @@ def main(arguments: list[str]) -> int:
     _add(UserFiles(), options, file, entries, answer)  # This asks the questions, which must not happen under the lock.
     with editing() as files:
         added, profiles = _add(files, options, file, entries, answer)
-        files.save()
+        files.save(private=True)
     complete = [one.name for one in added if _report(one, profiles, files.variables)]
     failed = [name for name, outcome in check_servers(complete).items() if outcome == "failed"]
     for name in failed:

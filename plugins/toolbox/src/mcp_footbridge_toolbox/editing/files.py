@@ -20,6 +20,7 @@ from mcp_footbridge import (
 )
 from mcp_footbridge.commands import Setup
 
+from ..importing.private_files import git_picks_up
 from ..redact import load_setup
 from .toml_text import TomlText
 
@@ -98,15 +99,20 @@ class UserFiles:
         """Return the names of the variables that the settings, or the files that they include, refer to."""
         return references_in([self.settings.data, *self.included().values()])
 
-    def save(self) -> None:
-        """Save what has changed, in an order that leaves working files wherever it stops. Raises `SettingsError`."""
+    def save(self, *, private: bool = False) -> None:
+        """Save what has changed, in an order that leaves working files wherever it stops. Raises `SettingsError`.
+
+        Pass `private` if the settings gain a server, since it may have a secret that was not recognised.
+        """
         if self._settings.differs(self.settings):
             self.check()
         variables = self._variables.parse()
         for name, value in self.variables.items():
             variables.set(("variables", name), value)
+        if private or self._variables.differs(variables):
+            keep_out_of_git()
         self._variables.write(variables, private=True)
-        self._settings.write(self.settings, private=False)
+        self._settings.write(self.settings, private=private)
         for name in variables.get("variables", default={}).keys() - self.variables.keys():
             variables.delete(("variables", name))
         self._variables.write(variables, private=True)
@@ -141,6 +147,19 @@ class UserFiles:
     def without_draft(self, message: str, draft: Path) -> str:
         """Make a message about a draft name the real file."""
         return message.replace(str(draft), str(self._settings.path))
+
+
+def keep_out_of_git() -> None:
+    """Have git ignore the configuration folder, which some users keep in a repository. Raises `SettingsError`."""
+    variables = default_variables_path()
+    if git_picks_up(variables):
+        try:
+            with variables.with_name(".gitignore").open("a", encoding="utf-8") as file:
+                file.write("\n*\n")
+        except OSError as error:
+            raise SettingsError(f"{error.filename} cannot be written: {error.strerror}.") from None
+    if git_picks_up(variables):
+        raise SettingsError(f"Nothing was changed, as git would pick up {variables}. Have git ignore that file.")
 
 
 def references_in(value: object) -> set[str]:

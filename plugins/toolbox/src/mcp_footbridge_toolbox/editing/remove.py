@@ -3,6 +3,7 @@
 from mcp_footbridge import SettingsError, split_name
 from mcp_footbridge.commands import Setup
 
+from ..moving.record import Record
 from ..terminal import PlainParser, counted, note, say
 from .files import UserFiles, editing, load_settings, references_in
 from .profiles import no_such_server, say_restart, server_names
@@ -87,7 +88,10 @@ def main(arguments: list[str]) -> int:
         dropped = sorted((its_variables - files.references()).intersection(files.variables))
         for variable in dropped:
             del files.variables[variable]
+        record = Record()
+        record.forget(name, {*files.references(), *files.variables})
         files.save()
+        record.save()
     also = [*([counted(rules, "rule")] if rules else []), *(f"the secret {variable}" for variable in dropped)]
     say(f"Removed {name}{', with ' if also else ''}{', '.join(also)}.")
     if before:

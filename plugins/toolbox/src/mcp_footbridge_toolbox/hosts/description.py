@@ -106,6 +106,10 @@ class Host:
     """Returns the host's folders by name. A folder or a variable with `system` in its name is an administrator's."""
     projects: Callable[[Any, Reader], Iterable[str | Path]] = lambda data, reader: ()
     """Returns the folders of the projects that the host remembers. It gets the data of the file in hand, if any."""
+    trusted_projects: Callable[[Any, Reader], Iterable[str | Path]] | None = None
+    """Returns the projects that the user has trusted, as `projects` does, if the host also remembers others."""
+    approves_servers: bool = False
+    """Whether the host asks about each server of a project's file, even in a trusted project."""
     user_files: tuple[str, ...]
     """The user's files of servers, the usual one first. A path begins with a name of `folders`, and may have globs."""
     project_files: tuple[str, ...] = ()

@@ -50,6 +50,8 @@ class Change:
     """The servers that each remark is about."""
     gains_secret: bool = False
     needs_backup: bool = False
+    leftovers: list[Path] = field(default_factory=list)
+    """The files of an earlier import that the host does not need afterwards."""
 
     def is_needed(self) -> bool:
         return bool(self.remove) or any(self.file.entries.get(name) != entry for name, entry in self.add.items())

@@ -1,13 +1,17 @@
-"""Finds the hosts' files that `setup` looks at, and the names in them that it must not use again."""
+"""Finds the hosts' files that `setup` looks at, the entries that it must not run, and the names in use."""
 
 import contextlib
 import os
 import re
+from pathlib import Path
 
 from mcp_footbridge import SettingsError
 
 from ..hosts import HOSTS, HostFile, read_file
 from ..hosts.files import READABLE_HOSTS, user_paths
+from ..hosts.rules.reading import Reader
+from .entries import EntryRules
+from .record import Place
 
 _KEYS_THAT_NAME_VARIABLES = "env_vars|env_keys|env_http_headers|bearer_token_env_var"
 
@@ -21,6 +25,28 @@ def files_without_servers(found: list[HostFile]) -> list[HostFile]:
                 with contextlib.suppress(SettingsError):  # `find_files` has reported it.
                     empty.append(read_file(path, name, may_be_empty=True))
     return empty
+
+
+def untrusted_entries(file: HostFile, *, trusts_working_folder: bool) -> list[str]:
+    """Return the entries that may have come with a project, and that the user is not known to have let the host run.
+
+    Behind the bridge, a command such as `check` would start them, and the host could not ask about each.
+    """
+    host = HOSTS[file.host]
+    if not file.root or Place.of(file).project or (trusts_working_folder and file.root.samefile(Path.cwd())):
+        return []
+    trusted = (host.trusted_projects or host.projects)(None, Reader())
+    if os.path.realpath(file.root) not in map(os.path.realpath, trusted):
+        return list(file.entries)
+    asked = file.entries if host.approves_servers else ()
+    servers = [EntryRules.read(file, name).server for name in asked]
+    return [server.name for server in servers if server.name not in server.approved_entries]
+
+
+def old_backups(file: HostFile) -> list[Path]:
+    """Return the backups that `import` wrote beside a host's file, with that file's mode, up to version 0.1.1."""
+    pattern = re.escape(file.path.name) + r"(\.\d+)?\.bak"
+    return sorted(path for path in file.path.parent.glob("*.bak") if re.fullmatch(pattern, path.name))
 
 
 def referred_names(files: list[HostFile]) -> set[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from mcp_footbridge import Json, join_name, matches, split_name
 
 from ..editing.files import UserFiles, references_in
-from ..editing.rules import ONLY_TOOLS
+from ..editing.rules import ONLY_TOOLS, let_server_through
 from ..hosts import CannotImport, Server, table_at
 from ..importing.settings_text import FIXED_TABLES, prefixed
 from ..importing.upstreams import unused_name
@@ -76,6 +76,8 @@ class Merger:
                 stored[variable] = arrival.secrets[wanted]
                 record.moved = sorted({*record.moved, variable})
         self._settings.set(("upstreams", name), renamed_variables(arrival.table, names), comments=arrival.comments)
+        if not globs_within(self._settings.get("allowlist", "allow", default=[]), name):
+            let_server_through(self._settings, None, name)  # That list binds the commands, and profiles without one.
 
     def _widen(self, name: str, table: Json) -> None:
         """Give a shared upstream as much time as any host allows. A variable is a secret if it is one in any host."""

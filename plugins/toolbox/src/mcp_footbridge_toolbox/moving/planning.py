@@ -9,13 +9,13 @@ from mcp_footbridge import SettingsError, default_settings_path, join_name, matc
 from mcp_footbridge.commands import Setup
 
 from ..editing.files import UserFiles
-from ..hosts import CannotImport, HostFile, Server, bridge_entries, edited_content, find_files
+from ..hosts import HOSTS, CannotImport, HostFile, Server, bridge_entries, edited_content, find_files
 from ..importing.private_files import git_picks_up
 from ..importing.upstreams import Plan, entry_name, inherited_globs, plan_import, unused_name
 from .arrivals import Arrival, arrivals_of, earlier_import
 from .changes import Change, refuse_read_only, title_of
 from .entries import GENERAL_CALLERS, EntryRules, globs_within, served_profiles, updated_entry
-from .finding import are_read_together, files_without_servers, referred_names
+from .finding import are_read_together, files_without_servers, old_backups, referred_names, untrusted_entries
 from .merging import Merger, Profile, renamed_rules
 from .record import Origin, Place, Record, with_gaps
 from .tables import address_of
@@ -23,6 +23,10 @@ from .tables import address_of
 _FOR_A_TEAM = (
     "git picks up this file, and the bridge's entry would put your own paths into it. "
     "For a team, see mcp-footbridge host --portable"
+)
+_UNTRUSTED = (
+    "the host is not known to have your approval for that. "
+    "If you trust this file, run mcp-footbridge setup --trust in its project"
 )
 
 
@@ -48,14 +52,16 @@ class _Work:
 
     change: Change
     plan: Plan
+    untrusted: list[str]
     entries: list[_Entry] = field(default_factory=list)
 
 
 class SetupPlan:
     """Changes `files` and its `record` in memory, and lists the `changes` to the hosts' files."""
 
-    def __init__(self, files: UserFiles) -> None:
+    def __init__(self, files: UserFiles, *, trusts_working_folder: bool = False) -> None:
         self.files, self.record = files, Record()
+        self._trusts_working_folder = trusts_working_folder
         found, self.problems = find_files()
         self.changes: list[Change] = []
         self._merger = Merger(files, self.record, referred_names(found))
@@ -73,10 +79,11 @@ class SetupPlan:
                 self._move(work, arrival)
             except CannotImport as reason:
                 work.change.stays[arrival.server.name] = str(reason)
+        is_in_use = any(work.entries for work in works)
         for work in works:
-            self._share(work, added_before)
+            self._share(work, added_before, is_in_use=is_in_use)
             self._write_entries(work)
-        self.changes = [change for change in self.changes if change.file.entries or change.add]
+        self.changes = [change for change in self.changes if change.file.entries or change.add or change.notes]
         if is_first and self.is_needed() and "history" in Setup.installed() and files.settings.get("history") is None:
             files.settings.set(("history",), {}, comments=["This keeps the logs and the state that status shows."])
 
@@ -98,8 +105,12 @@ class SetupPlan:
                 if others:
                     refuse_read_only(file)
                     edited_content(file, others, {})
-                work = _Work(change, plan_import(file))
+                untrusted = untrusted_entries(file, trusts_working_folder=self._trusts_working_folder)
+                work = _Work(change, plan_import(file), untrusted)
                 for profile, name in served.items():
+                    place = self.record.places.get(profile)
+                    if file.root and place and not place.is_in(file) and place.exists():
+                        continue  # The entry is a copy, and this project's servers must not reach the original.
                     if self.files.settings.get("profiles", profile) is None:
                         raise SettingsError(
                             f"The entry {name} of {file.path} serves the profile {profile}, which "
@@ -146,6 +157,8 @@ class SetupPlan:
     def _take_over(self, work: _Work, bridge: Server) -> None:
         """Make an import's entry serve a profile. It keeps its name and its keys, so the host's rules go on holding."""
         file = work.change.file
+        if bridge.name in work.untrusted:
+            raise CannotImport(_UNTRUSTED)
         earlier = earlier_import(file, bridge)
         entry = self._entry(file, bridge.name, self._profile_for(work, str(earlier.path)))
         names: dict[str, str] = {}
@@ -167,6 +180,7 @@ class SetupPlan:
         for old in renamed:
             self._repeat_rules(entry, old, names[old])
         work.change.notes.append(f"The entry {bridge.name} is taken over, and will not read {earlier.path} again.")
+        work.change.leftovers += [earlier.path, *old_backups(file)]
 
     def _repeat_rules(self, entry: _Entry, old: str, new: str) -> None:
         """Copy the host's rules for single tools of the entry, which it cannot apply to a new name or in a search."""
@@ -198,6 +212,8 @@ class SetupPlan:
     def _entry_for(self, work: _Work, arrival: Arrival) -> _Entry:
         """Return the entry that can take another server."""
         file = work.change.file
+        if arrival.server.name in work.untrusted:
+            raise CannotImport(_UNTRUSTED)
         if not work.entries:
             if not arrival.server.enabled:
                 raise CannotImport("it is disabled, and the host has no other server for the bridge")
@@ -256,18 +272,23 @@ class SetupPlan:
         work.change.remark(server.name, server.notes)
         return {variable: value for variable, value in secrets.items() if value in arrival.secrets.values()}
 
-    def _share(self, work: _Work, added_before: list[str]) -> None:
-        """Give a user's entry the servers that were added before any host was set up, even if the host has no other."""
-        change, place = work.change, self.record.places.get(self._profile_for(work))
+    def _share(self, work: _Work, added_before: list[str], *, is_in_use: bool) -> None:
+        """Give a host without servers an entry, which `add` can reach, and each host the servers added before."""
+        change, file = work.change, work.change.file
+        place = self.record.places.get(self._profile_for(work))
         was_interrupted = place and not place.origins and Profile(self.files, self._profile_for(work)).upstreams
-        if change.file.root or not (added_before or was_interrupted):
+        if file.root or not (added_before or was_interrupted or (is_in_use and not file.entries)):
             return
         if not work.entries:
             try:
+                refuse_read_only(file)
                 self._open(work, self._new_entry(work))
-            except CannotImport as reason:
-                change.notes.append(f"It does not get the servers that you have added: {reason}.")
+            except (CannotImport, SettingsError) as reason:
+                change.notes.append(f"It does not get the servers that you add: {str(reason).rstrip('.')}.")
                 return
+            if not place and HOSTS[file.host].inherits != "listed":
+                Profile(self.files, work.entries[0].profile).extend("secrets_env", "inherit", ["*"])
+            change.notes.append("It gets an entry for the servers that you add.")
         profile = Profile(self.files, work.entries[0].profile)
         for name in added_before or profile.upstreams:
             if name not in self.record.places[work.entries[0].profile].origins:
@@ -293,5 +314,7 @@ class SetupPlan:
             )
         if work.entries and not change.moves:
             served = [name for entry in work.entries for name in Profile(self.files, entry.profile).upstreams]
-            change.notes.append(f"Behind the bridge already: {', '.join(served) or 'nothing'}.")
-            change.notes += ["The entry's program is gone, so it gets this one."] if change.is_needed() else []
+            if served or not change.notes:
+                change.notes.append(f"Behind the bridge already: {', '.join(served) or 'nothing'}.")
+            if change.add.keys() & file.entries.keys() and change.is_needed():
+                change.notes.append("The entry's program is gone, so it gets this one.")

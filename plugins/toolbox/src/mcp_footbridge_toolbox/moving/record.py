@@ -106,6 +106,13 @@ class Record:
         data = {"version": _VERSION, "profiles": profiles, "spelt": self.spelt, "moved": self.moved}
         return json.dumps(data, indent=1, default=str).encode() + b"\n"
 
+    def forget(self, upstream: str, variables: Collection[str]) -> None:
+        """Drop a removed upstream, and all variables but these, so that a later namesake inherits nothing."""
+        for place in self.places.values():
+            place.origins.pop(upstream, None)
+        self.spelt = {name: text for name, text in self.spelt.items() if name in variables}
+        self.moved = [name for name in self.moved if name in variables]
+
     def save(self) -> None:
         content = self._content()
         try:

@@ -64,6 +64,7 @@ class _Returner:
                 change.stays[name] = str(reason)
         if self._entry and not change.stays.keys() & served:
             change.remove.append(self._entry)
+            change.notes += [] if change.moves else ["The bridge's entry has no server, and is removed."]
         if change.gains_secret and is_shared(self._file.path):
             change.notes.append("The file gets secrets, so only you will be able to read it.")
         return change

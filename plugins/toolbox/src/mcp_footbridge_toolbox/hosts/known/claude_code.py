@@ -32,6 +32,11 @@ def _projects(data: Any, reader: Reader) -> Iterable[str]:
     return table_at(data, "projects") | table_at(reader.read(_folders()["state"] / ".claude.json"), "projects")
 
 
+def _trusted_projects(data: Any, reader: Reader) -> Iterable[str]:
+    projects = table_at(reader.read(_folders()["state"] / ".claude.json"), "projects")
+    return [folder for folder in projects if table_at(projects, folder).get("hasTrustDialogAccepted") is not False]
+
+
 def _tools(rule: str, server: Server) -> list[str]:
     """Return the globs of the server's tools that a rule names. One for all servers also holds for the bridge."""
     rule, name = rule.partition("(")[0].strip(), f"mcp__{safe_name(server)}"
@@ -180,5 +185,7 @@ HOST = Host(
     },
     folders=_folders,
     projects=_projects,
+    trusted_projects=_trusted_projects,
+    approves_servers=True,
     unread="the rules on its command line or in the Windows registry",
 )

@@ -92,5 +92,6 @@ HOST = Host(
     },
     folders=_folders,
     projects=lambda data, reader: remembered_projects(_folders()["editor"], reader),
+    approves_servers=True,
     unread="the switches for single tools that are set in the app, and a team's rules",
 )

@@ -180,5 +180,6 @@ HOST = Host(
     },
     folders=_folders,
     projects=_projects,
+    trusted_projects=lambda data, reader: table_at(reader.read(_folders()["user"] / "trustedFolders.json")),
     unread="the rules on its command line or from an organisation's account",
 )

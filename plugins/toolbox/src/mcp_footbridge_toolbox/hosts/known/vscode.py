@@ -105,5 +105,6 @@ HOST = Host(
     },
     folders=_folders,
     projects=lambda data, reader: remembered_projects(_folders()["editor"], reader),
+    approves_servers=True,
     unread="a refusal to trust a server, and an organisation's policies",
 )
