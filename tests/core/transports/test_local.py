@@ -43,7 +43,9 @@ async def test_a_crash_costs_one_call_and_leaves_nothing_behind(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "end", [None, *(pytest.param(name, marks=posix_only) for name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGKILL"))]
+    # On Windows, SIGTERM kills a process outright.
+    "end",
+    [None, "SIGTERM", *(pytest.param(name, marks=posix_only) for name in ("SIGHUP", "SIGUSR1", "SIGKILL"))],
 )
 async def test_nothing_outlives_the_bridge(tmp_path, end):
     async with spawn(*SERVER, cwd=tmp_path) as host:
@@ -53,6 +55,14 @@ async def test_nothing_outlives_the_bridge(tmp_path, end):
         if end:
             host.process.send_signal(getattr(signal, end))
             await host.process.wait()
+    await eventually(lambda: not any(map(running, calls(tmp_path)[0]["pids"])), 10)
+
+
+@posix_only
+async def test_a_daemon_is_ended_even_if_no_process_shows_the_mark(tmp_path):
+    async with spawn("--", "env", "-i", *SERVER[1:], cwd=tmp_path) as host:
+        await host.handshake()
+        await host.call("repeat")
     await eventually(lambda: not any(map(running, calls(tmp_path)[0]["pids"])), 10)
 
 

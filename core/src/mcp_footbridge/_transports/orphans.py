@@ -7,7 +7,7 @@ from .process_tree import EXIT_SECONDS, POLL_SECONDS, TERMINATE_SECONDS, Process
 
 
 def _find_members(trees: list[ProcessTree]) -> None:
-    families = find_families(since=0)
+    families = find_families(trees, since=0)
     for tree in trees:
         tree.add_members(families)
 

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._support.threads import run_in_thread
@@ -23,10 +24,14 @@ POLL_SECONDS = 0.02
 Families = dict[str, set["psutil.Process"]]
 
 
-def find_families(since: float) -> Families:
-    """Return the marked processes and their descendants by mark, of those that have started since a time."""
+def find_families(trees: Sequence["ProcessTree"], since: float) -> Families:
+    """Return the marked processes and their descendants by mark, of those that have started since a time.
+
+    A server itself counts as marked. It may have cleared its environment, and macOS hides that of its own programs.
+    """
     import psutil  # Only a local server needs it.
 
+    marks = {tree.root: tree.mark for tree in trees}
     families: Families = defaultdict(set)
     children = defaultdict(list)
     with contextlib.suppress(OSError):  # Without a free descriptor, the process group must do.
@@ -35,7 +40,7 @@ def find_families(since: float) -> Families:
                 process = psutil.Process(pid)
                 if process.create_time() >= since:
                     children[process.ppid()].append(process)
-                    if mark := process.environ().get(MARK):
+                    if mark := marks.get(process) or process.environ().get(MARK):
                         families[mark].add(process)
     for members in families.values():
         unvisited = list(members)
@@ -46,11 +51,11 @@ def find_families(since: float) -> Families:
     return families
 
 
-def _find_own_families() -> Families:
+def _find_own_families(trees: Sequence["ProcessTree"]) -> Families:
     import psutil
 
     try:
-        return find_families(psutil.Process().create_time())
+        return find_families(trees, psutil.Process().create_time())
     except OSError:
         return {}
 
@@ -63,9 +68,10 @@ class ProcessTree:
         import psutil
 
         self.pid, self.mark = pid, mark
-        self._members: set[psutil.Process] = set()
+        self.root: psutil.Process | None = None
         with contextlib.suppress(psutil.Error, OSError):
-            self._members.add(psutil.Process(pid))
+            self.root = psutil.Process(pid)
+        self._members = {self.root} if self.root else set()
 
     def add_members(self, families: Families) -> None:
         self._members.update(families.get(self.mark, ()))
@@ -124,7 +130,7 @@ class Supervisor:
         if earlier and not earlier.done():
             await asyncio.wait([earlier])
         self._next_search = None  # This search could miss a process that starts from here on.
-        families = await run_in_thread(_find_own_families)
+        families = await run_in_thread(_find_own_families, list(self._trees))
         for tree in self._trees:
             tree.add_members(families)
 
@@ -149,7 +155,7 @@ class Supervisor:
             self._safeguard.remove(tree.pid, tree.mark)
 
     def kill_all(self) -> None:
-        families = _find_own_families() if self._trees else {}
+        families = _find_own_families(list(self._trees)) if self._trees else {}
         for tree in list(self._trees):
             tree.add_members(families)
             self.kill(tree)
