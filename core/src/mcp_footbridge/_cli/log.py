@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import io
 import logging
-import os
 import queue
 import sys
 import threading
@@ -59,9 +58,9 @@ class _Stream(io.TextIOBase):
 
 
 def _write(data: bytes) -> None:
-    with contextlib.suppress(OSError):
-        while data:
-            data = data[os.write(2, data) :]
+    # Unlike `os.write`, a file object shows UTF-8 properly in Windows' console.
+    with contextlib.suppress(OSError), open(2, "wb", closefd=False) as stderr:
+        stderr.write(data)
 
 
 def _write_all() -> None:
@@ -71,7 +70,8 @@ def _write_all() -> None:
             item.set()
         else:
             _write(item)
-            _write(_backlog.written(item))
+            if notice := _backlog.written(item):
+                _write(notice)
 
 
 def flush_log(seconds: float = 1) -> None:

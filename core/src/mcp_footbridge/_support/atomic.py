@@ -67,7 +67,7 @@ def replace_file(
             file.write(content)
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                _flush_to_disk(file.fileno())
         if keeps_access:
             _copy_access(target, draft)
         before_replacing()
@@ -75,6 +75,15 @@ def replace_file(
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _flush_to_disk(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, fsync leaves the data in the drive's cache.
+        import fcntl
+
+        with contextlib.suppress(OSError):  # Some network file systems cannot do more.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def _copy_access(original: Path, draft: Path) -> None:
