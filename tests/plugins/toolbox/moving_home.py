@@ -22,7 +22,7 @@ def move_in(folder, monkeypatch):
     for name in list(os.environ):
         if name.startswith(_OTHER_HOMES):
             monkeypatch.delenv(name)
-    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
         monkeypatch.setenv(name, str(folder))
     monkeypatch.setenv("COLUMNS", "500")
     monkeypatch.chdir(folder)
