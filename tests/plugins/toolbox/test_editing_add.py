@@ -2,6 +2,8 @@
 
 import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from everyday import run, run_at_terminal, settings, settings_text, tools_of, two_hosts, variables, write_files
@@ -177,3 +179,20 @@ def test_a_reference_to_a_stored_variable_stays_a_secret():
     write_files("", SHARED=TOKEN)
     table, _, hidden = added({"command": "x", "env": {"A": "${env:SHARED}"}})
     assert (table["secrets_env"], hidden) == ({"env": {"A": "${SHARED}"}}, [])
+
+
+async def test_a_refused_key_is_a_failure_and_no_reason_to_sign_in():
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_error(401)
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        done = await run("add", "crm", url, "--header", "X-Api-Key: sk-wrong-5d1e07c9e2a85d36")
+        server.shutdown()
+    assert "FAIL" in done.all
+    assert done.status == 1

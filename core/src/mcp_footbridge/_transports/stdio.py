@@ -91,7 +91,8 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         except (OSError, ValueError) as error:
             text = f"The server of {address.source} cannot be started: {error}"
             kind: Kind = "unreachable" if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE) else "invalid"
-            raise UpstreamError(text, kind, may_have_run=False) from None
+            failure = UpstreamError(text, kind, may_have_run=False)
+            raise (failure if program else failure.advise("Install the program, or give its full path.")) from None
 
     async def transmit(self, data: bytes, pending: PendingRequest | None) -> None:
         async with self._write_order:

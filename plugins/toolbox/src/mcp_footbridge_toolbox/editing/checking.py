@@ -9,20 +9,21 @@ from mcp_footbridge.commands import Setup
 
 from ..check_upstream import Finding, check_upstream
 from ..terminal import coloured, counted, note, wrapped
-from .files import load_settings
+from .files import load_settings, references_in
 
 Outcome = Literal["ok", "sign in", "failed"]
 _LABELS = {"ok": ("ok", 32), "sign in": ("sign in", 33), "failed": ("FAIL", 31)}
 _PATIENCE_SECONDS = 5
 
 
-def _judge(name: str, findings: list[Finding]) -> tuple[Outcome, str]:
+def _judge(setup: Setup, name: str, findings: list[Finding]) -> tuple[Outcome, str]:
     by_subject = {one.subject: one for one in findings}
     failure = next((one for one in findings if one.status == "failed"), None)
     if failure is None:
         warnings = [f"\n{one.subject}: {one.message}" for one in findings if one.status == "warning"]
         return "ok", by_subject["tools"].message + "".join(warnings)
-    if failure.subject == "sign-in" and "oauth" in by_subject:
+    has_key = references_in(getattr(setup.settings.get(f"upstreams.{name}.secrets_env"), "headers", None))
+    if failure.subject == "sign-in" and "oauth" in by_subject and not has_key:
         return "sign in", f"Run: mcp-footbridge login --upstream {name}"
     return "failed", f"{failure.message} {failure.remedy}".strip()
 
@@ -37,7 +38,7 @@ async def _check_all(setup: Setup, names: list[str], column: int, outcomes: dict
             patience *= 2
         for task in done:
             name = waiting.pop(task)
-            outcomes[name], message = _judge(name, task.result())
+            outcomes[name], message = _judge(setup, name, task.result())
             label, colour = _LABELS[outcomes[name]]
             line = wrapped(setup.mask(message), f"  {label:<7}  {name:<{column}}  ")
             print(line.replace(label, coloured(label, colour), 1), flush=True)

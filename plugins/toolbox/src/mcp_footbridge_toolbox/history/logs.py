@@ -32,7 +32,8 @@ def main(arguments: list[str]) -> int:
     if options.lines < 1:
         parser.error("--lines must be 1 or more")
     setup = open_setup(options)
-    lines = stored(setup, "lines")
+    history = stored(setup, "lines")
+    lines = history or []
     if options.name is not None:
         known = {*setup.upstreams, *setup.disabled, *(line.upstream for line in lines if line.upstream)}
         if options.name not in known:
@@ -54,6 +55,6 @@ def main(arguments: list[str]) -> int:
         print_json({"lines": rows})
     elif lines:
         print("\n".join(map(_format, lines)))
-    else:
+    elif history is not None:
         note("Nothing has been logged yet.")
     return 0

@@ -19,18 +19,18 @@ def open_setup(options: argparse.Namespace) -> Setup:
     return setup
 
 
-def stored(setup: Setup, table: str) -> list[Entry]:
-    """Return the `lines` or the `facts` that the bridges with these settings have stored."""
+def stored(setup: Setup, table: str) -> list[Entry] | None:
+    """Return the `lines` or the `facts` that the bridges with these settings have stored, or None if unknown."""
     settings = setup.settings.get("history")
     if not isinstance(settings, HistorySettings):
         note("No history is kept. To keep one, add the table [history] to the settings, and restart the host.")
-        return []
+        return None
     path = store_path(settings.folder)
     try:
         return read(path, table, setup.files[-1] if setup.files else None)
     except (OSError, sqlite3.Error) as error:
         note(f"The history in {path} cannot be read: {error}. If it is damaged, the next bridge starts a new one.")
-        return []
+        return None
 
 
 def timestamp(seconds: float) -> str:

@@ -31,9 +31,9 @@ def _last_failure(facts: Mapping[str, Entry]) -> Json | None:
     return {"time": timestamp(failure.time), "host": failure.profile, "message": failure.text, "overcome": not stands}
 
 
-def _server(setup: Setup, name: str, facts: Mapping[str, Entry]) -> Json:
+def _server(setup: Setup, name: str, facts: Mapping[str, Entry], *, has_history: bool) -> Json:
     failure = _last_failure(facts)
-    state = "ok" if facts else "not tried"
+    state = "ok" if facts else "not tried" if has_history else "unknown"
     if name in setup.disabled:
         state = "disabled"
     elif failure and not failure["overcome"]:
@@ -56,7 +56,7 @@ def _ago(moment: str) -> str:
 
 def _row(server: Json) -> list[str]:
     tools = "-" if server["tools"] is None else str(server["tools"])
-    last_use = _ago(server["last_use"]) if server["last_use"] else "never"
+    last_use = _ago(server["last_use"]) if server["last_use"] else "-" if server["state"] == "unknown" else "never"
     return [server["name"] or _MAIN, server["state"], tools, last_use, ", ".join(server["hosts"]) or "-"]
 
 
@@ -76,9 +76,11 @@ def main(arguments: list[str]) -> int:
     options = parser.parse(arguments)
     setup = open_setup(options)
     facts: dict[str | None, dict[str, Entry]] = defaultdict(dict)
-    for fact in stored(setup, "facts"):
+    history = stored(setup, "facts")
+    for fact in history or ():
         facts[fact.upstream][fact.kind] = fact
-    servers = [_server(setup, name, facts[name]) for name in sorted([*setup.upstreams, *setup.disabled])]
+    names = sorted([*setup.upstreams, *setup.disabled])
+    servers = [_server(setup, name, facts[name], has_history=history is not None) for name in names]
     if options.json:
         print_json({"servers": servers})
         return 0
