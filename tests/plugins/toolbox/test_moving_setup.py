@@ -212,6 +212,13 @@ def test_what_an_import_left_behind_is_made_private_and_named(home, capsys):
     assert ".claude.json.2.bak is left from an import" in capsys.readouterr().out
 
 
+def test_the_backup_of_an_import_is_named_when_it_is_taken_over(capsys):
+    give("cursor", crm=CRM)
+    run_import([str(path_of("cursor")), "--replace"])
+    set_up()
+    assert "-mcp.json is left from an import" in capsys.readouterr().out
+
+
 def test_a_damaged_file_does_not_stop_the_other_hosts():
     write(path_of("cursor"), '{"mcpServers": {')
     give("claude-code", crm=CRM, own=CRM | {"headersHelper": "get-headers"})

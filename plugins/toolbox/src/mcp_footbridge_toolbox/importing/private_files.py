@@ -104,8 +104,19 @@ def print_settings(content: bytes) -> None:
     sys.stdout.buffer.write(content)
 
 
+def _backup_folder() -> Path:
+    return user_state_path("mcp-footbridge", appauthor=False) / "backups"
+
+
+def backups_of(file: HostFile) -> list[Path]:
+    """Return the backups of a host's files of this name. Up to version 0.1.1, they were beside it, with its mode."""
+    pattern = re.escape(file.path.name) + r"(\.\d+)?\.bak"
+    beside = [path for path in file.path.parent.glob("*.bak") if re.fullmatch(pattern, path.name)]
+    return sorted([*beside, *_backup_folder().glob(f"*-{file.host}-*-{file.path.name}")])
+
+
 def back_up(file: HostFile) -> Path:
-    folder = user_state_path("mcp-footbridge", appauthor=False) / "backups"
+    folder = _backup_folder()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # Some users keep their home folder in git.
     backup = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{file.host}-{os.urandom(4).hex()}-{file.path.name}"

@@ -43,12 +43,6 @@ def untrusted_entries(file: HostFile, *, trusts_working_folder: bool) -> list[st
     return [server.name for server in servers if server.name not in server.approved_entries]
 
 
-def old_backups(file: HostFile) -> list[Path]:
-    """Return the backups that `import` wrote beside a host's file, with that file's mode, up to version 0.1.1."""
-    pattern = re.escape(file.path.name) + r"(\.\d+)?\.bak"
-    return sorted(path for path in file.path.parent.glob("*.bak") if re.fullmatch(pattern, path.name))
-
-
 def referred_names(files: list[HostFile]) -> set[str]:
     """Return the variables of their environment that the hosts' entries may refer to."""
     text = repr([file.entries for file in files])

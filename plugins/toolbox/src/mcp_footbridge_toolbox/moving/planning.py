@@ -10,12 +10,12 @@ from mcp_footbridge.commands import Setup
 
 from ..editing.files import UserFiles
 from ..hosts import HOSTS, CannotImport, HostFile, Server, bridge_entries, edited_content, find_files
-from ..importing.private_files import git_picks_up
+from ..importing.private_files import backups_of, git_picks_up
 from ..importing.upstreams import Plan, entry_name, inherited_globs, plan_import, unused_name
 from .arrivals import Arrival, arrivals_of, earlier_import
 from .changes import Change, refuse_read_only, title_of
 from .entries import GENERAL_CALLERS, EntryRules, globs_within, served_profiles, updated_entry
-from .finding import are_read_together, files_without_servers, old_backups, referred_names, untrusted_entries
+from .finding import are_read_together, files_without_servers, referred_names, untrusted_entries
 from .merging import Merger, Profile, renamed_rules
 from .record import Origin, Place, Record, with_gaps
 from .tables import address_of
@@ -180,7 +180,7 @@ class SetupPlan:
         for old in renamed:
             self._repeat_rules(entry, old, names[old])
         work.change.notes.append(f"The entry {bridge.name} is taken over, and will not read {earlier.path} again.")
-        work.change.leftovers += [earlier.path, *old_backups(file)]
+        work.change.leftovers += [earlier.path, *backups_of(file)]
 
     def _repeat_rules(self, entry: _Entry, old: str, new: str) -> None:
         """Copy the host's rules for single tools of the entry, which it cannot apply to a new name or in a search."""
