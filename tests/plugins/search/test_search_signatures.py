@@ -57,7 +57,7 @@ def add_many(upstream, count):
 async def test_each_upstream_has_a_pair_that_calls_only_its_own_tools(upstream):
     async with bridge(upstream, ["a", "b"]) as host:
         tools = await host.tools()
-        assert list(tools) == [*FOUR, "a_read", "a_write", "b_read", "b_write"]
+        assert list(tools) == [*FOUR[:2], "a_read", "a_write", "b_read", "b_write"]
         assert tools["a_read"]["annotations"]["readOnlyHint"]
         assert tools["a_read"]["_meta"] == {"anthropic/alwaysLoad": True}
         assert tools["a_write"]["description"].startswith("write(")
@@ -66,6 +66,7 @@ async def test_each_upstream_has_a_pair_that_calls_only_its_own_tools(upstream):
         assert upstream.calls == []
         for name in ("echo", "a__echo"):
             assert await said(host.call("a_read", name=name, arguments={"text": "hi"})) == "hi"
+        assert await said(host.call("call_read_tool", name="b__echo", arguments={"text": "hi"})) == "hi"
 
 
 async def test_without_the_key_there_is_no_other_way_to_write(upstream):
@@ -80,7 +81,7 @@ async def test_a_hidden_tool_appears_nowhere_and_an_empty_caller_is_not_listed(u
     async with bridge(upstream, allowlist={"allow": ["shop__echo"]}) as host:
         answers = [await host.tools(), await refused(host.call("shop_write", name="wipe_disc"))]
         await refused(host.call("shop_write", name="wipe_disk"))
-    assert list(answers[0]) == [*FOUR, "shop_read"]
+    assert list(answers[0]) == [*FOUR[:2], "shop_read"]
     assert "wipe_disk" not in json.dumps(answers)
     assert upstream.calls == []
 
@@ -206,7 +207,7 @@ async def test_an_option_of_another_plugin_is_offered_and_applied_before_the_che
     async with bridge(upstream, plugins={"adds": Adds}) as host:
         tools = await host.tools()
         assert json.dumps(tools).count("It gives the count.") == 1
-        assert "count" in tools["call_write_tool"]["inputSchema"]["properties"]
+        assert "count" in tools["shop_write"]["inputSchema"]["properties"]
         assert "do not fit" in await refused(host.call("shop_write", name="order", count="many"))
         await said(host.call("shop_write", name="order", count="3"))
     assert upstream.calls == [("order", {"count": 3})]

@@ -91,7 +91,9 @@ async def call(host, prefix, tool, arguments):
     if not prefix:
         return await host.call_tool(tool.name, arguments)
     kind = "read" if tool.annotations and tool.annotations.read_only_hint else "write"
-    return await host.call_tool(prefix.removesuffix("_") + kind, {"name": tool.name, "arguments": arguments})
+    result = await host.call_tool(prefix.removesuffix("_") + kind, {"name": tool.name, "arguments": arguments})
+    result.content = [block for block in result.content if not (block.meta or {}).get("mcp-footbridge/note")]
+    return result
 
 
 async def browse(host, upstream):
@@ -159,7 +161,7 @@ async def test_all_that_was_reached_directly_is_reached_through_the_new_entry(tm
     fresh_folder(folder)
     async with client(entry) as host:
         listed = await offers(host)
-        own_tools = {"find_tools", "describe_tool", "call_read_tool", "call_write_tool", "read_more"}
+        own_tools = {"find_tools", "describe_tool", "read_more"}
         callers = {f"{name}_{kind}" for name in servers for kind in ("read", "write")}
         assert {one.name for one in listed["tools"]} == own_tools | callers
         prompts = {f"{name}__{one.name}" for name in servers for one in offered[name]["prompts"]}

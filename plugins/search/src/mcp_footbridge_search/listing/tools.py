@@ -15,8 +15,8 @@ LIST_BYTES, INCLUDED_UPSTREAMS, BYTES_PER_UPSTREAM = 14_000, 4, 750
 SPARE_BYTES = 100
 """These are left for what the layers above add."""
 LEGEND = (
-    "Search for an unlisted tool. Each *_read and *_write runs the tools that it lists. There ? is optional, no type "
-    "is a string, ... is left out. Call at once, even by name alone: wrong arguments send nothing and return the "
+    "Search for an unlisted tool. Each *_read and *_write runs its system's tools. In their lists ? is optional, no "
+    "type is a string, ... is left out. Call at once, even by name alone: wrong arguments send nothing and return the "
     "signature."
 )
 
@@ -25,7 +25,9 @@ def signature_tools(
     layer: Layer, callers: Callers, rows: list[ToolNames], uses: Mapping[str, int], beside: list[Json]
 ) -> list[Json]:
     """Return the tools that offer `rows`. The bridge's tools `beside` them count towards the limit."""
-    groups: dict[Caller, list[ToolNames]] = defaultdict(list, {caller: [] for caller in callers.general})
+    # Some hosts never list again, and could then reach a late upstream's tools only through the general pair.
+    kept_empty = callers.general if callers.without_tools or not layer.complete else ()
+    groups: dict[Caller, list[ToolNames]] = defaultdict(list, {caller: [] for caller in kept_empty})
     for row in rows:
         groups[callers.caller_of(row)].append(row)
     pages = {caller: Page(caller, group, uses, layer.mask_answer) for caller, group in groups.items()}
