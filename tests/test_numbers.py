@@ -72,6 +72,19 @@ def test_a_message_keeps_any_number(number, space, text):
     assert spellings(dumps(pickle.loads(pickle.dumps(copy.deepcopy(value))))) == [number]
 
 
+@pytest.mark.parametrize("number", EDGES, ids=lambda number: number[:30])
+@pytest.mark.parametrize("plain", ["7", "0.25", "0.50"])
+def test_a_long_message_keeps_its_last_number(number, plain):
+    numbers = [*[plain] * 25_000, number]
+    value = decode(f'{{"n": [{", ".join(numbers)}]}}'.encode(), sys.maxsize)
+    assert spellings(encode(value).decode()) == numbers
+
+
+@given(st.text(st.sampled_from('\\"xUu0f\n\0é\x85€😀')))
+def test_a_server_gets_any_text_in_ascii(text):
+    assert dumps([text, "é"]) == json.dumps([text, "é"], separators=(",", ":"))
+
+
 @given(ANY_NUMBER)
 def test_a_plugin_can_treat_any_number_as_a_plain_one(number):
     assert json.dumps(float(read_json(number)) + 0) == json.dumps(float(number) + 0)

@@ -1,7 +1,7 @@
 """Reads and writes JSON so that every number keeps its spelling.
 
-pydantic-core reads and msgspec writes, since both are several times as quick as the standard library. That takes what
-they reject, above all the lone surrogates that JavaScript servers make when they cut a string.
+msgspec does the work, since it is several times as quick as the standard library. That takes what msgspec
+rejects, above all the lone surrogates that JavaScript servers make when they cut a string.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn, Self
 
 import msgspec
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
 
 def _comparison(name: str) -> Any:
@@ -39,7 +39,7 @@ class Number(float):
     _spelling: str
 
     def __new__(cls, spelling: str) -> Self:
-        number = super().__new__(cls, spelling)
+        number = float.__new__(cls, spelling)
         number._spelling = str(spelling)
         return number
 
@@ -56,10 +56,21 @@ class Number(float):
 
 
 def _read_fraction(spelling: str) -> float:
-    number = float(spelling)
+    try:
+        number: float = _read_plainly(spelling)  # This is quicker than `float`.
+    except msgspec.DecodeError:  # It is too large for a float.
+        return Number(spelling)
     # In this range msgspec spells a float as repr does, and is much quicker.
     is_plain = (1e-4 <= abs(number) < 1e16 or not number) and _write(number).decode() == spelling
     return number if is_plain else Number(spelling)
+
+
+class _HasFractions(Exception):
+    """Ends a reading that is good only for whole numbers."""
+
+
+def _stop_at_fraction(spelling: str) -> NoReturn:
+    raise _HasFractions
 
 
 def _read_integer(spelling: str) -> int | float:
@@ -76,7 +87,7 @@ def _refuse_constant(name: str) -> NoReturn:
 def _as_plain(value: Any) -> Any:
     """Convert a value of a type that msgspec does not know."""
     if isinstance(value, Number):
-        return msgspec.Raw(repr(value))
+        return msgspec.Raw(value._spelling)
     if isinstance(value, float):
         return float(value)
     if isinstance(value, int):
@@ -92,22 +103,41 @@ def _refuse_type(value: Any) -> NoReturn:
 
 _write = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number").encode
 _write_sorted = msgspec.json.Encoder(enc_hook=_as_plain, decimal_format="number", order="sorted").encode
+_read_plainly = msgspec.json.Decoder().decode
+_read_without_fractions = msgspec.json.Decoder(float_hook=_stop_at_fraction).decode
 _read_with_spellings = msgspec.json.Decoder(float_hook=_read_fraction).decode
 _MINUS_ZERO = re.compile(rb"-0(?![^\s,\]}])(?<![^\s,\[:]-0)")
+_UNUSUAL_FRACTION = re.compile(rb"\.\d++(?:[eE]|(?<=\d0))")
+_SAMPLE_BYTES = 64 * 1024
+_LONGEST_UNBROKEN_READ = 1024 * 1024
+"""While msgspec reads, no other thread may get to run. So a plugin's longer text is left to the standard library."""
+_ASTRAL_ESCAPE = re.compile(rb"\\U([0-9a-f]{8})")
 _ESCAPE = re.compile(rb"\\u[0-9a-fA-F]{4}")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'0123456789.eE+-",:'))
 
 
 def read_quickly(data: bytes) -> Any:
-    """Parse ordinary JSON of at most 200 levels. Raises `ValueError` for all else, which `read_thoroughly` may take.
+    """Parse ordinary JSON. Raises `ValueError` for all else, which `read_thoroughly` may take."""
+    try:
+        if _MINUS_ZERO.search(data):  # msgspec has no hook for this one integer.
+            return read_thoroughly(data.decode())
+        try:
+            return _read_without_fractions(data)
+        except _HasFractions:
+            return _read_with_fractions(data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
 
-    Looking at each fraction is slow. So that is done only if the plain reading would not be written back the same.
-    """
-    value = from_json(data, allow_inf_nan=False, cache_strings="keys")
-    written = _write(value)
-    if written == data or written == msgspec.json.format(data, indent=-1) or _numbers_in(written) == _numbers_in(data):
-        return value
-    return read_thoroughly(data.decode()) if _MINUS_ZERO.search(data) else _read_with_spellings(data)
+
+def _read_with_fractions(data: bytes) -> Any:
+    """Looking at each fraction is slow. So a long text that seems plain is read plainly, and written back to check."""
+    if len(data) > _SAMPLE_BYTES and not _UNUSUAL_FRACTION.search(data, 0, _SAMPLE_BYTES):
+        with contextlib.suppress(msgspec.DecodeError):  # A number is too large for a float.
+            value = _read_plainly(data)
+            written = _write(value)
+            if written == msgspec.json.format(data, indent=-1) or _numbers_in(written) == _numbers_in(data):
+                return value
+    return _read_with_spellings(data)
 
 
 def _numbers_in(data: bytes) -> bytes:
@@ -135,6 +165,13 @@ def read_json(text: str | bytes, *, strict: bool = True) -> Any:
     """
     try:
         decoded = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
+        if len(decoded) <= _LONGEST_UNBROKEN_READ:
+            with contextlib.suppress(
+                ValueError, msgspec.DecodeError
+            ):  # The standard library takes more, or says why not.
+                data = decoded.encode()
+                if not _MINUS_ZERO.search(data):
+                    return _read_with_spellings(data)
         return read_thoroughly(decoded, strict=strict)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
@@ -178,9 +215,11 @@ def write_json(
 
 
 def _in_ascii(text: str) -> str:
-    """Escape a JSON text as one string, and take back the escapes of its own quotes, backslashes and line breaks."""
-    escaped = json.dumps(text)[1:-1].replace("\\\\", "\0")  # The escaped text has no NUL of its own.
-    return escaped.replace('\\"', '"').replace("\\n", "\n").replace("\0", "\\")
+    """Escape what is not ASCII in a JSON text. Python's own escapes are quick to make, and to turn into JSON's."""
+    data = text.replace("\\\\", "\0").encode("ascii", "backslashreplace")  # A JSON text has no NUL of its own.
+    if b"U" in data:
+        data = _ASTRAL_ESCAPE.sub(lambda found: json.dumps(chr(int(found[1], 16)))[1:-1].encode(), data)
+    return data.replace(b"\\x", b"\\u00").replace(b"\0", b"\\\\").decode()
 
 
 def _require_finite(values: Iterable[Any]) -> None:

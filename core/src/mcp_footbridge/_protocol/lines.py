@@ -1,5 +1,7 @@
 """Splits chunks of bytes into lines, in linear time and bounded memory."""
 
+import io
+
 from .messages import Oversized
 
 EDGE_BYTES = 1024
@@ -10,7 +12,7 @@ class LineSplitter:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._pieces: list[bytes] = []
+        self._line = io.BytesIO()  # Unlike a list of pieces, it becomes bytes without a copy.
         self._size = 0
 
     @property
@@ -21,7 +23,7 @@ class LineSplitter:
         *ended, rest = chunk.split(b"\n") if b"\n" in chunk else [chunk]  # Finding is quicker than splitting.
         lines = []
         for piece in ended:
-            if self._pieces or len(piece) > self._limit:
+            if self._size or len(piece) > self._limit:
                 self._append(piece)
                 piece = self.flush()
             lines.append(piece)
@@ -31,16 +33,15 @@ class LineSplitter:
 
     def flush(self) -> bytes:
         """End the current line, as the end of input does."""
-        line = b"".join(self._pieces)
+        line = self._line.getvalue()
         if self.overflowing:
             line = Oversized(line)
-        self._pieces, self._size = [], 0
+        self._line, self._size = io.BytesIO(), 0
         return line
 
     def _append(self, piece: bytes) -> None:
-        self._pieces.append(piece)
+        self._line.write(piece)
         self._size += len(piece)
         if self.overflowing:
-            head = b"".join(piece[:EDGE_BYTES] for piece in self._pieces[:EDGE_BYTES])[:EDGE_BYTES]
-            tail = b"".join(piece[-EDGE_BYTES:] for piece in self._pieces[-EDGE_BYTES:])[-EDGE_BYTES:]
-            self._pieces = [head, tail]
+            line, self._line = self._line.getvalue(), io.BytesIO()
+            self._line.write(line[:EDGE_BYTES] + line[-EDGE_BYTES:])

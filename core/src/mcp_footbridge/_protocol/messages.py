@@ -37,6 +37,8 @@ def dumps(value: Any) -> str:
 def encode(value: Any) -> bytes:
     """Return JSON in which no reader finds a line break, though JSON allows three of them within a string."""
     data = write_bytes(value)
+    if data.isascii():
+        return data
     for raw, escaped in _LINE_BREAKS:
         if raw[-1] in data:  # Searching for one byte is far quicker than for several.
             data = data.replace(raw, escaped)
@@ -48,21 +50,23 @@ def decode(data: bytes, limit: int, *, strict: bool = False) -> Any:
     if isinstance(data, Oversized) or len(data) > limit:
         raise UnreadableMessage(too_large(limit))
     try:
-        return read_quickly(data)  # It stops at MAX_DEPTH by itself.
+        value = read_quickly(data)
     except ValueError:
-        pass
+        value = _read_unusual(data, strict)
+    if len(data) > 2 * MAX_DEPTH and _too_deep(value):
+        raise UnreadableMessage(_TOO_DEEP)
+    return value
+
+
+def _read_unusual(data: bytes, strict: bool) -> Any:
     try:
         if strict:
-            value = read_thoroughly(data.decode("utf-8-sig"))
-        else:
-            value = read_thoroughly(data.decode("utf-8-sig", "replace"), constant=lambda name: None)
+            return read_thoroughly(data.decode("utf-8-sig"))
+        return read_thoroughly(data.decode("utf-8-sig", "replace"), constant=lambda name: None)
     except RecursionError:
         raise UnreadableMessage(_TOO_DEEP) from None
     except ValueError as error:
         raise UnreadableMessage(f"it is not valid JSON ({error})") from None
-    if _too_deep(value):
-        raise UnreadableMessage(_TOO_DEEP)
-    return value
 
 
 def _too_deep(value: Any) -> bool:
