@@ -41,7 +41,10 @@ class Finder:
 
     def finds(self, text: str | bytes) -> bool:
         raise_if_cancelled()  # Masking comes here for each string of a value.
-        return any(validator.isinstance_python(text) for validator in self._passes())
+        for validator in self._validators or self._passes():  # noqa: SIM110  (Every message comes here three times.)
+            if validator.isinstance_python(text):
+                return True
+        return False
 
     def rules_out(self, data: bytes) -> bool:
         """Tell whether the data is UTF-8 and holds no anchor. For long data, this is quicker than to decode it."""

@@ -1,12 +1,14 @@
 """Keeps the known secrets, and masks them in text and in JSON values."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeVar, cast
 
 from ..._protocol.messages import encode
 from ..credentials import looks_like_key, names_credential
+from ..threads import raise_if_cancelled
 from .anchors import Finder, as_ascii, may_hold_anchor
 from .kinds import LONG, Reach, can_be_name, can_mask, reach_in_answers, reach_in_reports
 from .numbers import quote_masked_numbers
@@ -20,6 +22,8 @@ _BATCH = 256
 _VALUE_KEYS = ("value", "Value", "ParameterValue", "default")
 _NAME_KEYS = ("name", "Name", "key", "Key", "ParameterKey")
 _LONGEST_LABEL = 80
+_LONGEST_REMEMBERED = 64
+"""Records repeat their keys and many short values, so the outcome for a text of up to this length is remembered."""
 
 
 class Masker:
@@ -48,6 +52,7 @@ class Masker:
         spellings = sorted(chain(*self._known.values()), key=lambda spelling: -len(spelling.text))
         self._finder = Finder(spellings)
         self._json_finder = Finder(spellings, _ESCAPED_ASCII)  # A peer's JSON may escape the letters of an anchor.
+        self._mask_short_text = functools.lru_cache(256)(self._mask_text)  # It comes last, so no old outcome is in it.
 
     def suspects(self, data: bytes) -> bool:
         """Return False only if no string in this JSON holds a secret."""
@@ -56,6 +61,9 @@ class Masker:
 
     def text(self, text: str, label: str = "") -> str:
         """Mask a text. `label` is the key or flag whose value it is, if any."""
+        return (self._mask_short_text if len(text) <= _LONGEST_REMEMBERED else self._mask_text)(text, label)
+
+    def _mask_text(self, text: str, label: str) -> str:
         masked = text
         for spelling in self._candidates(text):
             masked = spelling.mask(masked, label)
@@ -101,6 +109,7 @@ class Masker:
         return value
 
     def _mask_object(self, value: dict[Any, Any], label: str) -> dict[Any, Any]:
+        raise_if_cancelled()
         if len(value) > _BATCH:
             members = list(value.items())
             batches = (dict(members[start : start + _BATCH]) for start in range(0, len(members), _BATCH))
@@ -118,6 +127,7 @@ class Masker:
         masked: list[Any] = []
         header = items[0] if len(items) > 1 and isinstance(items[0], list) and not columns else None
         for start in range(0, len(items), _BATCH):
+            raise_if_cancelled()
             batch = items[start : start + _BATCH]
             if len(items) > _BATCH and self._is_clean(batch):
                 masked += batch

@@ -8,9 +8,7 @@ from urllib.parse import unquote
 from .kinds import Reach
 from .syntaxes import stands_as_credential
 from .tables import Tables
-
-BEFORE, AFTER = 120, 48
-"""So many characters on either side of a match are looked at."""
+from .windows import AFTER, BEFORE
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt])|(?=[\"'/]))")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", None: ""}
@@ -24,7 +22,7 @@ def _unescape(text: str) -> str:
         text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else _CONTROLS[found[2]], text)
     if "%" in text:
         text = unquote(unquote(text))
-    return html.unescape(text)
+    return html.unescape(text) if "&" in text else text
 
 
 class Places:
@@ -35,8 +33,6 @@ class Places:
 
     def is_within(self, reach: Reach, start: int, end: int) -> bool:
         """Tell whether a secret with this reach is to be masked at `text[start:end]`."""
-        if reach == "everywhere":
-            return True
         if reach == "outside_blobs":
             return not self._is_in_blob(start, end)
         before, after = self.text[max(0, start - BEFORE) : start], self.text[end : end + AFTER]

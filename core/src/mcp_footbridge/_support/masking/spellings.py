@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
+from typing import TYPE_CHECKING
 
 from ..threads import raise_if_cancelled
 from .kinds import Reach
-from .places import AFTER, BEFORE, Places
-from .windows import LONGEST_ANCHOR, WINDOW, text_windows
+from .windows import AFTER, BEFORE, LONGEST_ANCHOR, WINDOW, text_windows
+
+if TYPE_CHECKING:
+    from .places import Places
 
 MASK = "[masked]"
 _MIN_BYTES_IN_BASE64 = 4
@@ -56,19 +59,24 @@ class Spelling:
     def __init__(self, text: str, reach: Reach) -> None:
         self.text, self._reach, self._replacement = text, reach, MASK
         self.anchors: tuple[str, ...] = (max(re.findall("[A-Za-z0-9]*", text), key=len)[:LONGEST_ANCHOR],)
+        self._places: type[Places] | None = None
+        if reach != "everywhere":  # Most secrets need no judging, and its rules are slow to import.
+            from . import places
+
+            self._places = places.Places
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return re.compile("".join(map(_any_spelling, self.text)))
 
-    def _is_secret_at(self, places: Places, start: int, end: int) -> bool:
+    def _is_secret_at(self, places: "Places", start: int, end: int) -> bool:
         return places.is_within(self._reach, start, end)
 
     def mask(self, text: str, label: str = "") -> str:
-        places, kept, done = Places(text, label), [], 0
+        places, kept, done = self._places(text, label) if self._places else None, [], 0
         for start, end in self.matches(text):
             raise_if_cancelled()
-            if self._is_secret_at(places, start, end):
+            if places is None or self._is_secret_at(places, start, end):
                 kept.append(text[done:start])
                 done = end
         return self._replacement.join([*kept, text[done:]])
@@ -112,10 +120,8 @@ class Base64Spelling(Spelling):
         either = (f"(?:{_any_spelling(c)}|{_URL_SAFE[c]})" if c in _URL_SAFE else c for c in self.text)
         return re.compile(_WRAP.join(either))
 
-    def _is_secret_at(self, places: Places, start: int, end: int) -> bool:
+    def _is_secret_at(self, places: "Places", start: int, end: int) -> bool:
         """Judge a short or common secret by the decoded text around it, and by the name of the whole blob."""
-        if self._reach == "everywhere":
-            return True
         text = places.text
         lead = _BLOB_BACKWARDS.match(text[max(0, start - 2 * BEFORE) : start][::-1])
         rest = _BLOB.match(text, start, end + 2 * AFTER)
@@ -130,7 +136,7 @@ class Base64Spelling(Spelling):
         around = decoded[max(0, at - 8) : at + len(self._secret) + 4].rstrip(b"\0")
         if not decoded.startswith(self._secret, at) or _BINARY.search(around.replace(self._secret, b"")):
             return False
-        inner = Places(decoded.rstrip(b"\0").decode("latin-1"))
+        inner = type(places)(decoded.rstrip(b"\0").decode("latin-1"))
         if inner.is_within(self._reach, at, at + len(self._secret)):
             return True
         is_whole = inner.text[:at][-1:] in ("", ":") and not inner.text[at + len(self._secret) :].strip()

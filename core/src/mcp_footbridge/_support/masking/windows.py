@@ -8,6 +8,8 @@ LONGEST_ANCHOR = 40
 """An anchor is the word by which a secret is looked for. Windows overlap by this many characters."""
 WINDOW = 1 << 18
 """A long text is searched this many characters at a time, as no other thread runs during a search."""
+BEFORE, AFTER = 120, 48
+"""So many characters on either side of a match tell whether it is a secret there."""
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
