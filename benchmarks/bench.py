@@ -1,6 +1,7 @@
 """Measure the bridge against one upstream on loopback. docs/speed.md has the method and the current figures.
 
 python benchmarks/bench.py peers [NAME...]   ours beside the other bridges that are on PATH
+python benchmarks/bench.py daily             the first call and a long table, under the settings that setup writes
 python benchmarks/bench.py fleet             six local servers, started by the host or lazily by one bridge
 python benchmarks/bench.py growth            ten times the answer, and ten times the tools
 python benchmarks/bench.py soak              100,000 writes, with the session killed every 1,000
@@ -49,6 +50,17 @@ BRIDGES: dict[str, tuple[list[str], dict[str, str]]] = {
     },
 }
 SERVERS = Path(__file__).resolve().parents[1] / "tests" / "servers" / "node_modules" / "@modelcontextprotocol"
+DAILY_SETTINGS = """
+[history]
+[search]
+above = 25
+signatures = true
+[truncate]
+outline = true
+[upstreams.shop]
+command = {command}
+cache.lazy = true
+"""
 Figures = dict[str, float]
 
 
@@ -86,8 +98,9 @@ async def running_bridge(
 
 
 def own_home(folder: str) -> dict[str, str]:
-    """Return the variables that give a bridge its own home and cache, so that it meets nothing from another run."""
-    return {"HOME": folder, "XDG_CACHE_HOME": str(Path(folder, "cache")), "PYTHONDONTWRITEBYTECODE": ""}
+    """Return the variables that give a bridge its own folders, so that it meets nothing from another run."""
+    folders = {f"XDG_{kind.upper()}_HOME": str(Path(folder, kind)) for kind in ("cache", "state", "config")}
+    return {"HOME": folder, **folders, "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def elapsed_ms(began: float) -> float:
@@ -161,6 +174,39 @@ async def peers(rounds: int, names: list[str]) -> None:
         for name, figures in rows.items():
             figures.append(await one_round(name))
     show(rows)
+
+
+async def daily_round(settings: Path) -> Figures:
+    """Start a bridge, and read through the tool that lists the signatures, as a model does."""
+
+    async def read(figure: str, expected: str, name: str, **arguments: str) -> None:
+        began = perf_counter()
+        answer = text_of(await host.call("shop_read", name=name, arguments=arguments))
+        times.setdefault(figure, []).append(elapsed_ms(began))
+        if expected not in answer:
+            raise AssertionError(f"{name} answered {answer[:200]!r}")
+
+    command = [sys.executable, "-m", "mcp_footbridge", "--config", str(settings)]
+    began = perf_counter()
+    async with spawn(command=command, env=own_home(str(settings.parent))) as host:
+        await host.handshake()
+        await host.tools()
+        times = {"start, ms": [elapsed_ms(began)]}
+        await read("first call, ms", "hello", "echo", text="hello")
+        for _ in range(300):
+            await read("later call, ms", "hello", "echo", text="hello")
+        for figure in ["first table, ms", *["later table, ms"] * 3]:
+            await read(figure, "cursor=", "table")
+        return {figure: median(values) for figure, values in times.items()}
+
+
+async def daily(rounds: int, _: list[str]) -> None:
+    server = [sys.executable, str(Path(__file__).with_name("table_server.py"))]
+    with tempfile.TemporaryDirectory() as home:
+        settings = Path(home, "bridge.toml")
+        await asyncio.to_thread(settings.write_text, DAILY_SETTINGS.format(command=json.dumps(server)), "utf-8")
+        await daily_round(settings)  # This fills the cache, so that the server starts at the first call from now on.
+        show({"a lazy local server": [await daily_round(settings) for _ in range(rounds)]})
 
 
 async def start_together(commands: list[list[str]], home: str) -> Figures:
@@ -269,9 +315,9 @@ async def soak(_: int, __: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["peers", "fleet", "growth", "soak"])
+    parser.add_argument("what", choices=["peers", "daily", "fleet", "growth", "soak"])
     parser.add_argument("names", nargs="*", help="ours, or a peer's name")
     parser.add_argument("--rounds", type=int, default=5, help="the median is shown")
     options = parser.parse_args()
-    benchmark = {"peers": peers, "fleet": fleet, "growth": growth, "soak": soak}[options.what]
+    benchmark = {"peers": peers, "daily": daily, "fleet": fleet, "growth": growth, "soak": soak}[options.what]
     asyncio.run(benchmark(options.rounds, options.names))
