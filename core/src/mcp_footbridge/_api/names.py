@@ -71,7 +71,7 @@ def legal_name(name: str) -> str:
 
 def may_be_replacement(name: str) -> bool:
     """Tell whether `legal_name` could have made a name or a key out of another."""
-    return _DIGEST.match(name[-9:]) is not None
+    return name[-9:-8] == "_" and _DIGEST.match(name[-9:]) is not None
 
 
 @dataclass(frozen=True)

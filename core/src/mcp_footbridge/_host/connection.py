@@ -102,25 +102,24 @@ class HostConnection:
             return deliver(error_reply(message["id"], BridgeError("The bridge is shutting down. Nothing was sent.")))
         if self._is_full():
             return deliver(error_reply(message["id"], BridgeError(TOO_MANY_REQUESTS)))
-        task = self._running[repr(message["id"])] = self._start(message, size)
-        task.add_done_callback(partial(self._finish_request, message, deliver))
+        self._running[repr(message["id"])] = self._start(message, size, deliver)
 
     def _is_full(self) -> bool:
         return self._requests >= MAX_REQUESTS or self._request_bytes >= MAX_REQUEST_BYTES
 
-    def _start(self, message: Json, size: int) -> asyncio.Task[Json]:
-        def release(_: object) -> None:
-            self._requests -= 1
-            self._request_bytes -= size
-
+    def _start(self, message: Json, size: int, deliver: Deliver | None = None) -> asyncio.Task[Json]:
         self._requests += 1
         self._request_bytes += size
         task = self._tasks.start(self._answer(message))
-        task.add_done_callback(release)
+        task.add_done_callback(partial(self._finish_request, message, size, deliver))
         return task
 
-    def _finish_request(self, message: Json, deliver: Deliver, task: asyncio.Task[Json]) -> None:
+    def _finish_request(self, message: Json, size: int, deliver: Deliver | None, task: asyncio.Task[Json]) -> None:
         """Answer a request whose task has ended. No other code answers a request that was started."""
+        self._requests -= 1
+        self._request_bytes -= size
+        if deliver is None:
+            return
         key = repr(message["id"])
         if self._running.get(key) is task:
             del self._running[key]

@@ -38,11 +38,15 @@ class MessageWriter:
         self._waiting_bytes = self._waiting_non_answers = 0
 
     def send(self, message: Json) -> None:
-        self._send([message], is_batch=False)
+        data = self._encode(message)
+        if self._waiting or self._masker(message).suspects(data):
+            self._send([message], [data], is_batch=False)
+        elif data:
+            self._write(data)
 
     def send_batch(self, messages: list[Json]) -> None:
         if messages:
-            self._send(messages, is_batch=True)
+            self._send(messages, [self._encode(message) for message in messages], is_batch=True)
 
     async def finish(self, seconds: float) -> None:
         """Give the waiting messages a moment. An answer that is still not masked then becomes an error."""
@@ -56,8 +60,7 @@ class MessageWriter:
                     answers = [error_reply(answer["id"], error) for answer in answers]
                 self._write_line(self._mask_all(answers), line.is_batch)
 
-    def _send(self, messages: list[Json], is_batch: bool) -> None:
-        parts = [self._encode(message) for message in messages]
+    def _send(self, messages: list[Json], parts: list[bytes], is_batch: bool) -> None:
         size, is_answer = sum(map(len, parts)), "method" not in messages[0]
         suspect = any(map(self._suspects, messages, parts))
         must_wait = self._waiting_non_answers if is_answer else self._waiting

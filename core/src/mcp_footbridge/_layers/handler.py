@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Protocol
 
 from .._api.call import Call
@@ -50,7 +51,7 @@ class PluginHandler:
         self._latest: dict[str, Json] = {}
         self._tasks: dict[str, Call] = {}
 
-    @property
+    @cached_property
     def controls_access(self) -> bool:
         """It is false only for a plugin that has declared its `on_list` to be no access control."""
         listing = self.hooks.get("on_list")
@@ -100,13 +101,14 @@ class PluginHandler:
         return replace(below, tools=self._latest, composed=frozenset(composed))
 
     async def call(self, call: Call) -> Json:
-        outcome = await self.hooks["on_call"](call=call) if "on_call" in self.hooks else None
+        hooks = self.hooks
+        outcome = await hooks["on_call"](call=call) if "on_call" in hooks else None
         if isinstance(outcome, dict):
             return outcome
-        if "on_list" in self.hooks and self.controls_access:
+        if "on_list" in hooks and self.controls_access:
             await self._refuse_hidden(call.name)
         result = await self.beneath.call(outcome or call)
-        if "on_result" not in self.hooks:
+        if "on_result" not in hooks:
             return result
         task = task_id(result)
         if task is None:

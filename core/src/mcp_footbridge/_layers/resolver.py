@@ -52,7 +52,7 @@ class Resolver:
         if row is None:
             must_look = bool(replaced_keys) or self._may_be_another_name(call)
         else:
-            must_look = any(key not in row.keys for key in replaced_keys)
+            must_look = bool(replaced_keys) and any(key not in row.keys for key in replaced_keys)
         if must_look:
             row = await self._look_up(call)
         if row is None:

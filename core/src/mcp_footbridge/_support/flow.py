@@ -57,7 +57,7 @@ class Slots:
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     def try_acquire(self) -> bool:
-        free = not self._waiting and self._taken < self._size()
+        free = not self._waiting and (not self._taken or self._taken < self._size())  # There is always one slot.
         self._taken += free
         return free
 

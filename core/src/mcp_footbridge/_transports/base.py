@@ -234,8 +234,9 @@ class Transport(ABC):
             value = messages.decode(data, self.options.max_bytes)
         except UnreadableMessage as error:
             return self._handle_unreadable(data, str(error), source)
-        items = value if isinstance(value, list) else [value]
-        return self._inbox.put([item for item in items if isinstance(item, dict)], data, source)
+        if isinstance(value, list):
+            return self._inbox.put([item for item in value if isinstance(item, dict)], data, source)
+        return self._inbox.put([value] if isinstance(value, dict) else [], data, source)
 
     async def received(self, source: PendingRequest | None = None) -> None:
         """Wait until all that `receive` got from this stream has been handled."""

@@ -17,7 +17,8 @@ class Clock:
         self._seconds, self._time, self._expired = seconds, backpressure.reading_time, expired
         self._pauses, self._paused_at = 0, 0.0
         self.restart()
-        self._schedule(seconds)
+        self._due = self._deadline
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
 
     def restart(self) -> None:
         self._deadline, self._checks = self._now() + self._seconds, _LAST_CHECKS

@@ -36,8 +36,10 @@ class Inbox:
                 self.backlogs[source] = self._tasks.start(self._work_off_backlog(source)), deque()
             self.backlogs[source][1].extend((message, len(data) if suspect else 0) for message in batch)
             return any(message.keys() & {"method", "result", "error"} for message in batch)
-        handled = [self._dispatch(self._mask(message) if suspect else message, source) for message in batch]
-        return any(handled)
+        is_handled = False
+        for message in batch:
+            is_handled |= self._dispatch(self._mask(message) if suspect else message, source)
+        return is_handled
 
     async def wait(self, source: PendingRequest | None) -> None:
         """Wait until all messages of this stream have been handed on."""

@@ -69,9 +69,15 @@ class Response:
         return [(str(name).encode(), value.encode()) for name, value in self._response.headers.items()]
 
     async def chunks(self) -> AsyncIterator[bytes]:
+        # Each read is a round trip to pyqwest's thread, so none is made just to hear of a known end.
+        length = self._response.headers.get("content-length") if isinstance(self._response, pyqwest.Response) else None
+        size = 0
         try:
-            async for chunk in self._response.content:  # It is decompressed a little at a time.
+            async for chunk in self._response.content:  # It is decompressed a little at a time, and then has no length.
                 yield bytes(chunk)
+                size += len(chunk)
+                if length and str(size) == length:
+                    break
         except Exception as error:
             raise self._translate(error) from None
         self._finished = True

@@ -70,10 +70,11 @@ class SseParser:
         return events
 
     def _parse_field(self, line: bytes, oversized: bool) -> None:
-        colon = line.find(b":")
-        name = line[:colon] if colon >= 0 else line
-        start = len(name) + (2 if line.startswith(b": ", len(name)) else 1)
-        value = line[start:]  # The value may be megabytes, so it is copied only once.
+        if line.startswith(b"data: "):  # The value may be megabytes, so it is copied only once.
+            name, value = b"data", line[len(b"data: ") :]
+        else:
+            name, _, value = line.partition(b":")
+            value = value.removeprefix(b" ")
         if name == b"data":
             self._data.append(value)
             self._size += (self._limit + 1 if oversized else len(value)) + 1

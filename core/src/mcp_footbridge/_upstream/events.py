@@ -1,7 +1,8 @@
 """The vocabulary of `lifecycle.py`: what can happen to an upstream, and what the driver can be told to do."""
 
 import math
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field  # So many dataclasses would slow the start.
 
 from .._api.call import HostRequest
 from .._api.catalogue import Catalogue
@@ -9,23 +10,19 @@ from .._protocol.messages import Json
 from .session import Session
 
 
-@dataclass(frozen=True)
-class SessionNeeded:
+class SessionNeeded(Struct, frozen=True):
     """One attempt at a request needs a session."""
 
 
-@dataclass(frozen=True)
-class ContactNeeded:
+class ContactNeeded(Struct, frozen=True):
     """The host waits for the server's own word, so it is to be tried for as long as the error hooks go on."""
 
 
-@dataclass(frozen=True)
-class ToolsNeeded:
+class ToolsNeeded(Struct, frozen=True):
     """A layer or a call needs the server's current tools."""
 
 
-@dataclass(frozen=True)
-class ListNeeded:
+class ListNeeded(Struct, frozen=True):
     """The host has asked for the tools, which takes a fetch that is newer than the one numbered `after`."""
 
     after: int
@@ -33,53 +30,46 @@ class ListNeeded:
     host_request: HostRequest | None = None
 
 
-@dataclass(frozen=True)
-class RootsNeeded:
+class RootsNeeded(Struct, frozen=True):
     """A call is not to reach a server that is still finding out in which folders it works."""
 
 
 Need = SessionNeeded | ContactNeeded | ToolsNeeded | ListNeeded | RootsNeeded
 
 
-@dataclass(frozen=True)
-class Connected:
+class Connected(Struct, frozen=True):
     """The server has answered the handshake."""
 
     session: Session
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     """The new session has what the host had set up in the last one."""
 
     may_ask_for_roots: bool = False
 
 
-@dataclass(frozen=True)
-class ConnectFailed:
+class ConnectFailed(Struct, frozen=True):
     """The handshake has failed, or the preparation after it."""
 
     error: Exception
 
 
-@dataclass(frozen=True)
-class Dropped:
+class Dropped(Struct, frozen=True):
     """A hook has found the session dead, or it does not fit the host. Only in the second case is the server told."""
 
     session: Session
     notify_server: bool = False
 
 
-@dataclass(frozen=True)
-class ContactEnded:
+class ContactEnded(Struct, frozen=True):
     """The error hooks are done with the handshake. One of them may have given a `greeting` in the server's place."""
 
     greeting: Json | None = None
     error: Exception | None = None
 
 
-@dataclass(frozen=True)
-class StoodIn:
+class StoodIn(Struct, frozen=True):
     """The host has been greeted in the server's place, and is shown `tools` until the live ones have come."""
 
     tools: Catalogue | None
@@ -87,41 +77,35 @@ class StoodIn:
     """Whether the host's first list is still to wait for the server."""
 
 
-@dataclass(frozen=True)
-class Deferred:
+class Deferred(Struct, frozen=True):
     """The server is to be left alone for this long, unless a request needs it."""
 
     seconds: float
 
 
-@dataclass(frozen=True)
-class RetryOrdered:
+class RetryOrdered(Struct, frozen=True):
     """A hook has said at which interval an absent server is to be tried, or with None that it is not to be."""
 
     seconds: float | None
 
 
-@dataclass(frozen=True)
-class StandInServed:
+class StandInServed(Struct, frozen=True):
     """The host has had a stand-in for one of the lists."""
 
 
-@dataclass(frozen=True)
-class StreamLost:
+class StreamLost(Struct, frozen=True):
     """The host counts on notifications, and their stream has ended. The server is to be pinged after a pause."""
 
     seconds: float
 
 
-@dataclass(frozen=True)
-class TimerFired:
+class TimerFired(Struct, frozen=True):
     """The timer that was set for this time has run out."""
 
     at: float
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(Struct, frozen=True):
     """The fetch with this number has brought the tools."""
 
     number: int
@@ -134,83 +118,70 @@ class Listed:
     """The session in which the first page was asked for."""
 
 
-@dataclass(frozen=True)
-class ListFailed:
+class ListFailed(Struct, frozen=True):
     """The fetch with this number has failed."""
 
     number: int
     error: Exception
 
 
-@dataclass(frozen=True)
-class ListMissed:
+class ListMissed(Struct, frozen=True):
     """The host's list has gone out without the live tools, since they were late or the server is down."""
 
     tools: Catalogue | None
     is_down: bool = False
 
 
-@dataclass(frozen=True)
-class ToolsChanged:
+class ToolsChanged(Struct, frozen=True):
     """The server has said that its tools have changed."""
 
 
-@dataclass(frozen=True)
-class ToolsInDoubt:
+class ToolsInDoubt(Struct, frozen=True):
     """The server was out of touch, so its tools may have changed without a word."""
 
 
-@dataclass(frozen=True)
-class Troubled:
+class Troubled(Struct, frozen=True):
     """An error hook has answered a handshake or a list in the server's place, because of this error."""
 
     error: Exception
 
 
-@dataclass(frozen=True)
-class RootsAsked:
+class RootsAsked(Struct, frozen=True):
     """The host is being asked for the roots that the server wants."""
 
     is_unprompted: bool = False
     """Whether the server asks between requests, and so wants the roots for the calls to come."""
 
 
-@dataclass(frozen=True)
-class RootsOwed:
+class RootsOwed(Struct, frozen=True):
     """The server wants the roots, and the host can be asked only during a call."""
 
 
-@dataclass(frozen=True)
-class RootsOffered:
+class RootsOffered(Struct, frozen=True):
     """The server has been told to ask for the roots again."""
 
 
-@dataclass(frozen=True)
-class RootsAnswered:
+class RootsAnswered(Struct, frozen=True):
     """The server's question for the roots is over."""
 
 
-@dataclass(frozen=True)
-class RootsSettled:
+class RootsSettled(Struct, frozen=True):
     """The server of this session has had the time to take the roots in."""
 
     session: Session
 
 
-@dataclass(frozen=True)
-class IdleLimitSet:
+class IdleLimitSet(Struct, frozen=True):
     """The server is to be stopped when it has been unused for this long."""
 
     seconds: float
 
 
-@dataclass(frozen=True)
-class RequestBegan:
+class RequestBegan(Struct, frozen=True):
     """A request to a local server has begun."""
 
 
-@dataclass(frozen=True)
-class RequestEnded:
+class RequestEnded(Struct, frozen=True):
     """A request to a local server has ended. A ping or a list is no use of the server."""
 
     is_use: bool
@@ -218,32 +189,27 @@ class RequestEnded:
     """Whether the server has an open task or subscription."""
 
 
-@dataclass(frozen=True)
-class WriteSent:
+class WriteSent(Struct, frozen=True):
     """A local server has been sent a write, so it may hold state in its memory."""
 
 
-@dataclass(frozen=True)
-class WentIdle:
+class WentIdle(Struct, frozen=True):
     """The server has been unused for long enough, and holds nothing. Only the state machine raises this event."""
 
 
-@dataclass(frozen=True)
-class Exited:
+class Exited(Struct, frozen=True):
     """The process of this session has ended."""
 
     session: Session
 
 
-@dataclass(frozen=True)
-class LossTold:
+class LossTold(Struct, frozen=True):
     """An answer has told the model of the lost state. `call_id` is that of the next call, or None if it was a note."""
 
     call_id: int | None
 
 
-@dataclass(frozen=True)
-class Closing:
+class Closing(Struct, frozen=True):
     """The bridge is exiting."""
 
 
@@ -282,38 +248,32 @@ Event = (
 )
 
 
-@dataclass(frozen=True)
-class Connect:
+class Connect(Struct, frozen=True):
     """Make one handshake, and report `Connected` or `ConnectFailed`."""
 
 
-@dataclass(frozen=True)
-class Prepare:
+class Prepare(Struct, frozen=True):
     """Restore the host's log level and subscriptions, and report `Prepared`, `ConnectFailed` or `Dropped`."""
 
     session: Session
 
 
-@dataclass(frozen=True)
-class Retire:
+class Retire(Struct, frozen=True):
     """Close a session once its requests have ended."""
 
     session: Session
     notify_server: bool
 
 
-@dataclass(frozen=True)
-class Contact:
+class Contact(Struct, frozen=True):
     """Ask for a session through the error hooks, and report `ContactEnded`."""
 
 
-@dataclass(frozen=True)
-class Ping:
+class Ping(Struct, frozen=True):
     """Ping the server through the error hooks, which replace a dead session."""
 
 
-@dataclass(frozen=True)
-class Fetch:
+class Fetch(Struct, frozen=True):
     """List the tools through the error hooks, and report `Listed` or `ListFailed`."""
 
     number: int
@@ -321,29 +281,25 @@ class Fetch:
     host_request: HostRequest | None = None
 
 
-@dataclass(frozen=True)
-class Welcome:
+class Welcome(Struct, frozen=True):
     """Store the new session's greeting, and compare the other lists with the stand-ins that the host has had."""
 
     session: Session
 
 
-@dataclass(frozen=True)
-class Publish:
+class Publish(Struct, frozen=True):
     """Pass the tools to the layers. With `announce`, also tell the host that they have changed."""
 
     announce: bool
 
 
-@dataclass(frozen=True)
-class Settle:
+class Settle(Struct, frozen=True):
     """Give the server a moment to take the roots in, and report `RootsSettled`."""
 
     session: Session
 
 
-@dataclass(frozen=True)
-class SetTimer:
+class SetTimer(Struct, frozen=True):
     """Report `TimerFired` at this time."""
 
     at: float

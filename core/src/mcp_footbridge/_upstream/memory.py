@@ -104,5 +104,7 @@ def _hosts_call(call: Call) -> Call:
 
 def with_losses(call: Call, result: Json) -> Json:
     """Add a note for each loss that the host's call has met, unless its result says so already."""
-    untold = [loss for loss in sorted(call.notes.get(_LOSSES, ())) if loss not in result_text(result)]
+    if _LOSSES not in call.notes:
+        return result
+    untold = [loss for loss in sorted(call.notes[_LOSSES]) if loss not in result_text(result)]
     return {**result, "content": [*result_blocks(result), *map(note_block, untold)]} if untold else result

@@ -31,20 +31,28 @@ class Recovery:
         """Send a request through some hooks, or all. An error that comes out can be retried through the same ones."""
         hooks = self.hooks if hooks is None else hooks
         try:
-            return await self._through(hooks, request) if hooks else await self.attempt(request)
+            return await self.attempt(request)
         except UpstreamError as error:
-            request.last_error = error
-            error._attempt = _Attempt(self, hooks, request, error)
-            raise
+            return await self._through(hooks, request, error)
 
-    async def _through(self, hooks: list[Hook], request: UpstreamRequest) -> Json:
-        try:
-            return await self.send(request, hooks[1:])
-        except UpstreamError as error:
-            result = await _recover(hooks[0], request, error)
+    async def _through(self, hooks: list[Hook], request: UpstreamRequest, error: UpstreamError) -> Json:
+        """Pass a failed attempt's error through the hooks, the innermost first, until one of them has a result."""
+        for index in reversed(range(len(hooks))):
+            self._let_retry(hooks[index + 1 :], request, error)
+            try:
+                result = await _recover(hooks[index], request, error)
+            except UpstreamError as other:
+                error = other
+                continue
             if not request.answered and request.method in ("initialize", "tools/list"):
                 self.description.note_placeholder(request.last_error or error)
             return result
+        self._let_retry(hooks, request, error)
+        raise error
+
+    def _let_retry(self, hooks: list[Hook], request: UpstreamRequest, error: UpstreamError) -> None:
+        request.last_error = error
+        error._attempt = _Attempt(self, hooks, request, error)
 
 
 def masked(error: UpstreamError, secrets: Secrets) -> UpstreamError:

@@ -113,7 +113,11 @@ class Sender:
             await self.roots.wait(session, request.host_request)
         self.roots.open_calls += 1
         try:
-            return await (self._send_call(session, request, request.call) if request.call else session.request(request))
+            if request.call:
+                request.before_send = partial(self._before_send, request.call, request.account)
+                if session.sends_headers:
+                    return await self._send_call(session, request, request.call)
+            return await session.request(request)
         finally:
             self.roots.open_calls -= 1
 
@@ -121,7 +125,7 @@ class Sender:
         try:
             return await self._send_with_headers(session, request, call)
         except UpstreamError as error:
-            if not session.sends_headers or (error.status, error.code) != (400, eras.HEADER_MISMATCH):
+            if (error.status, error.code) != (400, eras.HEADER_MISMATCH):
                 raise
             error.may_have_run = False
             if request.account:
@@ -130,10 +134,8 @@ class Sender:
         return await self._send_with_headers(session, request, call)
 
     async def _send_with_headers(self, session: Session, request: UpstreamRequest, call: Call) -> Json:
-        if session.sends_headers:
-            with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
-                request.tool = (await self.description.tools(live=True)).tools.get(call.name)
-        request.before_send = partial(self._before_send, call, request.account)
+        with contextlib.suppress(BridgeError):  # The server will say so if it misses a header.
+            request.tool = (await self.description.tools(live=True)).tools.get(call.name)
         return await session.request(request)
 
     async def _before_send(self, call: Call, account: Account | None, pending: PendingRequest) -> None:

@@ -224,7 +224,7 @@ class Upstream:
         return account.with_result(result) if account else result
 
     async def catalogue(self) -> Catalogue:
-        return self.tools.current or await self.description.tools()
+        return self.driver.state.tools.current or await self.description.tools()
 
     def tell_health(self, kind: HealthKind, text: str) -> None:
         self.shared.health.tell(kind, self.configured_name, text)

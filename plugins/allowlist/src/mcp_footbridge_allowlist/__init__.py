@@ -61,6 +61,8 @@ class Allowlist(Plugin):
     hides_tools = True
     settings: AllowlistSettings
     _logged_counts = (0, 0)
+    _allowed: frozenset[str] = frozenset()
+    """The names in the latest list that the globs allow, so that a call need not try them again."""
 
     def __init__(self, settings: AllowlistSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
@@ -69,7 +71,8 @@ class Allowlist(Plugin):
 
     @hook
     def on_list(self, tools: list[Json]) -> list[Json]:
-        shown = [tool for tool in tools if self._is_allowed(tool["name"]) and self._passes_read_only(tool)]
+        self._allowed = frozenset(tool["name"] for tool in tools if self._is_allowed(tool["name"]))
+        shown = [tool for tool in tools if tool["name"] in self._allowed and self._passes_read_only(tool)]
         counts = (len(shown), len(tools))
         if tools and counts != self._logged_counts:
             self._logged_counts = counts
@@ -81,7 +84,7 @@ class Allowlist(Plugin):
     @hook
     async def on_call(self, call: Call) -> None:
         # The core refuses what was hidden. This also stops the tools that an upstream has but does not list.
-        if not self._is_allowed(call.name) or call.name not in await self.layer.tools():
+        if not (call.name in self._allowed or self._is_allowed(call.name)) or call.name not in await self.layer.tools():
             raise Refusal.unknown_tool(call.name)
 
     @hook

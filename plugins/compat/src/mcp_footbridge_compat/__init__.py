@@ -65,12 +65,12 @@ class Compat(Plugin):
         return [mended.definition for mended in kept]
 
     @hook
-    async def on_call(self, call: Call) -> Call:
+    async def on_call(self, call: Call) -> Call | None:
         real = await self.layer.resolve(call)  # A plugin that lies further out passes on the names that it was shown.
         if real.name != call.name:
             await self.layer.redirect(real)
         if HOST_ARGUMENT not in real.arguments or await self._takes_host_argument(real.name):
-            return real
+            return None if real is call else real
         return real.replace(arguments={key: value for key, value in real.arguments.items() if key != HOST_ARGUMENT})
 
     async def _takes_host_argument(self, name: str) -> bool:

@@ -22,6 +22,8 @@ from .settings import OAuthSettings
 if TYPE_CHECKING:
     from .sign_in import SignInManager
 
+_HAS_USER = re.compile(r"[^/]*//[^/?#]*@")
+
 
 class OAuth(Plugin):
     """Adds the access token to one upstream's requests, and passes token errors to the `SignInManager`."""
@@ -50,8 +52,7 @@ class OAuth(Plugin):
         """Why OAuth does not apply to this upstream, or None if it does."""
         if self._address.command:
             return "a local server needs no sign-in"
-        url_has_password = re.match(r"[^/]*//[^/?#]*@", self._address.url)
-        if "authorization" in self._headers or url_has_password:
+        if "authorization" in self._headers or ("@" in self._address.url and _HAS_USER.match(self._address.url)):
             return "an Authorization header is configured"
         return None
 

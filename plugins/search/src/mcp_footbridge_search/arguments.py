@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mcp_footbridge import Json, Schema, is_read_only, read_json, subschemas
@@ -37,12 +38,16 @@ class Checker:
 
     def undeclared(self, arguments: Json) -> list[str]:
         """Return the arguments on which the schema is silent, and which most servers ignore without a word."""
-        forms = list(subschemas(self._root, self._root))
+        return [name for name in arguments if name not in self._declared] if self._declared else []
+
+    @cached_property
+    def _declared(self) -> set[str]:
+        """The names of all the arguments that the tool takes. It is empty if the schema leaves that open."""
         is_open = any(
-            form.get("additionalProperties", False) is not False or "patternProperties" in form for form in forms
+            form.get("additionalProperties", False) is not False or "patternProperties" in form
+            for form in subschemas(self._root, self._root)
         )
-        fields = parameters(self.tool)[0]
-        return [] if is_open or not fields else [name for name in arguments if name not in fields]
+        return set() if is_open else set(parameters(self.tool)[0])
 
     def misplaced(self, arguments: Json) -> list[str]:
         """Return a sentence for each undeclared argument that is a declared one in another spelling or place."""

@@ -26,11 +26,11 @@ from mcp_footbridge import (
     unmatched,
 )
 
-from .answer import text_block
+from .answer import is_short_text, text_block
 from .apps import ViewPart, view_part
 from .budget import UNLIMITED, Budget
 from .document import find_document
-from .presenter import Presenter, Wishes
+from .presenter import WORTH_KEEPING, Presenter, Wishes
 from .settings import TruncateSettings, page_budget, tool_settings
 from .store import AnswerStore
 from .tables.editable import Subject, may_be_written_back, replaceable_subjects
@@ -61,6 +61,8 @@ class Truncate(Plugin):
     def __init__(self, settings: TruncateSettings, layer: Layer, log: logging.Logger) -> None:
         super().__init__(settings, layer, log)
         self._budget = page_budget(settings)
+        self._untouched_chars = min(self._budget.sure_chars, WORTH_KEEPING - 1)
+        """Unless the settings or the call ask for more, a text of this length is passed on without a look."""
         self._store = AnswerStore(settings.memory_bytes, layer.mask_answer)
         self._presenter = Presenter(self._store, layer.mask_answer)
         self._replaceable: set[Subject] = set()
@@ -125,6 +127,11 @@ class Truncate(Plugin):
 
     @hook
     async def on_result(self, call: Call, result: Json) -> Json:
+        has_wishes = (
+            self.settings.tools or self.settings.markdown_tools or call.notes.get(_SELECT) or call.notes.get(_FILLED)
+        )
+        if not has_wishes and is_short_text(result, self._untouched_chars):
+            return result
         part = self._view_parts.get(call.name) if shows_views(self.layer.host_capabilities) else None
         if call.parent or part == "all":  # The reader is a plugin or a view, and neither turns pages.
             return result

@@ -76,17 +76,28 @@ def with_text(block: Json, text: str) -> Json:
     return {**block, "text": text}
 
 
+def is_short_text(result: Json, chars: int) -> bool:
+    """Tell whether a result is just one text of at most this length, as most are."""
+    blocks = result_blocks(result)
+    text = visible_text(blocks[0]) if len(blocks) == 1 and "structuredContent" not in result else None
+    return text is not None and len(text) <= chars
+
+
 def fits(result: Json, budget: Budget) -> bool:
     """Tell whether a result fits on one page. A host shows its content or its structured content, so each must fit."""
+    if is_short_text(result, budget.sure_chars):
+        return True
     left = budget
     for block in result_blocks(result):
         text = visible_text(block)
         if text is None:
             continue
-        left = left.minus_wrapper(with_text(block, ""))
-        if not left.holds(text):
+        if len(text) > left.chars:
             return False
-        left = left.minus(text).minus_gap()
+        left = left.minus_wrapper(with_text(block, "")).minus(text)
+        if left.is_overdrawn:
+            return False
+        left = left.minus_gap()
     structured = result.get("structuredContent")
     if structured is None:
         return True

@@ -4,6 +4,7 @@ import json
 import sys
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mcp_footbridge import Json
 
@@ -35,6 +36,11 @@ class Budget:
     def half(self) -> "Budget":
         return Budget(self.chars // 2, self.bytes // 2, self.line_breaks // 2, self.json_bytes // 2)
 
+    @cached_property
+    def sure_chars(self) -> int:
+        """This many characters fit, whatever they are. One takes at most four bytes, or six as JSON."""
+        return min(self.chars, self.bytes // 4, self.line_breaks, (self.json_bytes - LARGEST_WRAPPER) // 6)
+
     def minus(self, text: str) -> "Budget":
         """Return what is left after the text."""
         return Budget(
@@ -55,10 +61,11 @@ class Budget:
 
     def holds(self, text: str) -> bool:
         """Tell whether the text fits."""
-        if len(text) > self.chars:
-            return False
-        left = self.minus(text)
-        return min(left.bytes, left.line_breaks, left.json_bytes) >= 0
+        return len(text) <= self.chars and not self.minus(text).is_overdrawn
+
+    @property
+    def is_overdrawn(self) -> bool:
+        return min(self.chars, self.bytes, self.line_breaks, self.json_bytes) < 0
 
     def clip(self, text: str) -> str:
         """Return the longest beginning of the text that fits."""

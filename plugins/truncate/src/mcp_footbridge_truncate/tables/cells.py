@@ -28,6 +28,8 @@ def cell(value: Any, limit: int | None = None) -> str:
     """Return a value's cell. It is the `literal`, except that a text needs no quotes where it is unmistakable."""
     if value is MISSING:
         return ""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, str) and value and len(value) <= (limit or len(value)):
         is_plain = value.isprintable() and value == value.strip() and SEPARATOR not in value
         if is_plain and not value.endswith(CUT) and not _LOOKS_LIKE_JSON.match(value):
