@@ -98,7 +98,7 @@ def test_a_recording_keeps_any_number(number):
 
 
 @pytest.mark.parametrize("options", [{}, {"indent": 2}, {"sort_keys": True}])
-@pytest.mark.parametrize("text", ["é\n😀", 'é\\n\\"\0\\', "\ud800"])
+@pytest.mark.parametrize("text", ["é\n😀", 'é\\n\\"\0\\', "\ud800", pytest.param("é\\x😀" * 5000, id="long")])
 def test_the_layout_is_that_of_the_standard_library(options, text):
     value = {"b": [1, 2.5, None, {}, []], "a": {text: text}}
     assert write_json(value, ensure_ascii=True, **options) == json.dumps(value, **options)

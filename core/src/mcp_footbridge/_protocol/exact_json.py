@@ -111,6 +111,7 @@ _UNUSUAL_FRACTION = re.compile(rb"\.\d++(?:[eE]|(?<=\d0))")
 _SAMPLE_BYTES = 64 * 1024
 _LONGEST_UNBROKEN_READ = 1024 * 1024
 """While msgspec reads, no other thread may get to run. So a plugin's longer text is left to the standard library."""
+_LONG_TEXT, _FEW_MEMBERS = 16 * 1024, 32
 _ASTRAL_ESCAPE = re.compile(rb"\\U([0-9a-f]{8})")
 _ESCAPE = re.compile(rb"\\u[0-9a-fA-F]{4}")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'0123456789.eE+-",:'))
@@ -203,8 +204,11 @@ def write_json(
 
     `compact` leaves out the spaces after commas and colons. A calculated `nan` or `inf` raises `ValueError`.
     """
+    write = _write_sorted if sort_keys else _write
     try:
-        data = (_write_sorted if sort_keys else _write)(value)
+        data = write(value)
+        if ensure_ascii and len(data) > _LONG_TEXT and not data.isascii():
+            data = write(_with_long_texts_escaped(value))
         text = (data if compact else msgspec.json.format(data, indent=indent or 0)).decode()
     except (UnicodeEncodeError, TypeError):
         separators = (",", ":") if compact else ("," if indent else ", ", ": ")
@@ -212,6 +216,15 @@ def write_json(
     if "null" in text:  # This is what msgspec makes of nan and inf.
         _require_finite([value])
     return _in_ascii(text) if ensure_ascii and not text.isascii() else text
+
+
+def _with_long_texts_escaped(value: Any) -> Any:
+    """Escape long strings ahead, which is quicker than `_in_ascii`. Searching many members for them would not pay."""
+    if isinstance(value, dict) and len(value) <= _FEW_MEMBERS:
+        return {key: _with_long_texts_escaped(item) for key, item in value.items()}
+    if isinstance(value, list) and len(value) <= _FEW_MEMBERS:
+        return [_with_long_texts_escaped(item) for item in value]
+    return msgspec.Raw(json.dumps(value)) if isinstance(value, str) and len(value) > _LONG_TEXT else value
 
 
 def _in_ascii(text: str) -> str:
