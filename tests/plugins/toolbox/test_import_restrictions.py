@@ -32,7 +32,9 @@ def outcome(hosts_home):
         CODEX: {"projects": {"SHOP": {"trust_level": "trusted"}}},
         ".gemini/projects.json": {"projects": {"SHOP": "shop"}},
         ".local/share/opencode/storage/project/1.json": {"worktree": "SHOP"},
-        ".config/Code/User/workspaceStorage/1/workspace.json": {"folder": shop.as_uri()},
+        ".config/Code/User/workspaceStorage/1/workspace.json": {
+            "folder": "file:" + shop.as_uri()[5:].replace(":", "%3A")
+        },
         ".config/Cursor/User/workspaceStorage/1/workspace.json": {"folder": shop.as_uri()},
     }
 
@@ -47,7 +49,7 @@ def outcome(hosts_home):
             return
         dump = tomlkit.dumps if path.suffix == ".toml" else json.dumps
         text = content if isinstance(content, str) else dump(content)
-        path.write_text(text.replace('"SHOP"', "SHOP").replace("SHOP", json.dumps(str(shop))), encoding="utf-8")
+        path.write_text(text.replace('"SHOP"', "SHOP").replace("SHOP", json.dumps(str(shop))), "utf-8", newline="")
 
     def fate(plan, name, tool):
         if name in plan.left:

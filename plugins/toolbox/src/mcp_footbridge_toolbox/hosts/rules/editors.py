@@ -1,6 +1,7 @@
 """What VS Code and the editors built on it share: their folders, the projects that they remember, and their state."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -36,7 +37,8 @@ def _folders_of(storage: Path, reader: Reader) -> Iterator[Path]:
     workspace = table_at(reader.read(storage / "workspace.json"))
     for key in ("folder", "workspace"):
         for uri in names(workspace.get(key)):
-            path = Path(url2pathname(urlsplit(uri).path))
+            # The editors write a drive as c%3A, which Python's older versions do not take for one.
+            path = Path(url2pathname(re.sub(r"(?i)^(/[a-z])%3A", r"\1:", urlsplit(uri).path)))
             if key == "folder":
                 yield path
             else:

@@ -52,6 +52,10 @@ def _parse(path: Path) -> Any:
     return load(path, _SYNTAX.get(path.suffix or path.name, "JSON"), may_be_blank=True)[1]
 
 
+def _names_in(path: Path) -> list[str]:
+    return [] if path.is_file() else sorted(os.listdir(path))  # Systems differ in the error for listing a file.
+
+
 class Reader:
     """Finds and reads files, each only once. Its methods raise `SettingsError`."""
 
@@ -69,11 +73,11 @@ class Reader:
                 yield from self.find(path / parts[0], parts[1:])
             elif parts[0] == "**":
                 yield from self.find(path, parts[1:])
-                for name in sorted(os.listdir(path)):
+                for name in _names_in(path):
                     if not path.resolve().is_relative_to((path / name).resolve()):  # A link may lead back up.
                         yield from self.find(path / name, parts)
             else:
-                for name in sorted(os.listdir(path)):
+                for name in _names_in(path):
                     if fnmatchcase(name, parts[0]):
                         yield from self.find(path / name, parts[1:])
         except (FileNotFoundError, NotADirectoryError):
