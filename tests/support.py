@@ -20,6 +20,7 @@ LEGACY, MODERN = "2025-11-25", "2026-07-28"
 META = "io.modelcontextprotocol/"
 TOKEN = "sk-test-4f9a1c77e2b04d58"
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals or permissions")
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 windows_only = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
 
 

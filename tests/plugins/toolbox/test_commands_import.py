@@ -29,7 +29,8 @@ posix = pytest.mark.skipif(os.name == "nt", reason="needs sh, file modes or symb
 def save(tmp_path, monkeypatch):
     """Writes a file in a project, which is the working folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
 
     def save(name, content):

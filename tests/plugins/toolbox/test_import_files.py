@@ -12,6 +12,7 @@ import pytest
 from mcp_footbridge import SettingsError
 from mcp_footbridge_toolbox import via
 from mcp_footbridge_toolbox.importing.command import main
+from support import needs_git
 
 CONTENT = json.dumps({"mcpServers": {"db": {"command": "db", "args": ["unrecognised"]}}})
 posix = pytest.mark.skipif(os.name == "nt", reason="needs file modes")
@@ -20,7 +21,8 @@ posix = pytest.mark.skipif(os.name == "nt", reason="needs file modes")
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     Path(".mcp.json").write_text(CONTENT)
     return tmp_path / ".mcp.json"
@@ -71,6 +73,7 @@ def test_git_picks_up_the_settings_only_with_the_hosts_file_and_never_the_backup
     assert staged() == expected
 
 
+@needs_git
 def test_settings_that_git_insists_on_are_not_written(path):
     subprocess.run(["git", "init", "-q"], check=True)
     Path(".gitignore").write_text(".mcp.json\n!*.toml\n")

@@ -8,7 +8,7 @@ from everyday import settings, variables
 from moving_home import CRM, FILES, SECRET, URL, entries, give, leave, move_in, path_of, set_up, write
 
 from mcp_footbridge_toolbox.editing.files import editing
-from support import posix_only
+from support import needs_git, posix_only
 
 CODEX_CRM = {"url": URL, "http_headers": CRM["headers"]}
 
@@ -111,6 +111,7 @@ def test_a_file_that_gets_a_secret_becomes_private_and_a_link_stays_one(home):
     assert stat.S_IMODE(target.stat().st_mode) == 0o600
 
 
+@needs_git
 def test_no_secret_goes_into_a_file_that_git_would_pick_up():
     subprocess.run(["git", "init", "-q", str(path_of("codex").parent)], check=True)
     leave()

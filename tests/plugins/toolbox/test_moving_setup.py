@@ -28,7 +28,7 @@ from moving_home import (
 from mcp_footbridge import default_variables_path
 from mcp_footbridge_toolbox.importing.command import main as run_import
 from mcp_footbridge_toolbox.importing.private_files import git_picks_up
-from support import posix_only
+from support import needs_git, posix_only
 
 OTHER = {"type": "http", "url": URL + "/other", "headers": {"Authorization": "Bearer sk-other-77aa01c3d9e4f5b6"}}
 RELEASED = """\
@@ -150,6 +150,7 @@ def test_a_projects_servers_stay_that_projects(home, monkeypatch):
     assert entries("claude-code", project=project) == {"f": FILES}
 
 
+@needs_git
 def test_a_file_that_a_team_commits_is_left_alone(home, monkeypatch, capsys):
     give("claude-code", home / "shop/.mcp.json", files=FILES)
     monkeypatch.chdir(home / "shop")
@@ -160,6 +161,7 @@ def test_a_file_that_a_team_commits_is_left_alone(home, monkeypatch, capsys):
     assert "files stays as it is: git picks up this file" in capsys.readouterr().out
 
 
+@needs_git
 def test_secrets_are_kept_out_of_a_home_folder_in_git():
     subprocess.run(["git", "init", "-q"], check=True)
     give("cursor", crm=CRM)
@@ -168,6 +170,7 @@ def test_secrets_are_kept_out_of_a_home_folder_in_git():
 
 
 @pytest.mark.parametrize("command", [("secret", "set", "KEY"), ("add", "-")])
+@needs_git
 async def test_a_command_before_any_setup_keeps_secrets_out_of_git(command):
     await asyncio.to_thread(subprocess.run, ["git", "init", "-q"], check=True)
     await run(*command, stdin=json.dumps({"files": FILES | {"env": {"API_TOKEN": SECRET}}}))
