@@ -24,7 +24,7 @@ async def test_a_remote_server_goes_to_each_host_with_its_secret_apart(upstream)
     done = await run("add", *flags, "notes", upstream.url)
     assert done.status == 0, done.all
     assert "2 tools" in done.out
-    assert "Restart cursor, codex " in done.out
+    assert "Restart Cursor and Codex " in done.out
     assert TOKEN not in done.all + settings_text()
     assert "\x1b" not in done.all
     assert variables() == {"NOTES_AUTHORIZATION": TOKEN}

@@ -20,9 +20,9 @@ async def test_a_server_is_disabled_and_enabled_and_the_file_is_as_before(upstre
     two_hosts(upstream.url)
     before = "\ufeff" + settings_text().replace("\n", "\r\n")
     write_files(before)
-    assert "Restart cursor, codex" in (await run("disable", "crm")).out
+    assert "Restart Cursor and Codex" in (await run("disable", "crm")).out
     assert settings()["upstreams"]["crm"]["enabled"] is False
-    assert "Restart cursor, codex" in (await run("enable", "crm")).out
+    assert "Restart Cursor and Codex" in (await run("enable", "crm")).out
     assert settings_text() == before
     assert "Restart" not in (await run("enable", "crm")).out
 
@@ -171,3 +171,9 @@ async def test_commands_that_run_at_once_lose_nothing():
     names = [f"KEY_{number}" for number in range(5)]
     await asyncio.gather(*(run("secret", "set", name, "--new", stdin=name) for name in names))
     assert variables() == {name: name for name in names}
+
+
+async def test_check_points_to_add_once_the_last_server_is_removed():
+    write_files('[upstreams.crm]\nurl = "http://127.0.0.1:1/mcp"\n')
+    await run("remove", "crm")
+    assert "mcp-footbridge add" in (await run("check")).out

@@ -78,6 +78,12 @@ async def test_a_failure_outlives_a_killed_bridge_until_it_is_overcome(flags, tm
     assert notes["last_failure"]["overcome"]
 
 
+def test_a_failure_in_a_command_is_not_put_down_to_a_host(flags, tmp_path):
+    (tmp_path / "broken").touch()
+    run("check", *flags, "--profile", "codex")
+    assert "notes failed just now: " in run("status", *flags)
+
+
 async def test_nothing_of_a_call_is_stored(flags, tmp_path, upstream):
     upstream.script("write", lambda exchange: exchange.respond(500, b"cannot save private-words"))
     async with spawn(*flags, "--profile", "cursor") as host:

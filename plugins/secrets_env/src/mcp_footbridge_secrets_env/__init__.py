@@ -139,7 +139,7 @@ class SecretsEnv(Plugin):
             except UpstreamError as again:
                 error = again
         if _is_refusal(error):
-            for sentence in self._renewal.advice(error.tool):
+            for sentence in self._renewal.advice(error.tool, attended=self.layer.attended):
                 error.advise(sentence)
         raise error
 

@@ -92,15 +92,18 @@ class Renewal:
                 self._log.warning("The new value of ${%s} is not just another credential. Restart the host.", name)
         return self.variables is not before
 
-    def advice(self, tool: str | None) -> list[str]:
-        """Return a sentence for each credential that the upstream may have refused."""
-        sentences = []
+    def advice(self, tool: str | None, *, attended: bool) -> list[str]:
+        """Return a sentence for each credential that the upstream may have refused.
+
+        Without `attended`, the model reads it first and a person later, in `status`. It must suit both.
+        """
+        sentences, who = [], "you" if attended else "its owner"
         for name in self.credentials(use for use in self.uses if use.tool in (None, tool)):
             if not self.variables.is_real(name):
-                remedy = f"the user can set a new one {self.variables.how_to_set(name)}, which the next attempt uses."
+                remedy = f"{who} can set a new one {self.variables.how_to_set(name)}, which the next attempt uses."
             else:
                 wins = ", since the environment's value wins over the file's" if self.variables.file else ""
-                remedy = f"the user must change it where the host starts and restart the host{wins}."
+                remedy = f"{who} must change it where the host starts and restart the host{wins}."
             sentences.append(f"If the value of {name} is no longer valid, {remedy}")
         return sentences
 

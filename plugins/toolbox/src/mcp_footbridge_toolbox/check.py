@@ -190,7 +190,10 @@ async def _check(setup: Setup, report: Report) -> int:
     except SettingsError as error:
         if not opened:
             show_settings()
-        add("Start", [_start_failure(error)])
+        failure = _start_failure(error)
+        if not (setup.upstreams or setup.disabled or setup.profile):
+            failure = Finding("failed", "settings", failure.message, "Or give your hosts one with mcp-footbridge add.")
+        add("Start", [failure])
         return 2
     logged = [one for one in warnings.messages if one not in known and not report.has_problem_in(one)]
     if logged:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from mcp_footbridge import SettingsError, write_json
@@ -45,6 +46,12 @@ def coloured(text: str, colour: int) -> str:
     if os.name == "nt" or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty():
         return text
     return f"\x1b[{colour}m{text}\x1b[0m"
+
+
+def in_words(names: Iterable[str]) -> str:
+    """Join one or more names, each once, as in "a, b and c"."""
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def counted(count: int, noun: str) -> str:

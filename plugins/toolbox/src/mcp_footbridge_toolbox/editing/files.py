@@ -119,12 +119,12 @@ class UserFiles:
 
     def check(self) -> None:
         """Raise `SettingsError` unless the changed settings load, as a whole and under each profile."""
-        try:
-            with self.draft() as draft:
+        with self.draft() as draft:
+            try:
                 for profile in load_settings(file=draft).profiles:
                     load_settings(profile, file=draft)
-        except SettingsError as error:
-            raise SettingsError(f"Nothing was changed, as the settings would not load. {error}") from None
+            except SettingsError as error:
+                raise SettingsError(f"Nothing was changed, as the settings would not load. {error}") from None
 
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:
@@ -138,7 +138,8 @@ class UserFiles:
                 with open(descriptor, "wb") as file:
                     file.write(str(self.settings).encode())
             except OSError as error:
-                raise SettingsError(f"{path.parent} cannot be written to: {error.strerror}.") from None
+                cause = f"{path.parent} cannot be written to: {error.strerror}"
+                raise SettingsError(f"Nothing was changed, as {cause}.") from None
             try:
                 yield Path(name)
             except SettingsError as error:

@@ -10,7 +10,7 @@ from mcp_footbridge import SettingsError, did_you_mean
 from mcp_footbridge.commands import Setup
 
 from ..hosts import HOSTS, bridge_entries, find_files
-from ..terminal import one_line, say
+from ..terminal import in_words, one_line, say
 from .toml_text import TomlText
 
 
@@ -32,6 +32,12 @@ def named_profiles(setup: Setup, flags: list[str]) -> list[str]:
 def _host_of(profile: str) -> str:
     """Return the host that a profile is named after, as cursor-shop is for Cursor's entry in the project shop."""
     return max((host for host in HOSTS if f"{profile}-".startswith(f"{host}-")), key=len, default="")
+
+
+def _title_of(profile: str) -> str:
+    """Return the name by which people know a profile's host, or the profile's own if it is named after none."""
+    host = _host_of(profile)
+    return HOSTS[host].title if host else profile
 
 
 def all_hosts(setup: Setup) -> list[str]:
@@ -76,6 +82,6 @@ def set_served(settings: TomlText, setup: Setup, profile: str, server: str, *, s
 
 def say_restart(profiles: Collection[str]) -> None:
     if profiles:
-        say(f"Restart {', '.join(profiles)} for this to take effect.")
+        say(f"Restart {in_words(map(_title_of, profiles))} for this to take effect.")
     else:
         say("None of your hosts is affected, so there is nothing to restart.")

@@ -4,6 +4,7 @@ It stores only what `on_health` tells it, which is masked and quotes no call's a
 """
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from mcp_footbridge import Health, Layer, Plugin, Settings, hook, run_in_thread
@@ -33,7 +34,8 @@ class History(Plugin):
 
     @hook
     def on_health(self, health: Health) -> None:
-        self._writer.add(health)
+        # A command may use a host's profile, but that host has not run.
+        self._writer.add(replace(health, profile=None) if self.layer.attended else health)
 
     @hook
     async def on_stop(self) -> None:

@@ -13,7 +13,7 @@ from ..editing.files import UserFiles
 from ..editing.prompts import ask, has_person
 from ..hosts import HOSTS, HostFile, edited_content
 from ..importing.private_files import back_up
-from ..terminal import coloured, note, one_line, wrapped
+from ..terminal import coloured, in_words, note, one_line, wrapped
 from .record import Place
 
 _BOLD, _YELLOW = 1, 33
@@ -157,5 +157,4 @@ def save_all(changes: Iterable[_C]) -> tuple[list[_C], bool]:
 
 
 def hosts_of(changes: Iterable[Change]) -> str:
-    *others, last = dict.fromkeys(HOSTS[change.file.host].title for change in changes)
-    return f"{', '.join(others)} and {last}" if others else last
+    return in_words(HOSTS[change.file.host].title for change in changes)
