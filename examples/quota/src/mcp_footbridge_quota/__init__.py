@@ -33,7 +33,7 @@ class Quota(Plugin):
 
 
 class Retry(Plugin):
-    stage = "connect"  # The hook below concerns one upstream, and this stage gives each its own instance.
+    stage = "connect"  # The hook below needs this stage, in which the tool crm__find is just find.
     inherits_settings = True  # The top-level table [retry] turns it on for all of them.
 
     @hook
