@@ -1,12 +1,11 @@
 """Renews a lost session and retries requests during an outage, without ever running a write twice."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import cast
-
-import tenacity
 
 from mcp_footbridge import BridgeError, Field, Json, Plugin, Settings, UpstreamError, hook, is_read_only, matches
 
@@ -17,6 +16,7 @@ from .rules import Decision, classify, is_outage, is_read, ping_fails_alike, ret
 FIRST_DELAY, MAX_DELAY = 0.1, 2.0
 # The pause between two attempts to reach an upstream that was down at the start lies between these.
 RECONNECT_DELAY, MAX_RECONNECT_DELAY = 3.0, 12.0
+PRELOAD_SECONDS = 0.3
 
 
 class ReinitSettings(Settings):
@@ -42,6 +42,11 @@ class Reinit(Plugin):
     @cached_property
     def _attended_policy(self) -> AttendedPolicy:
         return AttendedPolicy(self.layer)
+
+    @hook
+    def on_start(self) -> None:
+        """Import tenacity after the start, but before a failure: an import fails when no descriptor is free."""
+        asyncio.get_running_loop().call_later(PRELOAD_SECONDS, importlib.import_module, "tenacity")
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
@@ -72,6 +77,8 @@ class Reinit(Plugin):
         self, error: UpstreamError, began: float, decide: Callable[[UpstreamError], Awaitable[Decision]]
     ) -> Json | None:
         """Retry with growing pauses. If the budget runs out, the host's handshake is answered all the same."""
+        import tenacity
+
         backoff = tenacity.wait_exponential(FIRST_DELAY, MAX_DELAY) + tenacity.wait_random(0, 2 * FIRST_DELAY)
         latest = error
         is_first = True

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from html.entities import codepoint2name
 
 from mcp_footbridge import raise_if_cancelled
 
@@ -74,6 +73,8 @@ def _word_pattern(word: str) -> str:
 
 def _character_pattern(character: str) -> str:
     """Return a pattern for a character: as it is, or escaped for JSON, for HTML or for a URL."""
+    from html.entities import codepoint2name  # It is large, and many bridges never search.
+
     options = [re.escape(character)]
     for case in sorted({case for case in (character, character.lower(), character.upper()) if len(case) == 1}):
         units = case.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
