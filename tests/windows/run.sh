@@ -10,7 +10,8 @@ for program in wine x86_64-w64-mingw32-gcc micromamba uv; do
 done
 dir=$(realpath -m "${WINDOWS_DIR:-.venv-windows}")
 python=$dir/python
-export WINEPREFIX=$dir/wine WINEPATH=Z:$python WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=;winedbg.exe=d'
+export WINEPREFIX=$dir/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=;winedbg.exe=d'
+export WINEPATH="Z:$python;Z:$python/Lib/site-packages/bin" # The plugin script needs a program from there.
 export LC_ALL=C.UTF-8 # Wine reads the names of files in this encoding.
 unset PYTHONDONTWRITEBYTECODE # Each test that starts a bridge would compile all of it.
 

@@ -189,3 +189,10 @@ async def test_a_closed_standard_stream_counts_as_an_empty_one(upstream, closed,
     done = await asyncio.to_thread(subprocess.run, arguments, env=env, input=b"", capture_output=True, timeout=30)
     assert done.returncode == 0, done.stderr
     assert len(upstream.calls) == (1 if command else 0)
+
+
+async def test_a_command_writes_utf8_into_a_pipe_whatever_the_code_page(upstream):
+    upstream.add_tool("find", lambda: "", description="日本")
+    command, env = [sys.executable, "-m", "mcp_footbridge", "tools", upstream.url], {"PYTHONIOENCODING": "cp1252"}
+    done = await asyncio.to_thread(subprocess.run, command, env=os.environ | env, input=b"", capture_output=True)
+    assert "日本" in done.stdout.decode()
