@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mcp_footbridge.testing import FakeUpstream, connect
+from support import wine_version
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
@@ -24,6 +25,13 @@ def own_cache(tmp_path_factory, monkeypatch):
     if os.name == "nt":
         for folder in ("APPDATA", "LOCAL_APPDATA"):  # platformdirs asks Windows for these, unless it is told.
             monkeypatch.setenv(f"WIN_PD_OVERRIDE_{folder}", str(tmp_path_factory.mktemp(folder)))
+
+
+@pytest.fixture(autouse=True)
+def copying_under_wine(monkeypatch):
+    """Wine 8 aborts a program that calls CopyFile2. Without that function, shutil copies in another way."""
+    if wine_version():
+        monkeypatch.delattr("_winapi.CopyFile2", raising=False)
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ if [ "$(cat "$dir/ready")" != "$wanted" ]; then
   "${install[@]}" -r requirements.lock
   "${install[@]}" --reinstall --editable ./core $(printf -- '--editable ./%s ' plugins/*/)
   sed -i 's|^/|Z:/|' "$packages"/*mcp_footbridge*.pth # Wine shows this machine's files as the drive Z.
+  cp "$python"/{bcryptprimitives,vcruntime140*}.dll "$packages/bin" # The script sandbox starts without a PATH.
   echo "$wanted" >"$dir/ready"
 fi
 
