@@ -74,7 +74,11 @@ async def test_nor_do_they_delay_a_read(status):
 async def test_an_error_page_is_brief_and_holds_no_part_of_a_secret():
     page = f"<style>p {{}}</style><p>{'x' * (responses.MAX_MESSAGE_LENGTH - 12)} {TOKEN} {'y' * 9000}</p>"
     words = text_of(await answered(403, page.encode(), {"Content-Type": "text/html"}))
-    assert words.startswith("The API answered HTTP 403: xxx") and len(words) < 2100 and TOKEN[:6] not in words
+    quoted, _, advice = words.partition(" If the value of ")
+    assert quoted.startswith("The API answered HTTP 403: xxx")
+    assert len(quoted) < 2100
+    assert advice.endswith("restart the host.")
+    assert TOKEN[:6] not in words
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ class Renewal:
         """
         sentences, who = [], "you" if attended else "its owner"
         for name in self.credentials(use for use in self.uses if use.tool in (None, tool)):
-            if not self.variables.is_real(name):
+            if self.variables.file and not self.variables.is_real(name):
                 remedy = f"{who} can set a new one {self.variables.how_to_set(name)}, which the next attempt uses."
             else:
                 wins = ", since the environment's value wins over the file's" if self.variables.file else ""
