@@ -261,6 +261,7 @@ async def fleet(rounds: int, _: list[str]) -> None:
 async def long_answer(megabytes: int) -> Figures:
     text = (LINE * 999 + f"key={TOKEN}\n") * (megabytes * 1000 // len(LINE))
     async with running_bridge(OURS, PLUGINS, text) as (_, host, _):
+        await echo(host, "hello")  # A new session's first call waits for the server to ask for the roots.
         bridge = psutil.Process(host.process.pid)
         before, busy, began = memory_mb(host), bridge.cpu_times(), perf_counter()
         page = text_of(await host.call("large"))

@@ -11,7 +11,7 @@ from ..credentials import looks_like_key, names_credential
 from ..threads import raise_if_cancelled
 from .anchors import Finder, as_ascii, may_hold_anchor
 from .kinds import LONG, Reach, can_be_name, can_mask, reach_in_answers, reach_in_reports
-from .numbers import quote_masked_numbers
+from .numbers import can_be_number, quote_masked_numbers
 from .spellings import Spelling, spellings_of
 from .windows import WINDOW, text_windows
 
@@ -64,10 +64,12 @@ class Masker:
         return (self._mask_short_text if len(text) <= _LONGEST_REMEMBERED else self._mask_text)(text, label)
 
     def _mask_text(self, text: str, label: str) -> str:
-        masked = text
-        for spelling in self._candidates(text):
+        masked, candidates = text, self._candidates(text)
+        for spelling in candidates:
             masked = spelling.mask(masked, label)
-        return text if masked == text else quote_masked_numbers(masked, text)
+        if masked == text:
+            return text
+        return quote_masked_numbers(masked, text) if any(can_be_number(one.text) for one in candidates) else masked
 
     def holds_secret(self, text: str) -> bool:
         """Tell whether the text holds a spelling of any secret, in whatever place."""

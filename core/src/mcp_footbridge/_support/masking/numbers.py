@@ -11,6 +11,11 @@ _STRING_OR_NUMBER = rf'"(?:\\.|[^"\\]++)*+"|(?P<number>{_MASKED_NUMBER})'
 _AFTER_A_DELIMITER = rf"[\[,:]\s*+{_MASKED_NUMBER}"
 
 
+def can_be_number(spelling: str) -> bool:
+    """Tell whether a spelling of a secret could be part of a JSON number."""
+    return not spelling.strip("0123456789.eE+-")
+
+
 def quote_masked_numbers(masked: str, original: str) -> str:
     """Turn `{"pin": [masked]}` into `{"pin": "[masked]"}`, with quotes that are escaped as those of the key are."""
     if not re.search(_AFTER_A_DELIMITER, masked):
