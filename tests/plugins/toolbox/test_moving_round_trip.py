@@ -9,8 +9,8 @@ from everyday import settings, variables
 from moving_home import CRM, FILES, SECRET, URL, entries, give, leave, move_in, path_of, set_up, snapshot
 
 from mcp_footbridge import SettingsError
+from mcp_footbridge_toolbox.editing.record import Record
 from mcp_footbridge_toolbox.hosts import HOSTS, Server, bridge_entries, read_file, read_servers, write_server
-from mcp_footbridge_toolbox.moving.record import Record
 
 READABLE = [name for name, host in HOSTS.items() if host.tables]
 NAMES = ["crm", "files", "GitHub work", "büro", "a.b", "db_1"]

@@ -3,10 +3,10 @@
 from mcp_footbridge import SettingsError, split_name
 from mcp_footbridge.commands import Setup
 
-from ..moving.record import Record
 from ..terminal import PlainParser, counted, note, say
 from .files import UserFiles, editing, load_settings, references_in
 from .profiles import no_such_server, say_restart, server_names
+from .record import Record
 from .rules import drop_rules
 
 

@@ -10,12 +10,12 @@ from typing import Any
 from mcp_footbridge import Json, SettingsError, is_secret, matches, read_toml
 
 from ..editing.files import references_in
+from ..editing.tables import identity
 from ..hosts import HOSTS, CannotImport, HostFile, Server, table_at
 from ..importing.upstreams import Plan
 from ..importing.variables import filled_in, fills_in
 from ..redact import load_setup
 from .entries import flags_of
-from .tables import identity
 
 _NOT_FROM_IMPORT = ("upstream_url", "upstream_command", "include", "plugins", "profiles")
 _WITH_DEFAULT = re.compile(r"(\$\{\w+:-)([^{}]+)\}")

@@ -11,10 +11,10 @@ from mcp_footbridge import Json, SettingsError, replace_file
 
 from ..editing.files import UserFiles
 from ..editing.prompts import ask, has_person
+from ..editing.record import Place
 from ..hosts import HOSTS, HostFile, edited_content
 from ..importing.private_files import back_up
 from ..terminal import coloured, in_words, note, one_line, wrapped
-from .record import Place
 
 _BOLD, _YELLOW = 1, 33
 

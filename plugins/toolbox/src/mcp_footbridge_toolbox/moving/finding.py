@@ -7,11 +7,11 @@ from pathlib import Path
 
 from mcp_footbridge import SettingsError
 
+from ..editing.record import Place
 from ..hosts import HOSTS, HostFile, read_file
 from ..hosts.files import READABLE_HOSTS, user_paths
 from ..hosts.rules.reading import Reader
 from .entries import EntryRules
-from .record import Place
 
 _KEYS_THAT_NAME_VARIABLES = "env_vars|env_keys|env_http_headers|bearer_token_env_var"
 

@@ -6,9 +6,9 @@ from typing import Any
 from mcp_footbridge import Json, matches
 from mcp_footbridge.commands import Setup
 
+from ..editing.tables import TIME_LIMITS
 from ..hosts import CannotImport, Server, table_at
 from .entries import EntryRules, globs_within
-from .tables import TIME_LIMITS
 
 _CONVENIENCES = {
     "audit",

@@ -9,14 +9,14 @@ from typing import Any
 from mcp_footbridge import Json, join_name, matches, split_name
 
 from ..editing.files import UserFiles, references_in
+from ..editing.record import Record
 from ..editing.rules import ONLY_TOOLS, let_server_through
+from ..editing.tables import TIME_LIMITS, identity, renamed_variables
 from ..hosts import CannotImport, Server, table_at
 from ..importing.settings_text import FIXED_TABLES, prefixed
 from ..importing.upstreams import unused_name
 from .arrivals import Arrival, meanings
 from .entries import globs_within
-from .record import Record
-from .tables import TIME_LIMITS, identity, renamed_variables
 
 _SAFE_TO_RENAME = {"allowlist", "guard", "search", "truncate", "secrets_env", "audit", "history", "cache", "script"}
 """The tables in which every name of a tool is found by `renamed_rules`."""

@@ -9,6 +9,8 @@ from mcp_footbridge import SettingsError, default_settings_path, join_name, matc
 from mcp_footbridge.commands import Setup
 
 from ..editing.files import UserFiles
+from ..editing.record import Origin, Place, Record, with_gaps
+from ..editing.tables import address_of
 from ..hosts import HOSTS, CannotImport, HostFile, Server, bridge_entries, edited_content, find_files
 from ..importing.private_files import backups_of, git_picks_up
 from ..importing.upstreams import Plan, entry_name, inherited_globs, plan_import, unused_name
@@ -17,8 +19,6 @@ from .changes import Change, refuse_read_only, title_of
 from .entries import GENERAL_CALLERS, EntryRules, globs_within, served_profiles, updated_entry
 from .finding import are_read_together, files_without_servers, referred_names, untrusted_entries
 from .merging import Merger, Profile, renamed_rules
-from .record import Origin, Place, Record, with_gaps
-from .tables import address_of
 
 _FOR_A_TEAM = (
     "git picks up this file, and the bridge's entry would put your own paths into it. "

@@ -6,7 +6,9 @@ from urllib.parse import quote
 from mcp_footbridge import REFERENCE, Json, SettingsError, matches
 
 from ..editing.files import UserFiles, load_settings, references_in
+from ..editing.record import Origin, Place, Record, filled
 from ..editing.rules import drop_rules
+from ..editing.tables import address_of, identity
 from ..hosts import (
     HOSTS,
     CannotImport,
@@ -27,8 +29,6 @@ from .arrivals import arrivals_of, meanings
 from .changes import Change, is_shared, refuse_read_only
 from .entries import EntryRules, served_profiles
 from .limits import restrict
-from .record import Origin, Place, Record, filled
-from .tables import address_of, identity
 
 
 @dataclass
