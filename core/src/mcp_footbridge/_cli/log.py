@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import io
 import logging
 import queue
@@ -80,6 +81,13 @@ def flush_log(seconds: float = 1) -> None:
     written.wait(seconds)
 
 
+@functools.cache
+def _start_writer() -> None:
+    """Start the thread once. A second one would reorder the text, and could end a flush before all is written."""
+    threading.Thread(target=_write_all, daemon=True).start()
+    atexit.register(flush_log)
+
+
 class _Format(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         name = record.name.replace("mcp_footbridge", "mcp-footbridge", 1)
@@ -90,8 +98,7 @@ def start_logging(secrets: Secrets, level: str) -> None:
     """Take over the log, warnings and tracebacks. Of what libraries log, only warnings and errors are shown."""
     sys.stdout.flush()
     sys.stderr = _Stream(secrets)
-    threading.Thread(target=_write_all, daemon=True).start()
-    atexit.register(flush_log)
+    _start_writer()
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Format())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
