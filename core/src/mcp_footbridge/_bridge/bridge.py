@@ -181,9 +181,9 @@ class Bridge:
         }
         if not self.router.sole:
             greeting = merge_greetings(hello, greetings, await self._extensions.owner_at_handshake(greetings))
-            self.router.offers_tasks = not hello.modern and "tasks" in greeting["capabilities"]
+            self.router.offer_tasks(not hello.modern and "tasks" in greeting["capabilities"])
             return greeting
-        self.router.offers_tasks = not hello.modern or greetings[""]["protocolVersion"] == MODERN
+        self.router.offer_tasks(not hello.modern or greetings[""]["protocolVersion"] == MODERN)
         return with_list_changes(greetings[""], "tools") if self.plugins else greetings[""]
 
     async def _greet(self, route: Route, hello: ClientHello) -> Json:
@@ -213,7 +213,7 @@ class Bridge:
         return await self._chain.top.catalogue()
 
     async def request(self, method: str, params: Any, host_request: HostRequest) -> Json:
-        if not takes_no_arguments(method):
+        if not (self.shared.health.has_seen_calls or takes_no_arguments(method)):
             self.shared.health.has_seen_calls = True
         if method == "tools/call":
             return await self.call(Call(_checked_call(params), host_request))
@@ -247,7 +247,8 @@ class Bridge:
 def _checked_call(params: Any) -> Json:
     if not (isinstance(params, dict) and isinstance(params.get("name"), str)):
         raise BridgeError("A tools/call needs the name of a tool.", code=INVALID_PARAMS)
-    if not isinstance(params.get("arguments"), dict | None):
+    arguments = params.get("arguments")
+    if not (arguments is None or isinstance(arguments, dict)):
         raise BridgeError("The arguments of a tools/call must be an object.", code=INVALID_PARAMS)
     lookalike = find_lookalike(params, ("name", "arguments"))
     if lookalike:

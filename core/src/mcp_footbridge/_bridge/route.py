@@ -88,8 +88,11 @@ class Route:
 
     async def update(self) -> Catalogue:
         """Return the chain's tools as they are now, which may take a fetch."""
-        self.known = await self.chain.top.catalogue()
-        return self.known
+        known = await self.chain.top.catalogue()
+        if known is not self.known:
+            self.known = known
+            self._shared.forget_lists()
+        return known
 
     async def _follow_upstream(self) -> None:
         if self.upstream.tools.current:  # Otherwise this would fetch again, and might never end.
@@ -132,7 +135,7 @@ class Route:
 
     async def call(self, call: Call, judged_by: Catalogue) -> Json:
         """Send a call that the shared chain has judged by the router's catalogue `judged_by`."""
-        below = call.replace(name=self.plain_name(call.name))
+        below = call.replace(name=self.plain_name(call.name)) if self.name else call
         if judged_by is NOT_LISTED and self.chain.hooks["on_list"]:  # The upstream's own layers judge it all the same.
             judged_by = Catalogue(self.with_prefix(await self.chain.top.catalogue()))
         tool = judged_by.tools.get(call.name)

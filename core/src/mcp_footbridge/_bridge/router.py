@@ -38,7 +38,7 @@ class Router:
         self._merged_from: tuple[list[Catalogue], bool] | None = None
         self._merged = NOT_LISTED
         self.has_layers = self.tracks_links = False
-        self.offers_tasks = True
+        self._offers_tasks = True
         self.left_out: Mapping[str, str] = {}
         """Why an upstream has no route, by its name."""
         self._has_refreshed = False
@@ -49,6 +49,12 @@ class Router:
         self.routes = routes
         self._routes = {route.name: route for route in routes}
         self._main = self._routes.get("")
+        self._shared.forget_lists()
+
+    def offer_tasks(self, offers_tasks: bool) -> None:
+        """Say whether the host can call a tool that runs only as a task."""
+        self._offers_tasks = offers_tasks
+        self._shared.forget_lists()
 
     def route_of(self, name_or_id: str) -> Route | None:
         """Return the route that a name or a task's id begins with, or else the main one."""
@@ -140,20 +146,25 @@ class Router:
 
     async def catalogue(self) -> Catalogue:
         """Merge the upstreams' tools. Among several, none is waited for, so that it cannot hold up the others."""
+        current = self._shared.current_lists
+        if self in current:
+            return current[self]
         parts = [await self.sole.update()] if self.sole else [route.known for route in self.routes]
-        if (parts, self.offers_tasks) != self._merged_from:
+        if (parts, self._offers_tasks) != self._merged_from:
             self._claim_views(parts)
             tools: dict[str, Json] = {}
             for route, part in zip(self._routes.values(), parts, strict=True):
                 for name, tool in route.with_prefix(part).items():
                     if self.route_of(name) is not route:
                         log.warning("The tool %r is left out: its name begins like those of another upstream.", name)
-                    elif object_at(tool, "execution").get("taskSupport") == "required" and not self.offers_tasks:
+                    elif object_at(tool, "execution").get("taskSupport") == "required" and not self._offers_tasks:
                         log.info("The tool %r is left out: it runs only as a task, and this host has none.", name)
                     else:
                         tools[name] = tool
-            self._merged_from = parts, self.offers_tasks
+            self._merged_from = parts, self._offers_tasks
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
+        if not self.sole or self.sole.chain.top in current:
+            current[self] = self._merged
         return self._merged
 
     def _claim_views(self, parts: list[Catalogue]) -> None:

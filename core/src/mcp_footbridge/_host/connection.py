@@ -48,8 +48,8 @@ class HostConnection:
         self._bridge, self._limit = bridge, bridge.config.core.max_message_bytes
         self._writer = MessageWriter(write, bridge.shared.secrets, bridge.shared.backpressure)
         self._tasks = BackgroundTasks()
-        self._running: dict[str, asyncio.Task[Json]] = {}
-        self._cancelled: set[asyncio.Task[Json]] = set()
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._cancelled: set[asyncio.Task[None]] = set()
         self._legacy = LegacyHost(bridge, self._writer)
         self._modern = ModernHost(bridge, self._writer, self._tasks)
         self._requests = self._request_bytes = 0
@@ -107,15 +107,20 @@ class HostConnection:
     def _is_full(self) -> bool:
         return self._requests >= MAX_REQUESTS or self._request_bytes >= MAX_REQUEST_BYTES
 
-    def _start(self, message: Json, size: int, deliver: Deliver | None = None) -> asyncio.Task[Json]:
+    def _start(self, message: Json, size: int, deliver: Deliver | None = None) -> asyncio.Task[None]:
         self._requests += 1
         self._request_bytes += size
-        task = self._tasks.start(self._answer(message))
+        task = self._tasks.start(self._serve(message, deliver))
         task.add_done_callback(partial(self._finish_request, message, size, deliver))
         return task
 
-    def _finish_request(self, message: Json, size: int, deliver: Deliver | None, task: asyncio.Task[Json]) -> None:
-        """Answer a request whose task has ended. No other code answers a request that was started."""
+    async def _serve(self, message: Json, deliver: Deliver | None) -> None:
+        answer = await self._answer(message)
+        if deliver and not (self._cancelled and asyncio.current_task() in self._cancelled):
+            deliver(answer)
+
+    def _finish_request(self, message: Json, size: int, deliver: Deliver | None, task: asyncio.Task[None]) -> None:
+        """Forget a request whose task has ended, and answer it if it was cancelled before `_serve` could."""
         self._requests -= 1
         self._request_bytes -= size
         if deliver is None:
@@ -126,8 +131,8 @@ class HostConnection:
         if task in self._cancelled:
             self._cancelled.remove(task)
             deliver(None)
-        else:
-            deliver(error_reply(message["id"], BridgeError(_EXITING)) if task.cancelled() else task.result())
+        elif task.cancelled():
+            deliver(error_reply(message["id"], BridgeError(_EXITING)))
         if message["method"] == "initialize":
             self._legacy.release_held()
 

@@ -20,6 +20,9 @@ from .._support.flow import BACKLOG_BYTES, ITEM_BYTES, Backpressure
 if sys.platform == "linux":
     import fcntl
 
+_DIRECT_BYTES = 0 if sys.platform == "win32" else select.PIPE_BUF
+"""A pipe that has any room takes this much without blocking."""
+
 
 class Pipes:
     """Reserves stdin and stdout for the protocol. Other code then prints to stderr, and finds stdin empty."""
@@ -33,7 +36,7 @@ class Pipes:
         os.dup2(2, 1)
         self._queue: queue.SimpleQueue[bytes | Callable[[], None] | None] = queue.SimpleQueue()
         self._queued = self._written = 0  # Each of these byte counts is changed by one thread alone.
-        self._full = self._input_paused = False
+        self._full = self._input_paused = self._had_room = False
         self._may_read = threading.Semaphore()
         self._writer = threading.Thread(target=self._write_all, daemon=True)
 
@@ -66,9 +69,11 @@ class Pipes:
             threading.Thread(target=self._read_all, daemon=True).start()
 
     def write(self, line: bytes) -> None:
-        if self._written == self._queued and self._has_room(len(line) + 1):
+        if len(line) < _DIRECT_BYTES and self._written == self._queued and (self._had_room or self._has_room()):
             self._write(line + b"\n")
+            self._had_room = self._has_room()  # The next line then need not wait for this check.
         else:
+            self._had_room = False
             self._queued += len(line) + ITEM_BYTES
             self._queue.put(line)
             if not self._full:
@@ -93,8 +98,8 @@ class Pipes:
         self._queue.put(None)
         self._writer.join(seconds)
 
-    def _has_room(self, size: int) -> bool:
-        return sys.platform != "win32" and size <= select.PIPE_BUF and bool(select.select([], [self._output], [], 0)[1])
+    def _has_room(self) -> bool:
+        return bool(select.select([], [self._output], [], 0)[1])
 
     def _read(self) -> bytes:
         try:

@@ -152,15 +152,16 @@ class Chain:
         return result
 
     async def refuse_masked_write(self, call: Call, names: Resolver) -> None:
-        if self.shared.masked_writes.holds_mask(call):
-            row = (await names.table()).find(call.name)
-            self.shared.masked_writes.check(call, row, self.backend.configured_name)
+        """Refuse a call that holds a mask, unless it is a read or its upstream takes masks."""
+        row = (await names.table()).find(call.name)
+        self.shared.masked_writes.check(call, row, self.backend.configured_name)
 
     async def _judge_and_send(self, call: Call, names: Resolver) -> Json:
         """If the tool changes before the call is sent, the layers judge the call again, unless a write may repeat."""
         for _ in range(MAX_JUDGEMENTS):
             await self.backend.before_call(call, names.top)
-            await self.refuse_masked_write(call, names)
+            if self.shared.masked_writes.holds_mask(call):
+                await self.refuse_masked_write(call, names)
             token = _under_way.set((*_under_way.get(), call._judgement))
             try:
                 return await names.top.call(call)
@@ -275,7 +276,8 @@ class LayerView:
     async def redirect(self, call: Call) -> None:
         await self._chain.backend.before_call(call, self._beneath)
         call._judgement.catalogue = await self._chain.backend.catalogue()
-        await self._chain.refuse_masked_write(call, self._names)
+        if self._shared.masked_writes.holds_mask(call):
+            await self._chain.refuse_masked_write(call, self._names)
 
     async def prepare(self, tools: Collection[str], *, parent: Call) -> None:
         await self._chain.backend.wait_for(tools, parent)

@@ -59,8 +59,14 @@ class PluginHandler:
         return plugin is None or plugin.controls_access
 
     async def catalogue(self) -> Catalogue:
+        current = self._shared.current_lists
+        if self in current:
+            return current[self]
         below = await self.beneath.catalogue()
-        return await self._own_catalogue(below) if "on_list" in self.hooks else below
+        own = await self._own_catalogue(below) if "on_list" in self.hooks else below
+        if self.beneath in current:
+            current[self] = own
+        return own
 
     async def _own_catalogue(self, below: Catalogue) -> Catalogue:
         if self._listed is None or self._listed[0] is not below:
@@ -84,6 +90,7 @@ class PluginHandler:
 
     def forget(self) -> None:
         self._listed = None
+        self._shared.forget_lists()
 
     async def _list(self, below: Catalogue) -> Catalogue:
         others = {name: tool for name, tool in below.tools.items() if self._composes and name in below.composed}
@@ -106,7 +113,9 @@ class PluginHandler:
         if isinstance(outcome, dict):
             return outcome
         if "on_list" in hooks and self.controls_access:
-            await self._refuse_hidden(call.name)
+            own = self._shared.current_lists.get(self) or await self.catalogue()
+            if call.name not in own.tools:
+                await self._refuse_hidden(call.name)
         result = await self.beneath.call(outcome or call)
         if "on_result" not in hooks:
             return result

@@ -26,7 +26,7 @@ class Hook:
 
     def __init__(self, name: str, found: pluggy.HookImpl) -> None:
         self.name, self.plugin = name, found.plugin_name
-        self._function = found.function
+        self._function, self._is_async = found.function, inspect.iscoroutinefunction(found.function)
         spec = _SIGNATURES[name]
         self._wanted = [key for key in inspect.signature(found.function).parameters if key in spec.parameters]
         kinds = [get_origin(kind) or kind for kind in get_args(spec.return_annotation)]
@@ -34,10 +34,10 @@ class Hook:
 
     async def __call__(self, **arguments: Any) -> Any:
         if len(self._wanted) != len(arguments):
-            arguments = {key: arguments[key] for key in self._wanted}
+            arguments = {key: arguments[key] for key in self._wanted} if self._wanted else {}
         try:
-            value = self._function(**arguments)
-            if value is not None and type(value) is not dict and inspect.isawaitable(value):
+            value: Any = self._function(**arguments)
+            if self._is_async or (value is not None and type(value) is not dict and inspect.isawaitable(value)):
                 value = await value
         except BridgeError:
             raise

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Protocol
 
 from .._api.call import Event, HostRequest
+from .._api.catalogue import Catalogue
 from .._api.plugin import Plugin
 from .._protocol.messages import Json, build_message
 from .._support.background import BackgroundTasks
@@ -40,8 +41,14 @@ class SharedState:
         self.tasks = BackgroundTasks()
         self.backpressure, self.connections = Backpressure(), ConnectionBudget()
         self.event_hooks: list[Hook] = []
+        self.current_lists: dict[object, Catalogue] = {}
+        """By layer, the catalogues that are known to be up to date, so that a call need not ask the layers beneath."""
         self.stopping = False
         self.attended = False
+
+    def forget_lists(self) -> None:
+        """Take note that something has changed which a catalogue is made from."""
+        self.current_lists = {}  # A layer that is still at work adds its outdated catalogue to the old dict.
 
     async def emit(self, event: Event) -> None:
         """Tell each plugin until one raises. All hear of an `end`, so that no record of a call is lost."""

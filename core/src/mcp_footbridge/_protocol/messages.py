@@ -34,6 +34,12 @@ def dumps(value: Any) -> str:
     return write_json(value, compact=True, ensure_ascii=True)
 
 
+def encode_ascii(value: Any) -> bytes:
+    """Return what `dumps` does, as bytes. Most messages need no escapes and no check for `nan`, and so no text."""
+    data = write_bytes(value)
+    return data if data.isascii() and b"null" not in data else dumps(value).encode()
+
+
 def encode(value: Any) -> bytes:
     """Return JSON in which no reader finds a line break, though JSON allows three of them within a string."""
     data = write_bytes(value)

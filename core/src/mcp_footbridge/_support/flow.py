@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import time
 from collections import deque
 from collections.abc import Callable
 
@@ -26,27 +25,18 @@ class Backpressure:
         self.active = False
         self._full: set[object] = set()
         self._released = asyncio.Event()
-        self._since = self._total = 0.0
 
     def report(self, queue: object, *, full: bool) -> None:
         (self._full.add if full else self._full.discard)(queue)
-        if self.active == bool(self._full):
-            return
-        self.active = not self.active
+        self.active = bool(self._full)
         if self.active:
-            self._since = time.monotonic()
             self._released.clear()
         else:
-            self._total += time.monotonic() - self._since
             self._released.set()
 
     async def wait(self) -> None:
         while self.active:
             await self._released.wait()
-
-    def reading_time(self) -> float:
-        """Return a time in seconds that stands still while the transports do not read."""
-        return (self._since if self.active else time.monotonic()) - self._total
 
 
 class Slots:
@@ -82,7 +72,8 @@ class Slots:
     def release(self) -> None:
         self._taken -= 1
         self._releases += 1
-        self._admit()
+        if self._waiting:
+            self._admit()
 
     def _admit(self) -> None:
         while self._waiting and self._taken < self._size():

@@ -9,12 +9,12 @@ from .._api.call import HostRequest
 from .._api.health import HealthKind
 from .._protocol import messages
 from .._protocol.errors import INTERNAL_ERROR, BridgeError, Kind, UpstreamError
-from .._protocol.messages import Json, UnreadableMessage, build_message, dumps, object_at
+from .._protocol.messages import Json, UnreadableMessage, build_message, encode_ascii, object_at
 from .._support import log
 from .._support.background import BackgroundTasks
 from .._support.flow import Backpressure, Slots
 from .._support.masking import Secrets
-from .clock import time_limit
+from .clock import Clock, Clocks
 from .inbox import Inbox
 from .pending import PendingRequest
 from .questions import Questions
@@ -53,6 +53,7 @@ class TransportOptions(NamedTuple):
     max_bytes: int
     timeout: float
     backpressure: Backpressure
+    clocks: Clocks
     slots: Mapping[str, Slots]
     """These cap the connections, by kind of traffic. A local server has none."""
     handshake_timeout: float
@@ -142,8 +143,8 @@ class Transport(ABC):
             await slots.acquire()
         try:
             self._require_open()
-            async with time_limit(min(SEND_SECONDS, self.options.timeout), self.options.backpressure):
-                await self.transmit(dumps(message).encode(), None)
+            async with self.options.clocks.time_limit(min(SEND_SECONDS, self.options.timeout)):
+                await self.transmit(encode_ascii(message), None)
         except TimeoutError:
             raise UpstreamError(f"The upstream did not take {message.get('method', 'a reply')}.", "timeout") from None
         finally:
@@ -169,16 +170,15 @@ class Transport(ABC):
         if host_request and host_request.unknown_members:
             message = {**host_request.unknown_members, **message}
         try:
-            data = dumps(message).encode()
+            data = encode_ascii(message)
         except (TypeError, ValueError) as error:
-            pending.clock.stop()
             raise BridgeError(f"The request cannot be written as JSON: {error}.") from None
         self._pending[str(pending.id)] = pending
         # A session has one handshake and one stream for notifications, so these need not wait for a slot.
         slots = options.slots.get(_SLOT_KINDS.get(method, "call")) if self._greeted and not endless else None
         sending = self.tasks.start(self._transmit_request(data, pending, slots, before_send))
-        if endless:
-            pending.clock.stop()
+        if not endless:
+            options.clocks.start(pending.clock, pending.time_out)
         try:
             result = await pending.future
         except BaseException as error:
@@ -190,12 +190,13 @@ class Transport(ABC):
                 self.abandon(pending, "The bridge stopped waiting.")
             raise
         finally:
-            pending.clock.stop()
+            options.clocks.stop(pending.clock)
             del self._pending[str(pending.id)]
         self._greeted = True
         if not sending.done():  # Reading a stream to its end lets the connection be used again.
-            timer = asyncio.get_running_loop().call_later(_DRAIN_SECONDS, sending.cancel)
-            sending.add_done_callback(lambda _: timer.cancel())
+            draining = Clock(_DRAIN_SECONDS)
+            options.clocks.start(draining, sending.cancel)
+            sending.add_done_callback(lambda _: options.clocks.stop(draining))
         return result
 
     async def _transmit_request(

@@ -2,67 +2,74 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 
 from .._support.flow import Backpressure
 
-_LAST_CHECKS, _CHECK_SECONDS = 4, 0.05
-_LATE_SECONDS = 1
+_TICK_SECONDS = 0.05
+_LONGEST_TICK = 0.1
+"""A later tick counts as this. The process did not run in between, and may have much to read now."""
+_GRACE_SECONDS = 2 * _LONGEST_TICK
+"""A clock gets this much more, since its first tick and its last may both count time in which it heard nothing."""
 
 
 class Clock:
-    """Calls `expired` once `seconds` have been counted without a `restart`."""
+    """Expires once `seconds` of silence have been counted. Setting `silence` to 0 starts it anew."""
 
-    def __init__(self, seconds: float, backpressure: Backpressure, expired: Callable[[], None]) -> None:
-        self._seconds, self._time, self._expired = seconds, backpressure.reading_time, expired
-        self._pauses, self._paused_at = 0, 0.0
-        self.restart()
-        self._due = self._deadline
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
+    __slots__ = ("pauses", "seconds", "silence")
 
-    def restart(self) -> None:
-        self._deadline, self._checks = self._now() + self._seconds, _LAST_CHECKS
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.silence, self.pauses = seconds, 0.0, 0
 
     def pause(self) -> None:
         """Stop counting until `resume` has been called as often as this."""
-        self._paused_at = self._now()
-        self._pauses += 1
+        self.pauses += 1
 
     def resume(self) -> None:
-        self._pauses -= 1
-        if not self._pauses:
-            self._deadline += self._time() - self._paused_at
-
-    def stop(self) -> None:
-        self._timer.cancel()
-
-    def _now(self) -> float:
-        return self._paused_at if self._pauses else self._time()
-
-    def _schedule(self, seconds: float) -> None:
-        self._due = self._now() + seconds
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
-
-    def _check(self) -> None:
-        now = self._now()
-        if now - self._due > _LATE_SECONDS:  # The process did not run, and may have much to read now.
-            self._deadline = max(self._deadline, now + min(now - self._due, self._seconds))
-        if now < self._deadline:
-            self._schedule(max(self._deadline - now, _CHECK_SECONDS))
-        elif self._checks:
-            # The process may have woken up just now. These checks are counted, so a sleep can use up only one.
-            self._checks -= now > self._due - _CHECK_SECONDS / 2  # A check during a pause does not count.
-            self._schedule(_CHECK_SECONDS)
-        else:
-            self._expired()
+        self.pauses -= 1
 
 
-@contextlib.asynccontextmanager
-async def time_limit(seconds: float, backpressure: Backpressure) -> AsyncIterator[None]:
-    """Work like `asyncio.timeout`, but count the time as a `Clock` does."""
-    async with asyncio.timeout(None) as timeout:
-        clock = Clock(seconds, backpressure, lambda: timeout.reschedule(0))
-        try:
-            yield
-        finally:
-            clock.stop()
+class Clocks:
+    """Advances one upstream's running clocks with one timer, since a timer for each request is costly."""
+
+    def __init__(self, backpressure: Backpressure) -> None:
+        self._backpressure = backpressure
+        self._running: dict[Clock, Callable[[], object]] = {}
+        self._is_ticking = False
+
+    def start(self, clock: Clock, expired: Callable[[], object]) -> None:
+        """Run a clock until it is stopped, or until it expires and `expired` is called."""
+        self._running[clock] = expired
+        if not self._is_ticking:
+            self._schedule()
+
+    def stop(self, clock: Clock) -> None:
+        self._running.pop(clock, None)
+
+    @contextlib.asynccontextmanager
+    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
+        """Work like `asyncio.timeout`, but count the time as a `Clock` does."""
+        async with asyncio.timeout(None) as timeout:
+            clock = Clock(seconds)
+            self.start(clock, lambda: timeout.reschedule(0))
+            try:
+                yield
+            finally:
+                self.stop(clock)
+
+    def _schedule(self) -> None:
+        self._is_ticking = True
+        asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick, time.monotonic())
+
+    def _tick(self, scheduled_at: float) -> None:
+        self._is_ticking = False
+        if self._running:
+            self._schedule()
+        if self._backpressure.active:  # The transports do not read.
+            return
+        passed = min(time.monotonic() - scheduled_at, _LONGEST_TICK)
+        for clock in [clock for clock in self._running if not clock.pauses]:
+            clock.silence += passed
+            if clock.silence > clock.seconds + _GRACE_SECONDS:
+                self._running.pop(clock)()

@@ -178,7 +178,7 @@ class HttpClient:
         if declared.isdecimal() and int(declared) > limit:
             raise unreadable_answer(too_large(limit))
         parts, size = [], 0
-        async for chunk in response.chunks():
+        while chunk := await response.read():
             parts.append(chunk)
             size += len(chunk)
             if pending:

@@ -9,7 +9,6 @@ from contextlib import aclosing
 
 from .._protocol.errors import BridgeError, UpstreamError
 from .base import Transport, TransportOptions
-from .clock import time_limit
 from .http_client import POST_HEADERS, HttpClient
 from .pending import PendingRequest
 from .sse import SseParser
@@ -33,7 +32,7 @@ class HttpSseTransport(Transport):
         """Open the stream, and learn where messages go."""
         self.tasks.start(self._read())
         try:
-            async with time_limit(ENDPOINT_SECONDS, self.options.backpressure):
+            async with self.options.clocks.time_limit(ENDPOINT_SECONDS):
                 await self._endpoint
         except TimeoutError:
             raise UpstreamError("The upstream's event stream named no endpoint.", "timeout") from None
@@ -60,7 +59,7 @@ class HttpSseTransport(Transport):
     async def _read_events(self) -> None:
         parser = SseParser(self.options.max_bytes, self.listen_position)
         async with aclosing(await self._http.open_event_stream(self._http.url, {})) as response:
-            async for chunk in response.chunks():
+            while chunk := await response.read():
                 for kind, data in parser.feed(chunk):
                     if kind == b"message":
                         self.receive(data)

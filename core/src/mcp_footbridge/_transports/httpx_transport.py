@@ -38,16 +38,15 @@ class _Body(httpx.AsyncByteStream):
         self._response, self._seconds = response, seconds
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        chunks = self._response.chunks()
         while True:
             try:
                 async with asyncio.timeout(self._seconds):
-                    chunk = await anext(chunks, None)
+                    chunk = await self._response.read()
             except TimeoutError:
                 raise httpx.ReadTimeout(f"The answer of {self._response.url.origin} stopped half-way.") from None
             except UpstreamError as error:
                 raise _translate(error) from error
-            if chunk is None:
+            if not chunk:
                 return
             yield chunk
 

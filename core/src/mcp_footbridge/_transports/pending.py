@@ -15,7 +15,7 @@ _ids = itertools.count(1)
 
 
 class PendingRequest:
-    """Tracks a request to the server until its reply arrives, and fails it if the server stays silent."""
+    """Tracks a request to the server until its reply arrives."""
 
     def __init__(
         self,
@@ -31,20 +31,16 @@ class PendingRequest:
         self.progress_token = object_at(params, "_meta").get("progressToken")
         self.sent = False
         self.status: int | None = None
-        self.backpressure, self._timeout = backpressure, timeout
-        self.clock = Clock(timeout, backpressure, self._time_out)
-
-    @property
-    def is_handshake(self) -> bool:
-        return self.method in ("initialize", "server/discover")
+        self.is_handshake = method in ("initialize", "server/discover")
+        self.backpressure, self.clock = backpressure, Clock(timeout)
 
     def touch(self) -> None:
-        self.clock.restart()
+        self.clock.silence = 0
 
     def fail(self, error: BaseException) -> None:
         if not self.future.done():
             self.future.set_exception(error)
 
-    def _time_out(self) -> None:
-        silence = f"The upstream gave no sign of life for {self._timeout:g} s (the setting request_timeout)."
+    def time_out(self) -> None:
+        silence = f"The upstream gave no sign of life for {self.clock.seconds:g} s (the setting request_timeout)."
         self.fail(UpstreamError(silence, "timeout", may_have_run=self.sent))

@@ -4,11 +4,12 @@ pyqwest ships an adapter for httpx. This code spares each call its round trip be
 """
 
 import asyncio
+import math
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pyqwest
 
@@ -21,6 +22,7 @@ from .urls import Url
 if TYPE_CHECKING:
     from .self_signed import SelfSignedConnections, SelfSignedResponse
 
+Chunk = bytes | bytearray | memoryview
 CONNECT_SECONDS = 10
 # Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
 IDLE_SECONDS = 4
@@ -41,6 +43,12 @@ def _load_opentelemetry() -> None:
             os.environ["OTEL_PROPAGATORS"] = propagators  # A local server may need it.
 
 
+def _checked(headers: Mapping[str, str]) -> pyqwest.Headers:
+    if not "".join(headers.values()).isascii():
+        raise ValueError("A header's value must be ASCII.")
+    return pyqwest.Headers(list(headers.items()))
+
+
 class Response:
     """A response whose body has yet to be read."""
 
@@ -54,6 +62,15 @@ class Response:
         self.is_success = 200 <= self.status_code < 300
         self._response, self._translate = response, translate
         self._finished = False
+        # Each read is a round trip to pyqwest's thread. So the first begins while the caller looks at the headers,
+        # and none is made just to hear of a known end. A compressed body has no length.
+        self._content = aiter(response.content)
+        self._first_read: asyncio.Future[Chunk] | None = None
+        length = ""
+        if isinstance(response, pyqwest.Response):
+            self._first_read = cast("asyncio.Future[Chunk]", anext(self._content))
+            length = response.headers.get("content-length") or ""
+        self._bytes_left = int(length) if length.isdecimal() else math.inf
 
     def header(self, name: str) -> str | None:
         """Return a header's value. Several values are joined with commas."""
@@ -68,21 +85,25 @@ class Response:
         """Return the headers one by one, as httpx takes them."""
         return [(str(name).encode(), value.encode()) for name, value in self._response.headers.items()]
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        # Each read is a round trip to pyqwest's thread, so none is made just to hear of a known end.
-        length = self._response.headers.get("content-length") if isinstance(self._response, pyqwest.Response) else None
-        size = 0
-        try:
-            async for chunk in self._response.content:  # It is decompressed a little at a time, and then has no length.
-                yield bytes(chunk)
-                size += len(chunk)
-                if length and str(size) == length:
-                    break
-        except Exception as error:
-            raise self._translate(error) from None
-        self._finished = True
+    async def read(self) -> bytes:
+        """Return the next part of the body, or nothing at its end. It is decompressed a little at a time."""
+        chunk = b""
+        while not (chunk or self._finished):
+            try:
+                chunk = bytes(await (self._first_read or anext(self._content)))
+            except StopAsyncIteration:
+                self._finished = True
+            except Exception as error:
+                raise self._translate(error) from None
+            finally:
+                self._first_read = None
+        self._bytes_left -= len(chunk)
+        self._finished |= self._bytes_left <= 0
+        return chunk
 
     async def aclose(self) -> None:
+        if self._first_read and not self._first_read.cancel() and not self._first_read.cancelled():
+            self._first_read.exception()  # Otherwise asyncio would log that nobody has looked at it.
         if not self._finished:
             self._finished = True
             await self._response.aclose()
@@ -98,6 +119,8 @@ class ConnectionPool:
         self._trusted = TrustedCertificates(ca_file, secure=secure)
         self._self_signed: SelfSignedConnections | None = None
         self._is_self_signed = False
+        self._latest_headers: tuple[Mapping[str, str], pyqwest.Headers] = {}, pyqwest.Headers()
+        """Most requests have the headers of the one before, so these are kept as given and as pyqwest takes them."""
         # A proxy of our own turns the variables off, and this one is never used: the only host is exempt from it.
         exemption = pyqwest.Proxy("http://proxy.invalid", no_proxy=url.host) if is_exempt(url) else None
         try:
@@ -138,10 +161,12 @@ class ConnectionPool:
 
     async def _send(self, verb: str, url: Url, headers: Mapping[str, str], body: bytes, self_signed: bool) -> Response:
         try:
-            if not "".join(headers.values()).isascii():
-                raise ValueError("A header's value must be ASCII.")
-            outgoing = pyqwest.Request(verb, url.text, pyqwest.Headers(list(headers.items())), body)
-            sending = None if self_signed else asyncio.ensure_future(self._connections.execute(outgoing))
+            if headers != self._latest_headers[0]:
+                self._latest_headers = dict(headers), _checked(headers)
+            outgoing = pyqwest.Request(verb, url.text, self._latest_headers[1], body)
+            sending = (
+                None if self_signed else cast("asyncio.Future[pyqwest.Response]", self._connections.execute(outgoing))
+            )
         except ValueError:
             raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
         try:

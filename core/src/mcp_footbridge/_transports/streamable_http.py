@@ -105,17 +105,14 @@ class StreamableHttpTransport(Transport):
         """Read a stream to its end. If it breaks, return the error."""
         parser = SseParser(self.options.max_bytes, position)
         try:
-            async for chunk in response.chunks():
+            while chunk := await response.read():
                 for kind, data in parser.feed(chunk):
                     if kind == b"message" and not self.receive(data, pending):
                         log.debug("Skipped an event that is no JSON-RPC message.")
                 await self.ready(pending)
                 if pending:
                     pending.touch()
-                    if pending.future.done():
-                        await asyncio.sleep(0)  # Two turns let the answer leave before the rest is read.
-                        await asyncio.sleep(0)
-                    elif parser.overflowing:
+                    if not pending.future.done() and parser.overflowing:
                         raise unreadable_answer(too_large(self.options.max_bytes))
         except UpstreamError as error:
             if error.kind != "broken":

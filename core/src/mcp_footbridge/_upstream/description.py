@@ -191,6 +191,9 @@ class Description:
         self._shared.tasks.start(self.snapshots.remember("initialize", session.greeting))
         self.lists.compare_stand_ins()
 
+    def forget_lists(self) -> None:
+        self._shared.forget_lists()
+
     def publish(self, *, announce: bool) -> None:
         self.on_tools()
         if announce:

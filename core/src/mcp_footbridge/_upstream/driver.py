@@ -30,6 +30,9 @@ class Worker(Protocol):
 
     def welcome(self, session: Session) -> None: ...
 
+    def forget_lists(self) -> None:
+        """Hear that the tools, or the trust in them, may have changed."""
+
     def publish(self, *, announce: bool) -> None: ...
 
     def report(self, error: Exception) -> None:
@@ -48,6 +51,8 @@ class Driver:
     def handle(self, event: on.Event) -> None:
         before = self.state
         self.state, effects = lifecycle.step(before, event, time.monotonic())
+        if self.state.tools is not before.tools:
+            self._worker.forget_lists()
         for effect in effects:
             self._carry_out(effect)
         if self.state is not before and not isinstance(event, on.RequestBegan | on.RequestEnded):

@@ -28,13 +28,14 @@ class IdMap:
         self._prefix = name + SEPARATOR
         self._always = bool(name)
         self._ambiguous = tuple(other + SEPARATOR for other in ["", *other_names]) if other_names else ()
+        self._is_needed = self._always or bool(self._ambiguous)
 
     def to_host(self, method: str, body: Any) -> Any:
         """Translate a result, or the parameters of a message that the upstream starts."""
-        return self._translate(method, body, self._add_prefix)
+        return self._translate(method, body, self._add_prefix) if self._is_needed else body
 
     def to_upstream(self, method: str, body: Any) -> Any:
-        return self._translate(method, body, lambda id: id.removeprefix(self._prefix))
+        return self._translate(method, body, self._remove_prefix) if self._is_needed else body
 
     def error_to_host(self, data: Any) -> Any:
         """Translate the data of the error by which a server asks for a visit to a URL."""
@@ -43,8 +44,10 @@ class IdMap:
     def _add_prefix(self, id: str) -> str:
         return self._prefix + id if self._always or id.startswith(self._ambiguous) else id
 
+    def _remove_prefix(self, id: str) -> str:
+        return id.removeprefix(self._prefix)
+
     def _translate(self, method: str, body: Any, translate: Callable[[str], str]) -> Any:
-        if self._always or self._ambiguous:
-            for path in [_RELATED_TASK, *_PATHS.get(method, [])]:
-                body = change_at(body, path, translate)
+        for path in [_RELATED_TASK, *_PATHS.get(method, [])]:
+            body = change_at(body, path, translate)
         return body

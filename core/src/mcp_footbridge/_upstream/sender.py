@@ -36,15 +36,12 @@ class Sender:
 
     shared: SharedState
     description: Description
+    driver: Driver
     ids: IdMap
     roots: RootsRelay
     memory: ServerMemory | None
     health: UpstreamHealth
     start_timeout: float
-
-    @property
-    def _driver(self) -> Driver:
-        return self.description.driver
 
     async def attempt(self, request: UpstreamRequest) -> Json:
         """Send a request once."""
@@ -68,7 +65,7 @@ class Sender:
             if request.session:
                 error.in_session = request.session.transport.in_session
                 if request.call and not error.in_session and (error.unavailable or error.kind == "broken"):
-                    self._driver.handle(on.ToolsInDoubt())  # Without a session, nothing else shows a restart.
+                    self.driver.handle(on.ToolsInDoubt())  # Without a session, nothing else shows a restart.
             log.debug("%s failed: %s", request.method, self.shared.secrets.excerpt(error.message))
             if error.in_handshake and error.kind != "slow":  # The host may leave before the hooks have given up.
                 self.health.failed(request, error)
@@ -77,8 +74,8 @@ class Sender:
     async def await_session(self, slow_at: float = math.inf, deadline: float = math.inf) -> Session:
         """Return the session. All who find none wait for the same handshake, and each gets a copy of its error."""
         try:
-            await self._driver.wait(on.SessionNeeded(), min(slow_at, deadline))
-            if session := self._driver.state.ready_session:
+            await self.driver.wait(on.SessionNeeded(), min(slow_at, deadline))
+            if session := self.driver.state.ready_session:
                 return session
             if deadline <= slow_at:
                 cause = f"The server has been starting for {self.start_timeout:g} s (start_timeout)."
@@ -98,7 +95,7 @@ class Sender:
         return repeating(report, waiting.SLOW_SECONDS)
 
     async def _send(self, request: UpstreamRequest) -> Json:
-        session = self._driver.state.ready_session
+        session = self.driver.state.ready_session
         if session is None:
             with self.reporting_wait(request.call):
                 session = await self.await_session(deadline=request.start_deadline)
@@ -109,7 +106,7 @@ class Sender:
         if request.method not in eras.ROUND_TRIP_METHODS:
             with self.roots.never_blocking():
                 return await session.request(request)
-        if self._driver.state.roots is not Roots.SETTLED:
+        if self.driver.state.roots is not Roots.SETTLED:
             await self.roots.wait(session, request.host_request)
         self.roots.open_calls += 1
         try:
@@ -130,7 +127,7 @@ class Sender:
             error.may_have_run = False
             if request.account:
                 request.account.failed(error)
-        self._driver.handle(on.ToolsChanged())  # The call was refused unrun, perhaps as the tool's schema has changed.
+        self.driver.handle(on.ToolsChanged())  # The call was refused unrun, perhaps as the tool's schema has changed.
         return await self._send_with_headers(session, request, call)
 
     async def _send_with_headers(self, session: Session, request: UpstreamRequest, call: Call) -> Json:

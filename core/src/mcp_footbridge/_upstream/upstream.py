@@ -23,6 +23,7 @@ from .._protocol import eras
 from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
 from .._transports.base import TransportOptions
+from .._transports.clock import Clocks
 from . import events as on
 from . import input_rounds, waiting
 from .account import Account
@@ -69,7 +70,10 @@ class Upstream:
         slots = {} if address.command else self.shared.connections.add_upstream()
         max_bytes, timeout = self._settings.max_message_bytes, self._timeout
         start_timeout = max(timeout, self._start_timeout) if address.command else timeout
-        options = TransportOptions(self, secrets, max_bytes, timeout, self.shared.backpressure, slots, start_timeout)
+        backpressure = self.shared.backpressure
+        options = TransportOptions(
+            self, secrets, max_bytes, timeout, backpressure, Clocks(backpressure), slots, start_timeout
+        )
         self.sessions = SessionManager(
             connector_for(address, options, hooks), secrets, partial(self._renewed_address, hooks["on_connect"])
         )
@@ -87,7 +91,14 @@ class Upstream:
         self._roots = RootsRelay(self.shared, self.driver)
         self._memory = ServerMemory(self.driver, self.sessions, self.configured_name or "") if address.command else None
         self._sender = Sender(
-            self.shared, self.description, self._ids, self._roots, self._memory, self._health, self._start_timeout
+            self.shared,
+            self.description,
+            self.driver,
+            self._ids,
+            self._roots,
+            self._memory,
+            self._health,
+            self._start_timeout,
         )
         self._recovery = Recovery(self.shared, self.description, hooks["on_upstream_error"], self._sender.attempt)
 
@@ -177,10 +188,11 @@ class Upstream:
 
     async def _run(self, request: UpstreamRequest) -> Json:
         """Take a request through all its attempts and rounds, and take note of what it has set up."""
-        with self._memory.using(request.method) if self._memory else contextlib.nullcontext():
+        if self._memory is None:
             result = await self._run_rounds(request)
-            self.sessions.remember(request.method, request.params)
-            if self._memory:
+        else:
+            with self._memory.using(request.method):
+                result = await self._run_rounds(request)
                 self._memory.note_tasks(request.method, request.params, result)
         return dict(self._ids.to_host(request.method, result))
 
@@ -199,13 +211,16 @@ class Upstream:
                 request.account.asked_for_input()
             params = await input_rounds.next_params(self.shared, request, result, round_number)
             request = replace(request, params=params, may_have_run=False)
+        if not request.call:
+            self.sessions.remember(request.method, request.params)
         return result
 
     async def call(self, call: Call) -> Json:
         account = None if call._judgement.read_only else Account(call.record)
         params = self._ids.to_upstream("tools/call", call.replace().params)
         request = UpstreamRequest("tools/call", params, call._host_request, call, account)
-        request.start_deadline = self._start_deadline()
+        if self._memory:
+            request.start_deadline = self._start_deadline()
         try:
             result = await self._run(request)
         except BridgeError as error:
@@ -224,7 +239,11 @@ class Upstream:
         return account.with_result(result) if account else result
 
     async def catalogue(self) -> Catalogue:
-        return self.driver.state.tools.current or await self.description.tools()
+        current = self.driver.state.tools.current
+        if current is None:
+            return await self.description.tools()
+        self.shared.current_lists[self] = current
+        return current
 
     def tell_health(self, kind: HealthKind, text: str) -> None:
         self.shared.health.tell(kind, self.configured_name, text)

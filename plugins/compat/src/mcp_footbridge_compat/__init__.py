@@ -40,6 +40,8 @@ class Compat(Plugin):
         super().__init__(settings, layer, log)
         self._declaring: set[str] | None = None
         """The tools of the latest list that have an argument of their own named like the host's."""
+        self._unchanged: set[str] = set()
+        """The tools of the latest list that needed no mending, so that their names and keys are their own."""
         if not settings.enabled:
             self.unhook("on_list", "on_call")
 
@@ -60,12 +62,14 @@ class Compat(Plugin):
         for name, fault in faults.items():
             if self.tool_faults.get(name) != fault:
                 self.log.warning("The tool %r could make a host reject all tools, so it %s.", name, fault)
-        self.tool_faults = faults
+        self.tool_faults, self._unchanged = faults, taken - faults.keys()
         self._declaring = {mended.old_name for mended in kept if _declares_host_argument(mended.definition)}
         return [mended.definition for mended in kept]
 
     @hook
     async def on_call(self, call: Call) -> Call | None:
+        if call.name in self._unchanged and HOST_ARGUMENT not in call.arguments:
+            return None
         real = await self.layer.resolve(call)  # A plugin that lies further out passes on the names that it was shown.
         if real.name != call.name:
             await self.layer.redirect(real)

@@ -40,18 +40,29 @@ class Finder:
         return self._validators
 
     def finds(self, text: str | bytes) -> bool:
-        raise_if_cancelled()  # Masking comes here for each string of a value.
-        for validator in self._validators or self._passes():  # noqa: SIM110  (Every message comes here three times.)
+        for validator in self._validators or self._passes():  # noqa: SIM110  (A loop is quicker than `any`.)
             if validator.isinstance_python(text):
                 return True
         return False
 
-    def rules_out(self, data: bytes) -> bool:
+    def may_find(self, data: bytes) -> bool:
+        """Tell whether the data may hold an anchor. Data that is not UTF-8 cannot be ruled out."""
+        if not self.spellings:
+            return False
+        if len(data) > WINDOW:
+            return not all(map(self._rules_out, byte_windows(data)))
+        try:
+            return self.finds(data.decode())
+        except UnicodeDecodeError:
+            return True
+
+    def _rules_out(self, data: bytes) -> bool:
         """Tell whether the data is UTF-8 and holds no anchor. For long data, this is quicker than to decode it."""
         return all(_is_mismatch(validator, data) for validator in self._passes())
 
     def candidates(self, text: str | bytes) -> list[Spelling]:
         """Return the spellings that have an anchor in the text. Bisection finds one among hundreds in a few passes."""
+        raise_if_cancelled()  # Masking comes here for each string of a value.
         if not self.finds(text):
             return []
         middle = len(self.spellings) // 2
@@ -60,13 +71,3 @@ class Finder:
         if not self._halves:
             self._halves = [Finder(self.spellings[:middle]), Finder(self.spellings[middle:])]
         return [spelling for half in self._halves for spelling in half.candidates(text)]
-
-
-def may_hold_anchor(data: bytes, finder: Finder) -> bool:
-    """Tell whether the finder finds something in the data. Data that is not UTF-8 cannot be ruled out."""
-    if len(data) > WINDOW:
-        return not all(map(finder.rules_out, byte_windows(data)))
-    try:
-        return finder.finds(data.decode())
-    except UnicodeDecodeError:
-        return True

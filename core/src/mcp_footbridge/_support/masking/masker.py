@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from ..._protocol.messages import encode
 from ..credentials import looks_like_key, names_credential
 from ..threads import raise_if_cancelled
-from .anchors import Finder, as_ascii, may_hold_anchor
+from .anchors import Finder, as_ascii
 from .kinds import LONG, Reach, can_be_name, can_mask, reach_in_answers, reach_in_reports
 from .numbers import can_be_number, quote_masked_numbers
 from .spellings import Spelling, spellings_of
@@ -56,8 +56,7 @@ class Masker:
 
     def suspects(self, data: bytes) -> bool:
         """Return False only if no string in this JSON holds a secret."""
-        finder = self._json_finder
-        return bool(finder.spellings) and may_hold_anchor(data, finder)
+        return self._json_finder.may_find(data)
 
     def text(self, text: str, label: str = "") -> str:
         """Mask a text. `label` is the key or flag whose value it is, if any."""
@@ -91,7 +90,7 @@ class Masker:
     def _is_clean(self, value: Any) -> bool:
         finder = self._finder
         with contextlib.suppress(TypeError, ValueError):  # Part of it is not JSON, which its sender will report.
-            return not finder.spellings or not may_hold_anchor(encode(value), finder)
+            return not finder.spellings or not finder.may_find(encode(value))
         return False
 
     def mask_all(self, value: Any, label: str = "", columns: Sequence[Any] = ()) -> Any:
