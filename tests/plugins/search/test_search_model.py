@@ -13,14 +13,15 @@ import pytest
 from mcp_footbridge import SettingsError
 from mcp_footbridge.testing import connect, spawn
 from mcp_footbridge_search import Search
-from support import eventually, posix_only, said
+from support import eventually, said
+
+if os.name == "nt":
+    pytest.skip("Windows has no variable that moves the cache folder", allow_module_level=True)
 
 # The extra `semantic` cannot be installed for every version of Python.
 hub = pytest.importorskip("huggingface_hub")
 np = pytest.importorskip("numpy")
 semantic = importlib.import_module("mcp_footbridge_search.semantic")
-
-pytestmark = posix_only  # Windows has no variable that moves the cache folder.
 
 
 class Encoder:

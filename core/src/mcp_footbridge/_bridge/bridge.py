@@ -16,6 +16,7 @@ from .._layers.chain import Chain
 from .._layers.health import HealthNews
 from .._layers.hooks import Hook
 from .._layers.shared import SharedState
+from .._layers.view import LayerView
 from .._protocol.eras import MODERN, ClientHello, takes_no_arguments, with_list_changes
 from .._protocol.errors import INVALID_PARAMS, BridgeError, SettingsError
 from .._protocol.messages import Json, find_lookalike, without
@@ -65,7 +66,7 @@ class Bridge:
         self.router.left_out = self._left_out
         main_plugins = [plugin for route in self.routes if not route.name for plugin in route.chain.plugins.values()]
         self._chain = Chain(self.shared, self.router, self.router.origin_of, main_plugins)
-        self._chain.start(config.plugins, log)
+        self._chain.start(config.plugins, log, LayerView)
         exposure = Exposure(self.router, self._chain)
         self._extensions = Extensions(self.router, exposure)
         self._offers = Offers(self.router, exposure, self._extensions)

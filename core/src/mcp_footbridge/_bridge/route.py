@@ -10,6 +10,7 @@ from .._config.loader import CoreSettings
 from .._config.upstreams import UpstreamConfig
 from .._layers.chain import Chain
 from .._layers.shared import SharedState
+from .._layers.view import LayerView
 from .._protocol.errors import BridgeError, ToolChanged
 from .._protocol.messages import Json, without
 from .._support import log
@@ -34,7 +35,7 @@ class Route:
         self._own_names = {new: own for own, new in config.renames().items()}
         self.upstream = Upstream(shared, core, config, is_sole=is_sole)
         self.chain = Chain(shared, self.upstream, self.origin_of)
-        self.chain.start(config.plugins, log.getChild(config.name) if config.name else log)
+        self.chain.start(config.plugins, log.getChild(config.name) if config.name else log, LayerView)
         self.known = NOT_LISTED
         self._prefixed: tuple[Catalogue, dict[str, Json]] = NOT_LISTED, {}
 
@@ -151,7 +152,8 @@ class Route:
 
     async def _recheck(self, name: str, judged: Json | None) -> None:
         """Hold the tool as it was judged against the tool in the session that the call is about to be sent in."""
-        tool = self.with_prefix(await self.chain.top.catalogue()).get(name)
+        catalogue = self._shared.current_lists.get(self.chain.top) or await self.chain.top.catalogue()
+        tool = self.with_prefix(catalogue).get(name)
         if tool is judged or tool == judged:
             return
         # A layer that now hides the tool refuses the call when it is judged again, and can say why.

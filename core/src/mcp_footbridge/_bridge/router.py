@@ -58,7 +58,7 @@ class Router:
 
     def route_of(self, name_or_id: str) -> Route | None:
         """Return the route that a name or a task's id begins with, or else the main one."""
-        return self._routes.get(split_name(name_or_id, self._names)[0])
+        return self._routes.get(split_name(name_or_id, self._names)[0]) if self._names else self._main
 
     def is_prefixed(self, name_or_id: str) -> bool:
         return bool(split_name(name_or_id, self._names)[0])
@@ -185,7 +185,7 @@ class Router:
                 raise Refusal(f"The upstream of {call.name[:200]} is left out, so the call did not run. {cause}")
             return
         # A tool that only the layers above list is a plugin's own, and needs no upstream yet.
-        if not (self.sole and route.upstream.is_live) and (
+        if not (self.sole and route.upstream.description.is_live) and (
             call.name in (await self.catalogue()).tools or call.name not in (await top.catalogue()).tools
         ):
             try:
@@ -197,8 +197,9 @@ class Router:
         is_unlisted = route is self._main and not (self._has_refreshed or self.complete)
         if is_unlisted and call.name not in (await self.catalogue()).tools:
             await self.refresh({}, None)  # The main upstream lacks the tool, so it may be a plugin's own, as above.
-        is_current = route.upstream.tools.current or not self.sole
-        call._judgement.catalogue = await self.catalogue() if is_current else None
+        call._judgement.catalogue = self._shared.current_lists.get(self)
+        if call._judgement.catalogue is None and (route.upstream.tools.current or not self.sole):
+            call._judgement.catalogue = await self.catalogue()
 
     async def wait_for(self, tools: Collection[str], parent: Call) -> None:
         routes = {route for route in map(self.route_of, tools) if route}

@@ -27,9 +27,10 @@ class Handler(Protocol):
 
 def task_id(result: Json) -> str | None:
     """Return the id of the task that a server has given in place of a result."""
+    if "content" in result or "structuredContent" in result:
+        return None
     task = result if result.get("resultType") == "task" else object_at(result, "task")
-    has_content = "content" in result or "structuredContent" in result
-    return task["taskId"] if isinstance(task.get("taskId"), str) and not has_content else None
+    return task["taskId"] if isinstance(task.get("taskId"), str) else None
 
 
 def withheld(error: BridgeError) -> PluginFailure:

@@ -280,7 +280,8 @@ class Transport(ABC):
         return True
 
     def _handle_reply(self, message: Json, source: PendingRequest | None) -> bool:
-        error, own = rpc_error(message), self._pending.get(str(message.get("id")))
+        error = rpc_error(message) if "error" in message else None
+        own = self._pending.get(str(message.get("id")))
         pending = own or (source if error else None)
         if pending is None or pending.future.done():
             return "result" in message or error is not None

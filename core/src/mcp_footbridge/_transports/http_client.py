@@ -112,7 +112,11 @@ class HttpClient:
             fields = {**self._headers, **await self.plugin_headers(), **headers}
             if pending:
                 pending.sent = True
-            response = await self._send(verb, url, fields, body)
+            if self._cookies:
+                self._cookies.add_to(url, fields)
+            response = await self._pool.send(verb, url, fields, body)
+            if response.header("set-cookie") is not None:
+                self._store_cookies(response)
             location = response.header("location") if 300 <= response.status_code < 400 else None
             if location is None:
                 return response
@@ -162,16 +166,11 @@ class HttpClient:
             raise error.advise("If you trust it, make it the upstream's URL.")
         return url
 
-    async def _send(self, verb: str, url: Url, fields: dict[str, str], body: bytes) -> Response:
-        if self._cookies:
-            self._cookies.add_to(url, fields)
-        response = await self._pool.send(verb, url, fields, body)
-        if response.header("set-cookie") is not None:
-            from .cookies import Cookies
+    def _store_cookies(self, response: Response) -> None:
+        from .cookies import Cookies
 
-            self._cookies = self._cookies or Cookies(self._secrets)
-            self._cookies.store(response)
-        return response
+        self._cookies = self._cookies or Cookies(self._secrets)
+        self._cookies.store(response)
 
     async def read(self, response: Response, limit: int, pending: PendingRequest | None = None) -> bytes:
         declared = response.header("content-length") or ""

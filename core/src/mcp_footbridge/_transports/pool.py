@@ -7,9 +7,9 @@ import asyncio
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
 import pyqwest
 
@@ -22,7 +22,6 @@ from .urls import Url
 if TYPE_CHECKING:
     from .self_signed import SelfSignedConnections, SelfSignedResponse
 
-Chunk = bytes | bytearray | memoryview
 CONNECT_SECONDS = 10
 # Below the five seconds after which Node and uvicorn hang up: a write sent just then would be in doubt.
 IDLE_SECONDS = 4
@@ -65,10 +64,11 @@ class Response:
         # Each read is a round trip to pyqwest's thread. So the first begins while the caller looks at the headers,
         # and none is made just to hear of a known end. A compressed body has no length.
         self._content = aiter(response.content)
-        self._first_read: asyncio.Future[Chunk] | None = None
+        self._first_read: Any = None
+        """It is a future until `read` has awaited it."""
         length = ""
         if isinstance(response, pyqwest.Response):
-            self._first_read = cast("asyncio.Future[Chunk]", anext(self._content))
+            self._first_read = anext(self._content)
             length = response.headers.get("content-length") or ""
         self._bytes_left = int(length) if length.isdecimal() else math.inf
 
@@ -140,12 +140,18 @@ class ConnectionPool:
         except (OSError, ValueError, RuntimeError) as error:
             raise self._trusted.unusable(error) from None
 
-    async def send(self, verb: str, url: Url, headers: Mapping[str, str], body: bytes) -> Response:
+    def send(self, verb: str, url: Url, headers: Mapping[str, str], body: bytes) -> Awaitable[Response]:
+        if self._trusted.pem and url.scheme == "https":
+            return self._send_either_way(verb, url, headers, body)
+        return self._send(verb, url, headers, body, self_signed=False)
+
+    async def _send_either_way(self, verb: str, url: Url, headers: Mapping[str, str], body: bytes) -> Response:
+        """Send over the kind of connection that accepts the server's certificate, which the user may have given."""
         self_signed = self._is_self_signed
         try:
             return await self._send(verb, url, headers, body, self_signed)
         except UpstreamError as error:
-            if not (error.untrusted_certificate and self._trusted.pem and url.scheme == "https"):
+            if not error.untrusted_certificate:
                 raise
             first = error
         # A certificate is refused before anything is sent, so the other kind of connection may be tried.
@@ -164,9 +170,7 @@ class ConnectionPool:
             if headers != self._latest_headers[0]:
                 self._latest_headers = dict(headers), _checked(headers)
             outgoing = pyqwest.Request(verb, url.text, self._latest_headers[1], body)
-            sending = (
-                None if self_signed else cast("asyncio.Future[pyqwest.Response]", self._connections.execute(outgoing))
-            )
+            sending: Any = None if self_signed else self._connections.execute(outgoing)  # It is a future.
         except ValueError:
             raise UpstreamError("A header cannot be sent over HTTP as it is.", "invalid", may_have_run=False) from None
         try:

@@ -112,7 +112,9 @@ class StreamableHttpTransport(Transport):
                 await self.ready(pending)
                 if pending:
                     pending.touch()
-                    if not pending.future.done() and parser.overflowing:
+                    if pending.future.done():
+                        await asyncio.sleep(0)  # The answer leaves before the rest is read.
+                    elif parser.overflowing:
                         raise unreadable_answer(too_large(self.options.max_bytes))
         except UpstreamError as error:
             if error.kind != "broken":

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, TypeVar, cast
 
@@ -32,6 +32,9 @@ class Masker:
     One thread may add and forget secrets while others mask.
     """
 
+    suspects: Callable[[bytes], bool]
+    """It returns False only if no string in this JSON holds a secret."""
+
     def __init__(self) -> None:
         self._known: dict[str, list[Spelling]] = {}
         self._reaches: dict[str, Reach] = {}
@@ -51,12 +54,8 @@ class Masker:
         # The longest comes first, as a secret may be part of another.
         spellings = sorted(chain(*self._known.values()), key=lambda spelling: -len(spelling.text))
         self._finder = Finder(spellings)
-        self._json_finder = Finder(spellings, _ESCAPED_ASCII)  # A peer's JSON may escape the letters of an anchor.
+        self.suspects = Finder(spellings, _ESCAPED_ASCII).may_find  # A peer's JSON may escape the letters of an anchor.
         self._mask_short_text = functools.lru_cache(256)(self._mask_text)  # It comes last, so no old outcome is in it.
-
-    def suspects(self, data: bytes) -> bool:
-        """Return False only if no string in this JSON holds a secret."""
-        return self._json_finder.may_find(data)
 
     def text(self, text: str, label: str = "") -> str:
         """Mask a text. `label` is the key or flag whose value it is, if any."""
