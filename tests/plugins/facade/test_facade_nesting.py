@@ -239,4 +239,5 @@ async def test_an_answer_that_is_a_steps_result_keeps_its_text_and_images(facade
     async with facade({"tool": "shot"}, others=others) as host:
         answers = [(await host.call(name))["content"] for name in ("act", "named", "twice")]
         assert json.loads(await said(host.call("field"))) == 1.5
-    assert answers == [blocks, blocks, blocks * 2]
+    assert [answer[:-1] for answer in answers] == [blocks, blocks, blocks * 2]
+    assert all("links to a resource" in answer[-1]["text"] for answer in answers)

@@ -150,10 +150,17 @@ async def test_the_facts_of_an_empty_rest_answer_reach_expect_undo_and_later_ste
 
 async def test_a_note_is_no_part_of_a_value_or_an_answer(facade, upstream):
     upstream.add_tool("list", rest([1], total=3, more=True), read_only=True)
-    others = {"facts": {"steps": [{"id": "a", "tool": "list"}, {"value": "{{ [a, http.a.total, http.a.more] }}"}]}}
+    others = {"facts": {"steps": [{"id": "a", "tool": "list"}], "output": "{{ [a, http.a.total, http.a.more] }}"}}
     async with facade({"tool": "list"}, others=others) as host:
         assert await said(host.call("act")) == "[1]The system gave one page of several, so there is more."
         assert await said(host.call("facts")) == "[[1], 3, true]"
+
+
+@pytest.mark.parametrize("keys", [{}, {"for_each": "[1]"}])
+async def test_an_answer_that_is_worked_out_from_one_page_of_several_says_so(facade, upstream, keys):
+    upstream.add_tool("list", rest([7], more=True), read_only=True)
+    async with facade({"id": "found", "tool": "list", **keys}, {"value": "{{ found | length }}"}) as host:
+        assert await said(host.call("act")) == "1The system gave one page of several, so there is more."
 
 
 async def test_steps_and_variables_keep_the_names_that_functions_have(facade, upstream):

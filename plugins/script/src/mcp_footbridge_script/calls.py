@@ -9,6 +9,8 @@ from mcp_footbridge import (
     CallRecord,
     Json,
     Layer,
+    block_text,
+    result_blocks,
     result_data,
     result_error,
     result_http,
@@ -42,6 +44,8 @@ class ToolCall:
     error: str | None = None
     has_more: bool = False
     """Whether a REST API has announced a further page, which the call's value does not show."""
+    has_media: bool = False
+    """Whether the result has an image, a sound, a file or a link, which the call's value does not hold."""
 
 
 class ScriptCalls:
@@ -111,6 +115,7 @@ class ScriptCalls:
             if call.error is not None:
                 raise RuntimeError(f"{call.name} failed: {call.error}")
             call.has_more = result_http(result).get("more") is True
+            call.has_media = any(block_text(block) is None for block in result_blocks(result))
             return await run_in_thread(self._as_json, result)
 
     def _as_json(self, result: Json) -> Answer:

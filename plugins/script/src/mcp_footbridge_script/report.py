@@ -29,7 +29,7 @@ def describe_writes(calls: list[ToolCall], mask: Mask) -> str:
 
 
 def describe_loose_ends(calls: list[ToolCall], mask: Mask) -> str:
-    """Return what the answer of a script that succeeded could hide: calls left behind, pages, and doubtful writes."""
+    """Return what the answer of a script that succeeded could hide: open calls, doubtful writes, pages and media."""
     lines = []
     unstarted = [call.name for call in calls if call.task is None]
     if unstarted:
@@ -44,6 +44,9 @@ def describe_loose_ends(calls: list[ToolCall], mask: Mask) -> str:
     partial = [name for name, call in latest.items() if call.has_more]
     if partial:
         lines.append(f"The last answer of {', '.join(partial)} was one page of several. The API has more.")
+    with_media = ", ".join(dict.fromkeys(call.name for call in calls if call.has_media))
+    if with_media:
+        lines.append(f"The answer of {with_media} had an image, a sound, a file or a link, which no script can read.")
     return "\n".join(lines)
 
 

@@ -26,20 +26,28 @@ class Reply:
     """What a REST upstream says of its answer. It is empty for any other tool."""
     result: Json | None = None
     """The tool's own content, as long as `value` is nothing more than a reading of it."""
+    has_links: bool = False
+    """Whether the tool gave a link to a resource, which neither `value` nor `result` holds."""
 
     @classmethod
     def of(cls, result: Json) -> "Reply":
         passed: Json = {"content": [block for block in result_blocks(result) if _is_passed(block)]}
         if isinstance(result.get("structuredContent"), dict):
             passed["structuredContent"] = result["structuredContent"]
-        return cls(step_value(result), result_http(result), passed if passed["content"] else None)
+        has_links = any(map(_is_link, result_blocks(result)))
+        return cls(step_value(result), result_http(result), passed if passed["content"] else None, has_links)
 
     @classmethod
     def of_items(cls, replies: list["Reply"]) -> "Reply":
         """Return the reply of a step with `for_each`. A list of values would lose the images, so it keeps those."""
         blocks = [block for reply in replies if reply.result for block in reply.result["content"]]
         is_passed = all(reply.result for reply in replies) and any(block["type"] != "text" for block in blocks)
-        return cls([reply.value for reply in replies], result={"content": blocks} if is_passed else None)
+        values, has_links = [reply.value for reply in replies], any(reply.has_links for reply in replies)
+        return cls(values, result={"content": blocks} if is_passed else None, has_links=has_links)
+
+
+def _is_link(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") == "resource_link"
 
 
 def _is_passed(block: Any) -> bool:

@@ -75,9 +75,9 @@ class StepRunner:
 
     async def _answer(self) -> Reply:
         reply = self._replies.get(self._action.output.lone_name or "")
+        if reply and reply.has_links:
+            self._state.remarks["The system's answer links to a resource, which an action does not pass on."] = None
         if reply and reply.result:
-            if reply.http.get("more") and self._action.output.lone_name not in self._context.reads_more:
-                self._state.remarks["The system gave one page of several, so there is more."] = None
             return reply
         try:
             answer = await self._renderer.output(self._action, self._scope)
@@ -115,6 +115,9 @@ class StepRunner:
             await confirm(state, step.confirm, self._scope, label, f"The step {label.shown}")
         calls = (StepCall(self._context, step, *execution).run() for execution in executions)
         replies = [await call for call in calls] if is_write or not step.for_each else await _gather_or_cancel(calls)
+        is_partial = step.settings.pages is None and any(reply.result and reply.http.get("more") for reply in replies)
+        if is_partial and step.id not in self._context.reads_more:
+            state.remarks["The system gave one page of several, so there is more."] = None
         if step.for_each:
             self._store(step, Reply.of_items(replies), [http_facts(reply.http) for reply in replies])
         else:
