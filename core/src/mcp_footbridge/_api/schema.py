@@ -1,7 +1,7 @@
 """Follows the references in a JSON Schema, and checks arguments in words that let a model correct them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal, InvalidOperation
 from itertools import islice
 from typing import Any
@@ -28,8 +28,17 @@ def resolve_ref(root: Any, reference: Any) -> Any:
     return None if isinstance(target, EndOfList) else target
 
 
-def subschemas(schema: Any, root: Any, keywords: Collection[str] = ("allOf", "anyOf", "oneOf")) -> Iterator[Json]:
-    """Yield a schema, the target of its `$ref` and its branches, and so on for those. Each comes once, uncopied."""
+def subschemas(
+    schema: Any,
+    root: Any,
+    keywords: Collection[str] = ("allOf", "anyOf", "oneOf"),
+    *,
+    resolve: Callable[[str], Any] | None = None,
+) -> Iterator[Json]:
+    """Yield a schema, the target of its `$ref` and its branches, and so on for those. Each comes once, uncopied.
+
+    A reference is looked up in `root`, unless `resolve` is given to find its target.
+    """
     waiting, seen = [schema], set()
     while waiting:
         node = waiting.pop()
@@ -37,7 +46,9 @@ def subschemas(schema: Any, root: Any, keywords: Collection[str] = ("allOf", "an
             seen.add(id(node))
             yield node
             branches = [branch for key in keywords if isinstance(node.get(key), list) for branch in node[key]]
-            waiting += reversed([resolve_ref(root, node.get("$ref")), *branches])
+            reference = node.get("$ref")
+            target = resolve(reference) if resolve and isinstance(reference, str) else resolve_ref(root, reference)
+            waiting += reversed([target, *branches])
 
 
 class Schema:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mcp_footbridge import Json, Refusal
+from mcp_footbridge import Json, Refusal, subschemas
 
 from ..document.parser import Document
 from ..encoding.forms import Encoding, holds_files, multipart, urlencoded
 from ..encoding.parameters import Parameter, is_json, media_type
 from ..encoding.styles import as_json
 from ..schemas.converter import is_binary
-from ..values import as_dict, as_list, as_string
+from ..values import as_dict, as_string
 
 JSON, FORM, MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
 _WILDCARDS = ("*/*", "application/*", "application/*+json")
@@ -66,7 +66,7 @@ class Body:
             return plain
         form = cls._from_media(document, node, media)
         fields = list(_fields(document, form.schema))
-        if not any(is_binary(part) for _, one in fields for part in _parts(document, one, "items")):
+        if not any(is_binary(part) for _, one in fields for part in _with_items(document, one)):
             return plain
         if {name for name, _ in fields} != {name for name, _ in _fields(document, plain.schema)}:
             form = replace(form, schema={"anyOf": [form.schema, plain.schema]})
@@ -123,22 +123,15 @@ class Body:
         return {"content": urlencoded(given, self.encodings)}
 
 
-def _parts(document: Document, schema: Any, *also: str) -> Iterator[Json]:
-    """Yield a schema as the document has it, and those that it is composed of."""
-    waiting, seen = [schema], set()
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, dict) and id(node) not in seen:
-            seen.add(id(node))
-            yield node
-            waiting += [one for key in ("allOf", "anyOf", "oneOf") for one in as_list(node.get(key))]
-            waiting += [node.get(key) for key in also]
-            if isinstance(node.get("$ref"), str):
-                waiting.append(document.target(node["$ref"]))
+def _with_items(document: Document, schema: Any) -> list[Json]:
+    """Return the parts of a field's schema, and those of its items if it is a list."""
+    parts = list(subschemas(schema, None, resolve=document.target))
+    items = {"anyOf": [part.get("items") for part in parts]}
+    return [*parts, *subschemas(items, None, resolve=document.target)]
 
 
 def _fields(document: Document, schema: Any) -> Iterator[tuple[str, Any]]:
-    for part in _parts(document, schema):
+    for part in subschemas(schema, None, resolve=document.target):
         yield from as_dict(part.get("properties")).items()
 
 
@@ -146,7 +139,7 @@ def _with_files(document: Document, schema: Any, encodings: dict[str, Encoding])
     """Mark the fields as files that have no type, and a binary content type. OpenAPI 3.1 describes a file so."""
     files = {}
     for name, one in _fields(document, schema):
-        types = [part["type"] for part in _parts(document, one, "items") if "type" in part]
+        types = [part["type"] for part in _with_items(document, one) if "type" in part]
         if name in encodings and encodings[name].is_binary and types in ([], ["array"]):
             files[name] = {"items": {"format": "binary"}} if types else {"format": "binary"}
     return {"allOf": [schema], "properties": files}
