@@ -26,7 +26,8 @@ from .documents import HostFile, table_at
 from .editing import edited_content
 from .files import find_files, read_file, read_snippet
 from .known import HOSTS
-from .reading import bridge_arguments, bridge_entries
+from .programs import bridge_arguments
+from .reading import bridge_entries
 from .restrictions import read_servers
 from .server import CannotImport, Server
 from .writing import Written, bridge_entry, write_server

@@ -3,20 +3,19 @@
 import os
 import re
 import shlex
-from pathlib import PureWindowsPath
 from typing import Any
 
-from mcp_footbridge import REFERENCE, Json
+from mcp_footbridge import Json
 
 from ..redact import redact_setting
 from .description import BRACED_OR_BARE, Shape
 from .known import HOSTS
+from .programs import bridge_arguments, unwrap_mcp_remote
 from .server import MAX_SECONDS, CannotImport, Server, put
 
 _SHAPES = [host.shape for host in HOSTS.values()]
 """Users copy entries between hosts, so a key that says what to start or to hide is read in every host's spelling."""
 _TRANSPORTS = {"": "", "stdio": "", "local": "", "remote": "", "http": "http", "streamablehttp": "http", "sse": "sse"}
-_BRIDGE_NAMES = ("mcp-footbridge", "mcp_footbridge")
 _OAUTH_KEYS = {"clientid": "client_id", "clientsecret": "client_secret", "scope": "scopes", "scopes": "scopes"}
 
 
@@ -61,11 +60,6 @@ def _as_text(value: Any, key: str) -> str:
 
 def _literal_globs(names: list[str]) -> list[str]:
     return [re.sub(r"[*?[]", r"[\g<0>]", name.strip()) for name in names]
-
-
-def program_name(word: str) -> str:
-    """Return a program's name without its folder and its suffix, whichever system the path is from."""
-    return PureWindowsPath(word).stem.lower()
 
 
 def _command(keys: _Keys) -> list[str]:
@@ -213,38 +207,6 @@ def _keep_own_keys(server: Server, keys: _Keys, shape: Shape) -> None:
         server.notes.append(f"Not carried over: {', '.join(dropped)}.")
 
 
-def _unwrap_mcp_remote(server: Server) -> None:
-    """Reach the URL behind mcp-remote directly. With a flag or a variable that is not known here, the wrapper stays."""
-    wrapper = r"(?:cmd /c )?(?:\S*(?:npx|bunx)(?:\.cmd)? (?:-y |--yes )?)?mcp-remote(?:@\S+)?"
-    at = next((index for index, word in enumerate(server.command) if re.match("https?://", word)), 0)
-    if not re.fullmatch(wrapper, " ".join(server.command[:at])) or server.env_file:
-        return
-    headers, words = {}, iter(server.command[at + 1 :])
-    for word in words:
-        if word == "--header":
-            name, _, value = next(words, "").partition(":")
-            headers[name.strip()] = value.strip()
-        elif word == "--transport":
-            next(words, "")
-        elif word not in ("--debug", "--silent"):
-            return
-    if server.env.keys() - set(REFERENCE.findall(" ".join(headers.values()))):
-        return
-    for name, value in headers.items():  # mcp-remote fills these in from its own variables.
-        server.headers[name] = REFERENCE.sub(lambda found: server.env.get(found[1], found[0]), value)
-    server.url, server.command, server.env, server.cwd = server.command[at], [], {}, ""
-    server.notes.append("It is now reached directly, without mcp-remote.")
-
-
-def bridge_arguments(command: list[str]) -> list[str] | None:
-    """Return the arguments with which a command starts the bridge, or None if it starts something else."""
-    for index, word in enumerate(command):
-        is_bridge = (word if index else program_name(word)) in _BRIDGE_NAMES
-        if is_bridge and command[index - 1 : index] != ["--from"]:  # After uvx's --from, it is the package's name.
-            return command[index + 1 :]
-    return None
-
-
 def _flattened(entry: Json) -> Json:
     """Cline may keep an entry's command or URL in a table of its own."""
     inner = entry.get("transport")
@@ -310,5 +272,5 @@ def read_server(name: str, entry: Any, shape: Shape) -> Server:
         _read_approval_modes(server, keys)
     _read_tool_filters(server, keys)
     _keep_own_keys(server, keys, shape)
-    _unwrap_mcp_remote(server)
+    unwrap_mcp_remote(server)
     return server

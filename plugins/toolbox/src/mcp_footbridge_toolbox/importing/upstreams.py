@@ -11,7 +11,8 @@ from pathlib import Path
 from mcp_footbridge import REFERENCE, Json
 
 from ..hosts import HOSTS, CannotImport, HostFile, Server
-from ..hosts.reading import program_name, read_server
+from ..hosts.programs import program_name
+from ..hosts.reading import read_server
 from ..hosts.restrictions import Restrictions
 from .variables import Translator, Variables, env_file_values, fills_in
 
