@@ -32,6 +32,11 @@ def wine_version():
     return int(ctypes.cdll.ntdll.wine_get_version().split(b".")[0])
 
 
+needs_own_certificates = pytest.mark.skipif(
+    wine_version() is not None, reason="Wine rejects the call by which a program trusts certificates of its own"
+)
+
+
 def text(value, **more):
     return {"content": [{"type": "text", "text": value}], **more}
 

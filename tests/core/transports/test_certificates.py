@@ -20,8 +20,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from mcp_footbridge import SettingsError, http_transport
 from mcp_footbridge.testing import FakeUpstream, connect, spawn
 from mcp_footbridge_reinit import Reinit
-from support import LEGACY, MODERN, eventually, refused, said, text
+from support import LEGACY, MODERN, eventually, needs_own_certificates, refused, said, text
 
+pytestmark = needs_own_certificates
 GZIP = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
 
 

@@ -14,7 +14,7 @@ import trustme
 from mcp_footbridge._transports.sse import SseParser, StreamPosition
 from mcp_footbridge.testing import FakeUpstream, connect, spawn
 from mcp_footbridge_reinit import Reinit
-from support import LEGACY, MODERN, eventually, refused, rpc_error, said, text
+from support import LEGACY, MODERN, eventually, needs_own_certificates, refused, rpc_error, said, text
 
 JSON = {"Content-Type": "application/json"}
 
@@ -292,6 +292,7 @@ async def test_proxy_variables(upstream, rule):
 
 
 @pytest.mark.parametrize("variable", ["MCP_BRIDGE_CA_FILE", "SSL_CERT_FILE", "NEITHER"])
+@needs_own_certificates
 async def test_a_private_ca(tmp_path, variable):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)

@@ -9,6 +9,7 @@ import trustme
 
 from mcp_footbridge import http_transport
 from mcp_footbridge.testing import FakeUpstream
+from support import needs_own_certificates
 
 
 @pytest.fixture
@@ -58,6 +59,7 @@ async def test_proxy_variables(upstream, client, monkeypatch, exempt):
     assert (bool(upstream.exchanges), bool(proxy.exchanges)) == (exempt, not exempt)
 
 
+@needs_own_certificates
 async def test_a_private_ca(tmp_path, client):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
