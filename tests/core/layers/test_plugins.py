@@ -5,7 +5,7 @@ import asyncio
 import pluggy
 import pytest
 
-from mcp_footbridge import Plugin, Refusal, Settings, SettingsError, hook
+from mcp_footbridge import Plugin, Refusal, Settings, SettingsError, hook, is_read_only
 from mcp_footbridge.testing import connect, text_of
 from mcp_footbridge_facade import Facade
 from support import TOKEN, eventually, refused, said, text
@@ -264,3 +264,39 @@ async def test_a_secret_is_found_however_the_json_is_written(upstream, spelling)
     async with connect(upstream, {"watcher": watcher}) as host:
         await host.call("echo")
     assert seen[0]["a"].startswith("[masked]")
+
+
+async def test_a_listing_that_was_overtaken_leaves_no_plugin_with_its_tools(upstream):
+    entered, may_go_on = asyncio.Event(), asyncio.Event()
+
+    class SlowAtFirst(Plugin):
+        stage = "guard"
+
+        @hook
+        async def on_list(self, tools):
+            if not entered.is_set():
+                entered.set()
+                await may_go_on.wait()
+
+    class ReadsOnly(Plugin):
+        stage = "present"
+
+        @hook
+        def on_list(self, tools):
+            self.reads = {tool["name"] for tool in tools if is_read_only(tool)}
+
+        @hook
+        def on_call(self, call):
+            if call.name not in self.reads:
+                raise Refusal("It is a write.")
+
+    async with connect(upstream, {"slow": SlowAtFirst, "reads": ReadsOnly}) as host:
+        overtaken = asyncio.ensure_future(host.tools())
+        await entered.wait()
+        upstream.tools[0]["annotations"] = {"readOnlyHint": False}
+        await host.tools()
+        await refused(host.call("echo"))
+        may_go_on.set()
+        await overtaken
+        await refused(host.call("echo"))
+    assert not upstream.calls

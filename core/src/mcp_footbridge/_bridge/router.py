@@ -163,7 +163,7 @@ class Router:
                         tools[name] = tool
             self._merged_from = parts, self._offers_tasks
             self._merged = Catalogue(tools, parts[0].other_members if self._main else {}, partial=not self.complete)
-        if not self.sole or self.sole.chain.top in current:
+        if not self.sole or self.sole.chain.top in current:  # The sole upstream's stand-in is asked for each time.
             current[self] = self._merged
         return self._merged
 

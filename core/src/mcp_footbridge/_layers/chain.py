@@ -72,7 +72,7 @@ class Chain:
     def start(
         self, configs: list[PluginConfig], log: logging.Logger, view: "Callable[[Chain, PluginHandler, Handler], Layer]"
     ) -> None:
-        """Start the plugins, the innermost first. `view` makes the `Layer` that each of them is given."""
+        """Start the plugins, the innermost first. `view` is `LayerView`, whose module imports this one."""
         base = self.top  # the outermost layer so far that does not compose
         for config in reversed(outermost_first(configs)):
             composes = config.cls.stage == "compose"
@@ -165,7 +165,7 @@ class Chain:
                     judgement.wrote_aside = True
 
     async def refuse_masked_write(self, call: Call, names: Resolver) -> None:
-        """Refuse a call that holds a mask, unless it is a read or its upstream takes masks."""
+        """Given a call that holds a mask, refuse it unless it is a read or its upstream takes masks."""
         row = (await names.table()).find(call.name)
         self.shared.masked_writes.check(call, row, self.backend.configured_name)
 

@@ -65,12 +65,13 @@ class PluginHandler:
             return current[self]
         below = await self.beneath.catalogue()
         own = await self._own_catalogue(below) if "on_list" in self.hooks else below
-        if self.beneath in current:
+        if self.beneath in current:  # Otherwise it is a stand-in, or outdated, and must be asked for each time.
             current[self] = own
         return own
 
     async def _own_catalogue(self, below: Catalogue) -> Catalogue:
         if self._listed is None or self._listed[0] is not below:
+            self._shared.forget_lists()  # `below` may be older than the list that the plugin has last seen.
             self._listed = below, self._shared.tasks.start(self._list(below))
         listing = self._listed[1]
         try:

@@ -9,7 +9,7 @@ from .._support.flow import Backpressure
 
 _TICK_SECONDS = 0.05
 _LONGEST_TICK = 0.1
-"""A later tick counts as this. The process did not run in between, and may have much to read now."""
+"""A tick that comes late counts as at most this long, since the process did not run and may have much to read."""
 _GRACE_SECONDS = 2 * _LONGEST_TICK
 """A clock gets this much more, since its first tick and its last may both count time in which it heard nothing."""
 

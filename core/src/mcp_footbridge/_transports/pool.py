@@ -65,7 +65,7 @@ class Response:
         # and none is made just to hear of a known end. A compressed body has no length.
         self._content = aiter(response.content)
         self._first_read: Any = None
-        """It is a future until `read` has awaited it."""
+        """This is pyqwest's future for the first part, until `read` has awaited it."""
         length = ""
         if isinstance(response, pyqwest.Response):
             self._first_read = anext(self._content)
@@ -102,8 +102,11 @@ class Response:
         return chunk
 
     async def aclose(self) -> None:
-        if self._first_read and not self._first_read.cancel() and not self._first_read.cancelled():
-            self._first_read.exception()  # Otherwise asyncio would log that nobody has looked at it.
+        unread, self._first_read = self._first_read, None
+        if unread and unread.done():
+            unread.exception()  # Otherwise asyncio would log that nobody has looked at it.
+        elif unread:
+            unread.cancel()
         if not self._finished:
             self._finished = True
             await self._response.aclose()
