@@ -211,3 +211,22 @@ async def test_a_file_in_another_form_is_not_uploaded_as_json(field, file):
     document = posting({"properties": {"scan": field, "meta": OBJECT}}, MULTIPART)
     assert "A file in body.scan" in await refusal(document, body={"scan": file if field is BINARY else [FILE, file]})
     assert json.loads(parts(await sent(document, body={"meta": file}))[0].get_payload()) == file
+
+
+@pytest.mark.parametrize("step", [1, -1])
+async def test_a_list_of_files_may_be_defined_in_two_places(step):
+    definitions = [{"properties": {"f": {"type": "array"}}}, {"properties": {"f": {"description": "The scans."}}}]
+    encoding = {"f": {"contentType": "image/png"}}
+    document = posting({"allOf": definitions[::step]}, MULTIPART, {"openapi": "3.1.0"}, encoding=encoding)
+    async with rest(document) as (host, api):
+        await said(host.call("api__op", body={"f": [FILE, FILE]}))
+        schema = (await host.tools())["api__op"]["inputSchema"]
+    assert schema["properties"]["body"]["properties"]["f"]["type"] == "array"
+    assert [part.get_filename() for part in parts(api.exchanges[-1])] == ["a.png", "a.png"]
+
+
+async def test_files_in_a_list_of_lists_make_the_form_a_choice():
+    nested = {"properties": {"scans": {"type": "array", "items": {"type": "array", "items": BINARY}}}}
+    content = {JSON: {"schema": UNTYPED}, MULTIPART: {"schema": nested}}
+    async with rest(one(verb="post", requestBody={"content": content})) as (host, _):
+        assert "scans" in json.dumps((await host.tools())["api__op"]["inputSchema"])

@@ -37,7 +37,7 @@ def subschemas(
 ) -> Iterator[Json]:
     """Yield a schema, the target of its `$ref` and its branches, and so on for those. Each comes once, uncopied.
 
-    A reference is looked up in `root`, unless `resolve` is given to find its target.
+    `keywords` may also name `items`. A reference is looked up in `root`, unless `resolve` is given to find its target.
     """
     waiting, seen = [schema], set()
     while waiting:
@@ -46,6 +46,8 @@ def subschemas(
             seen.add(id(node))
             yield node
             branches = [branch for key in keywords if isinstance(node.get(key), list) for branch in node[key]]
+            if "items" in keywords:
+                branches.append(node.get("items"))
             reference = node.get("$ref")
             target = resolve(reference) if resolve and isinstance(reference, str) else resolve_ref(root, reference)
             waiting += reversed([target, *branches])

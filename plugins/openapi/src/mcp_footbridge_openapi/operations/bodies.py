@@ -123,11 +123,9 @@ class Body:
         return {"content": urlencoded(given, self.encodings)}
 
 
-def _with_items(document: Document, schema: Any) -> list[Json]:
-    """Return the parts of a field's schema, and those of its items if it is a list."""
-    parts = list(subschemas(schema, None, resolve=document.target))
-    items = {"anyOf": [part.get("items") for part in parts]}
-    return [*parts, *subschemas(items, None, resolve=document.target)]
+def _with_items(document: Document, schema: Any) -> Iterator[Json]:
+    """Yield the parts of a field's schema, and those of its items at any depth."""
+    return subschemas(schema, None, ("allOf", "anyOf", "oneOf", "items"), resolve=document.target)
 
 
 def _fields(document: Document, schema: Any) -> Iterator[tuple[str, Any]]:
@@ -137,9 +135,12 @@ def _fields(document: Document, schema: Any) -> Iterator[tuple[str, Any]]:
 
 def _with_files(document: Document, schema: Any, encodings: dict[str, Encoding]) -> Json:
     """Mark the fields as files that have no type, and a binary content type. OpenAPI 3.1 describes a file so."""
-    files = {}
+    types: dict[str, list[list[Any]]] = {}  # A field may be defined more than once, as in allOf.
     for name, one in _fields(document, schema):
-        types = [part["type"] for part in _with_items(document, one) if "type" in part]
-        if name in encodings and encodings[name].is_binary and types in ([], ["array"]):
-            files[name] = {"items": {"format": "binary"}} if types else {"format": "binary"}
+        types.setdefault(name, []).append([part["type"] for part in _with_items(document, one) if "type" in part])
+    files = {
+        name: {"items": {"format": "binary"}} if any(stated) else {"format": "binary"}
+        for name, stated in types.items()
+        if name in encodings and encodings[name].is_binary and all(one in ([], ["array"]) for one in stated)
+    }
     return {"allOf": [schema], "properties": files}
