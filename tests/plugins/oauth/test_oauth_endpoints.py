@@ -22,7 +22,7 @@ from test_oauth import CLIENT, authority, bridge, command, env, expire  # noqa: 
 from mcp_footbridge import SettingsError
 from mcp_footbridge.testing import FakeUpstream, RpcError, spawn
 from mcp_footbridge_oauth.settings import OAuthSettings
-from support import free_port, refused, said
+from support import free_port, needs_own_certificates, refused, said
 
 # ruff: noqa: F811
 
@@ -132,6 +132,7 @@ async def test_a_rest_apis_token_url(upstream, authority, env, tmp_path, own_ori
 
 
 @pytest.mark.parametrize("way", ["ca_file", "SSL_CERT_FILE", None])
+@needs_own_certificates
 async def test_a_private_ca(upstream, tmp_path, way):
     ca, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     ca.issue_cert("127.0.0.1").configure_cert(context)
@@ -189,6 +190,7 @@ async def proxy_to(site, scheme):
 
 @pytest.mark.parametrize(("variable", "scheme"), [("ALL_PROXY", "socks5"), ("https_proxy", "http")])
 @pytest.mark.parametrize("trust", ["MCP_BRIDGE_CA_FILE", "SSL_CERT_FILE"])
+@needs_own_certificates
 async def test_a_self_signed_issuer_behind_a_proxy(upstream, env, tmp_path, variable, scheme, trust):
     async with FakeUpstream(tls=self_signed(tmp_path / "issuer.pem")) as site, proxy_to(site, scheme) as (url, carried):
         authority = Authority(site, upstream)
