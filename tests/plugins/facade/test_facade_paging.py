@@ -150,7 +150,7 @@ async def test_the_facts_of_an_empty_rest_answer_reach_expect_undo_and_later_ste
 
 async def test_a_note_is_no_part_of_a_value_or_an_answer(facade, upstream):
     upstream.add_tool("list", rest([1], total=3, more=True), read_only=True)
-    others = {"facts": {"steps": [{"id": "a", "tool": "list"}], "output": "{{ [a, http.a.total, http.a.more] }}"}}
+    others = {"facts": {"steps": [{"id": "a", "tool": "list"}, {"value": "{{ [a, http.a.total, http.a.more] }}"}]}}
     async with facade({"tool": "list"}, others=others) as host:
         assert await said(host.call("act")) == "[1]The system gave one page of several, so there is more."
         assert await said(host.call("facts")) == "[[1], 3, true]"
@@ -160,7 +160,22 @@ async def test_a_note_is_no_part_of_a_value_or_an_answer(facade, upstream):
 async def test_an_answer_that_is_worked_out_from_one_page_of_several_says_so(facade, upstream, keys):
     upstream.add_tool("list", rest([7], more=True), read_only=True)
     async with facade({"id": "found", "tool": "list", **keys}, {"value": "{{ found | length }}"}) as host:
-        assert await said(host.call("act")) == "1The system gave one page of several, so there is more."
+        assert (await said(host.call("act"))).startswith("1The step found got only one page")
+
+
+async def test_an_action_that_fetches_the_further_pages_itself_reports_none(facade, upstream):
+    upstream.add_tool("list", lambda page=1: rest([page], more=page == 1), read_only=True)
+    second = {"id": "b", "tool": "list", "when": "http.a.more", "arguments": {"page": 2}}
+    one_page = {
+        "input": {"type": "object", "properties": {"page": {"type": "integer", "default": 1}}},
+        "steps": [{"id": "a", "tool": "list", "arguments": {"page": "{{ input.page }}"}}],
+        "output": "{{ a + [] }}",
+    }
+    paging = {"action": "one_page", "pages": 9, "next": {"when": "page == [1]", "arguments": {"page": 2}}}
+    others = {"one_page": one_page, "outer": {"steps": [paging]}}
+    async with facade({"id": "a", "tool": "list"}, second, {"value": "{{ a + b }}"}, others=others) as host:
+        assert await said(host.call("act")) == "[1, 2]"
+        assert await said(host.call("outer")) == "[1, 2]"
 
 
 async def test_steps_and_variables_keep_the_names_that_functions_have(facade, upstream):

@@ -57,6 +57,8 @@ class ActionRun:
                 raise ActionError("The action was cancelled.")
             answer = self._steps_task.result()
             self.state.stop_if_cancelled()
+            if answer.has_links:
+                self.state.remarks["The system's answer links to a resource, which an action does not pass on."] = None
             return answer
         except OutputError as error:
             if self.state.cancelled:

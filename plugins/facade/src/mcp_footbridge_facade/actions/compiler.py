@@ -27,6 +27,7 @@ class _Compiler:
         self.all_steps = {step.id for step in settings.steps if step.id}
         self.earlier_steps: set[str] = set()
         self.used_names: set[str] = set()
+        self.mentions_more: set[str] = set()
         self.current_step = ""
         self.has_http = "http" not in self.all_steps and "http" not in variables
         self._variables = variables
@@ -61,6 +62,7 @@ class _Compiler:
             if name in self._members and member not in self._members[name]:
                 hint = did_you_mean(member, self._members[name])
                 raise SettingsError(f"{self.where}: {key} refers to {name}.{member}, which is not declared.{hint}")
+        self.mentions_more |= template.reads_more
         self.used_names |= template.names.difference(extra_names)  # `page` may also be an earlier step.
         if self.has_http and "http" in template.names:
             self.used_names |= self.earlier_steps
@@ -176,6 +178,8 @@ class Action:
         checks = [self.output, *(step.expect for step in self.steps if step.expect)]
         self.reads_more = {id for template in checks for id in template.reads_more}
         """The steps of which the action itself finds out whether pages were left."""
+        self.mentions_more = compiler.mentions_more
+        """The steps whose `more` is read by any template, such as a later step's `when`."""
         self.has_http = compiler.has_http
         """Whether the name `http` is free to stand for what REST upstreams have said of the steps' answers."""
         self.targets = [target for step in self.steps for target in step.targets]

@@ -46,6 +46,7 @@ class Pager:
         self._pages: list[Any] = []
         """The value of each page or, with `items`, its list."""
         self._latest = Reply()
+        self._has_links = False
         self._requests: set[str] = set()
         self.has_remarked = False
         """Whether the model has been told that the first page may not be the last."""
@@ -60,7 +61,7 @@ class Pager:
             more = await self._follow_links(target, arguments)
         joined = self._joined()
         joined.more = more
-        return Reply(joined, self._latest.http)
+        return Reply(joined, self._latest.http, has_links=self._has_links)
 
     @property
     def _is_full(self) -> bool:
@@ -77,6 +78,7 @@ class Pager:
 
     async def _add(self, reply: Reply) -> None:
         self._latest, page = reply, reply.value
+        self._has_links |= reply.has_links
         if self._step.items and page is not None:
             page = await self._renderer.for_step(self._step, self._step.items, self._scope(None))
             if not isinstance(page, list | Absent | None):

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Iterable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -43,6 +44,7 @@ class StepRunner:
         label: Label,
         *,
         is_repeated: bool = False,
+        is_paged: bool = False,
         outer_reads_more: bool = False,
     ) -> None:
         self._state, self._action, self._run_id, self._label = state, action, run_id, label
@@ -52,6 +54,10 @@ class StepRunner:
         functions = {**FUNCTIONS, **time_functions(state.clock.now), "http": {}}
         self._scope: Json = {**functions, **variables, "vars": variables, "input": inputs, "run": {"id": run_id}}
         self._replies: dict[str, Reply] = {}
+        self._is_paged = is_paged
+        """Whether an outer step runs this action once for each page."""
+        self._missed_pages: dict[str, None] = {}
+        """These are remarks for the answer. An error does without them."""
         self._preflight = Preflight(state, action)
 
     async def run(self, *, is_undone_whole: bool = False) -> Reply:
@@ -75,15 +81,16 @@ class StepRunner:
 
     async def _answer(self) -> Reply:
         reply = self._replies.get(self._action.output.lone_name or "")
-        if reply and reply.has_links:
-            self._state.remarks["The system's answer links to a resource, which an action does not pass on."] = None
+        self._state.remarks.update(self._missed_pages)
         if reply and reply.result:
+            if reply.http.get("more") and self._action.output.lone_name not in self._context.reads_more:
+                self._state.remarks["The system gave one page of several, so there is more."] = None
             return reply
         try:
             answer = await self._renderer.output(self._action, self._scope)
         except Exception as error:
             raise OutputError(str(error)) from None
-        return Reply(reply.value, reply.http, answer.result) if reply else answer  # Joined pages keep their `more`.
+        return replace(reply, result=answer.result) if reply else answer  # Joined pages keep their `more`.
 
     async def _run_side_by_side(self, steps: Iterable[Step]) -> None:
         async def run_after(dependencies: list[asyncio.Future[None]], step: Step) -> None:
@@ -115,13 +122,20 @@ class StepRunner:
             await confirm(state, step.confirm, self._scope, label, f"The step {label.shown}")
         calls = (StepCall(self._context, step, *execution).run() for execution in executions)
         replies = [await call for call in calls] if is_write or not step.for_each else await _gather_or_cancel(calls)
-        is_partial = step.settings.pages is None and any(reply.result and reply.http.get("more") for reply in replies)
-        if is_partial and step.id not in self._context.reads_more:
-            state.remarks["The system gave one page of several, so there is more."] = None
+        if any(reply.http.get("more") for reply in replies) and not self._deals_with_pages(step):
+            remark = f"The step {step.id} got only one page of a longer list, so it may have missed items."
+            self._missed_pages[remark] = None
         if step.for_each:
             self._store(step, Reply.of_items(replies), [http_facts(reply.http) for reply in replies])
         else:
             self._store(step, replies[0], http_facts(replies[0].http))
+
+    def _deals_with_pages(self, step: Step) -> bool:
+        """Tell whether a step's further pages are fetched, looked for or reported elsewhere."""
+        is_answer = step.id == self._action.output.lone_name and not step.for_each
+        is_action = step.target is not None and self._state.resolver.action_for(step.target) is not None
+        is_looked_for = step.id in self._action.mentions_more | self._context.reads_more
+        return self._is_paged or step.settings.pages is not None or is_looked_for or is_answer or is_action
 
     def _store(self, step: Step, reply: Reply, http: Any) -> None:
         self._replies[step.id], self._scope[step.id] = reply, reply.value
@@ -132,7 +146,14 @@ class StepRunner:
         run_id = inner_run_id(self._run_id, label.recorded)
         reads_more = step.id in self._context.reads_more
         inner = StepRunner(
-            self._state, action, inputs, run_id, label, is_repeated=is_repeated, outer_reads_more=reads_more
+            self._state,
+            action,
+            inputs,
+            run_id,
+            label,
+            is_repeated=is_repeated,
+            is_paged=self._is_paged or step.settings.pages is not None,
+            outer_reads_more=reads_more,
         )
         return await inner.run(is_undone_whole=bool(step.undo))
 
