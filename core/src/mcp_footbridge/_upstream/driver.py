@@ -6,7 +6,7 @@ import math
 import time
 from typing import Protocol, assert_never
 
-from .._protocol.errors import BridgeError
+from .._protocol.errors import BridgeError, UpstreamError
 from .._protocol.messages import Json
 from .._support.background import BackgroundTasks
 from . import events as on
@@ -109,22 +109,29 @@ class Driver:
                 assert_never(effect)
 
     async def _connect(self) -> None:
+        began = time.monotonic()
         try:
             session = await self._sessions.connect()
         except Exception as error:
-            self.handle(on.ConnectFailed(error))
+            self._fail_to_connect(error, began)
         else:
             self.handle(on.Connected(session))
 
     async def _prepare(self, session: Session) -> None:
+        began = time.monotonic()
         try:
             await self._sessions.restore(session)
         except Exception as error:
-            self.handle(on.ConnectFailed(error))
+            self._fail_to_connect(error, began)
         else:
             fits = session.fits(self._sessions.hello)  # The host may have introduced itself anew in the meantime.
             may_ask = "roots" in session.hello.capabilities and session.may_ask_unprompted
             self.handle(on.Prepared(may_ask) if fits else on.Dropped(session, notify_server=True))
+
+    def _fail_to_connect(self, error: Exception, began: float) -> None:
+        if isinstance(error, UpstreamError):
+            error.began = began
+        self.handle(on.ConnectFailed(error))
 
     async def _contact(self) -> None:
         try:

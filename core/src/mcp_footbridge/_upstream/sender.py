@@ -60,7 +60,7 @@ class Sender:
             request.may_have_run = ran_before or error.may_have_run
             if not isinstance(error, UpstreamError):
                 raise
-            error.began = began
+            error.began = min(began, error.began or began)  # The request may have joined an earlier handshake.
             error.data = self.ids.error_to_host(error.data)
             if request.session:
                 error.in_session = request.session.transport.in_session
