@@ -25,7 +25,7 @@ if [ ! -f "$dir/ready" ]; then
   touch "$dir/ready"
 fi
 
-wanted=$(cat requirements.lock core/pyproject.toml plugins/*/pyproject.toml <(pwd) | sha256sum)
+wanted=$(cat requirements.lock core/pyproject.toml plugins/*/pyproject.toml tests/windows/run.sh <(pwd) | sha256sum)
 if [ "$(cat "$dir/ready")" != "$wanted" ]; then
   packages=$python/Lib/site-packages
   install=(uv pip install --quiet --no-deps --no-sources --target "$packages" --python-version 3.12)
@@ -34,6 +34,8 @@ if [ "$(cat "$dir/ready")" != "$wanted" ]; then
   "${install[@]}" --reinstall --editable ./core $(printf -- '--editable ./%s ' plugins/*/)
   sed -i 's|^/|Z:/|' "$packages"/*mcp_footbridge*.pth # Wine shows this machine's files as the drive Z.
   cp "$python"/{bcryptprimitives,vcruntime140*}.dll "$packages/bin" # The script sandbox starts without a PATH.
+  mkdir -p "$python/Scripts" # uv on Linux writes no launcher for Windows.
+  printf '@"%%~dp0..\\python.exe" -m mcp_footbridge %%*\r\n' >"$python/Scripts/mcp-footbridge.cmd"
   echo "$wanted" >"$dir/ready"
 fi
 

@@ -15,9 +15,10 @@ from ._api.settings import Settings
 from ._api.suggestions import did_you_mean
 from ._api.variables import use_variables
 from ._bridge.bridge import Bridge
-from ._cli.client import Client, Connection, arguments_from, printable
+from ._cli.client import Client, Connection, arguments_from
 from ._cli.log import flush_log, start_logging
 from ._cli.options import OptionParser, flags_of
+from ._cli.terminal import is_terminal, printable
 from ._config.loader import CoreSettings, load_config, with_default_files
 from ._config.order import order_of
 from ._config.registry import Registry, settings_of
@@ -26,7 +27,17 @@ from ._protocol.errors import BridgeError, SettingsError
 from ._support import log
 from ._support.masking import Secrets
 
-__all__ = ["Client", "Connection", "Parser", "Setup", "arguments_from", "order_of", "print_table", "printable"]
+__all__ = [
+    "Client",
+    "Connection",
+    "Parser",
+    "Setup",
+    "arguments_from",
+    "is_terminal",
+    "order_of",
+    "print_table",
+    "printable",
+]
 
 _T = TypeVar("_T")
 

@@ -35,7 +35,7 @@ class Project:
             env={**os.environ, **(env or {})},
         )
         output, _ = await asyncio.wait_for(process.communicate(), 90)
-        return process.returncode, output.decode()
+        return process.returncode, output.decode().replace(os.linesep, "\n")
 
     async def pin(self, *arguments, **options):
         status, output = await self.run("pin", *arguments, **options)

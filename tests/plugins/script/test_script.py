@@ -56,7 +56,8 @@ def bridge(upstream, script=None, protocol="2025-11-25", env=None, **others):
 
 
 def workers(pid=None):
-    return [child for child in psutil.Process(pid).children() if child.name().startswith("monty")]
+    children = psutil.Process(pid).children()
+    return [child for child in children if "monty" in "".join(child.as_dict(["cmdline"])["cmdline"] or [])]
 
 
 @pytest.mark.parametrize("name", ["was_a_write", "is_new"])

@@ -10,7 +10,7 @@ import trustme
 from test_commands import failures, run, written
 
 from mcp_footbridge.testing import FakeUpstream
-from support import MODERN, TOKEN, install_plugin
+from support import MODERN, TOKEN, install_plugin, needs_own_certificates
 
 
 async def test_check_tells_where_each_setting_came_from(upstream, tmp_path):
@@ -57,6 +57,7 @@ async def test_a_settings_error_is_a_finding():
     assert done.status == 2 and "Did you mean MCP_BRIDGE_ALLOWED_TOOLS?" in failures(done)["settings"]["message"]
 
 
+@needs_own_certificates
 async def test_check_tells_an_untrusted_certificate_from_a_refused_credential(tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+import sysconfig
 import tomllib
 
 import pytest
@@ -160,7 +161,7 @@ async def test_a_portable_entry_works_in_another_checkout(upstream, tmp_path, ho
     mine.rename(theirs)
     printed = data["entry"].replace("${workspaceFolder}", theirs.as_posix())
     command, variables = as_started(host, printed, {}, "mcp-footbridge")
-    command[0] = shutil.which(command[0], path=os.path.dirname(sys.executable))
+    command[0] = shutil.which(command[0], path=sysconfig.get_path("scripts"))
     async with spawn(
         command=command, env=variables, cwd=tmp_path if host in ("cursor", "vscode") else theirs
     ) as bridge:

@@ -19,12 +19,7 @@ from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, SettingsError
 from .._protocol.exact_json import read_json
 from .._protocol.messages import Json, object_at
 from .._transports.base import Transport, TransportName
-
-
-def printable(text: str) -> str:
-    """Escape the control characters in a server's text, which could take over a terminal."""
-    text = text.replace("\r\n", "\n")
-    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+from .terminal import is_terminal, printable
 
 
 def arguments_from(pairs: Iterable[str], schema: Json) -> Json:
@@ -65,7 +60,7 @@ class _Terminal(HostRequest):
     """Stands in for the host and for its request: questions go to the person at the terminal."""
 
     def __init__(self, mask: Callable[[Any], Any]) -> None:
-        self._has_person = sys.stdin.isatty()
+        self._has_person = is_terminal(sys.stdin)
         super().__init__({"elicitation": {}} if self._has_person else {})
         self.progress: Callable[[Json], None] | None = None
         self.answer: Callable[[Json], Awaitable[Json]] | None = None

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from mcp_footbridge import SettingsError
-from mcp_footbridge.commands import Parser, Setup
+from mcp_footbridge.commands import Parser, Setup, is_terminal
 
 from . import PinSettings, lockfile
 from .actions import Actions
@@ -127,7 +127,7 @@ def _differences(setup: Setup, approved: dict[str, Entry], entries: dict[str, En
 
 
 def _person_agrees() -> bool:
-    if not sys.stdin.isatty():
+    if not is_terminal(sys.stdin):
         print("There is no terminal to ask in. Give --yes to accept these differences.", file=sys.stderr)
         return False
     print("Accept these differences? [y/N] ", end="", file=sys.stderr, flush=True)

@@ -23,7 +23,7 @@ from mcp_footbridge import (
     split_name,
     write_json,
 )
-from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, printable
+from mcp_footbridge.commands import Client, Parser, Setup, arguments_from, is_terminal, printable
 
 from .catalogue import PROBES, absent_upstreams, read_catalogue, upstream_of, why_out_of_reach
 from .json_values import list_at, object_at
@@ -82,7 +82,7 @@ def _print_result(result: Json, *, failed: bool) -> None:
     texts = list(map(_text_of, answer))
     if "structuredContent" in result and not any(block.get("type") == "text" for block in answer):
         texts.append(write_json(result["structuredContent"], indent=2))
-    if failed or sys.stdout.isatty():
+    if failed or is_terminal(sys.stdout):
         for text in texts:
             print(printable(text).removesuffix("\n"), file=STDERR if failed else None)
     else:
@@ -106,7 +106,7 @@ def _progress(name: str, mask: Callable[[Json], Json]) -> Iterator[Callable[[Jso
         report = mask(report)
         done, total = _number_at(report, "progress"), _number_at(report, "total")
         message = one_line(report.get("message") or "")
-        if not STDERR.isatty():
+        if not is_terminal(STDERR):
             amount = f"{done:g} of {total:g}" if total else f"{done:g}"
             note(f"{name}: {amount} {message}")
             return
@@ -156,7 +156,7 @@ async def _call(setup: Setup, options: argparse.Namespace) -> int:
     upstream, _ = split_name(options.tool, setup.disabled)
     if upstream:
         raise SettingsError(setup.disabled[upstream])
-    notes = {"truncate.whole": options.whole or not sys.stdout.isatty()}
+    notes = {"truncate.whole": options.whole or not is_terminal(sys.stdout)}
     async with setup.open({**PROBES, "page_watcher": PageWatcher}) as client:
         try:
             arguments = await _arguments(setup, client, options.tool, options.pairs)

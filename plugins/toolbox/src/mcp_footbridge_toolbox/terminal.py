@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from mcp_footbridge import SettingsError, write_json
-from mcp_footbridge.commands import printable
+from mcp_footbridge.commands import is_terminal, printable
 
 STDERR = sys.stderr
 """The process's real stderr, which masks no secrets.
@@ -37,13 +37,13 @@ class PlainParser(argparse.ArgumentParser):
 def width() -> int:
     """Return the number of columns that output may fill."""
     # Output that is piped, to a pager for example, usually ends up in the same terminal as stderr.
-    stderr_columns = os.get_terminal_size(STDERR.fileno()).columns if STDERR.isatty() else 0
+    stderr_columns = os.get_terminal_size(STDERR.fileno()).columns if is_terminal(STDERR) else 0
     return max(30, shutil.get_terminal_size((stderr_columns or 120, 24)).columns)
 
 
 def coloured(text: str, colour: int) -> str:
     """Give a text the colour with this ANSI code, if stdout is a terminal that shows colours."""
-    if os.name == "nt" or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty():
+    if os.name == "nt" or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not is_terminal(sys.stdout):
         return text
     return f"\x1b[{colour}m{text}\x1b[0m"
 

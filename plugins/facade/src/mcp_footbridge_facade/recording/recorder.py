@@ -23,7 +23,7 @@ from mcp_footbridge import (
     subschemas,
     write_json,
 )
-from mcp_footbridge.commands import Client
+from mcp_footbridge.commands import Client, is_terminal
 
 from .clocks import RecordingClock, is_poll
 from .compare import answer_of
@@ -57,7 +57,7 @@ class Recorder:
         self._under_way: dict[int, _Seen] = {}
         self._ended: list[_Seen] = []
         self._answer: Json | None = None
-        self._can_ask = sys.stdin.isatty()
+        self._can_ask = is_terminal(sys.stdin)
 
     def plugins(self) -> dict[str, type[Plugin]]:
         recorder = self

@@ -6,6 +6,7 @@ import re
 import sys
 
 from mcp_footbridge import Json, SettingsError
+from mcp_footbridge.commands import is_terminal
 
 from ..hosts import HostFile, read_snippet
 from ..terminal import PlainParser, note
@@ -79,7 +80,7 @@ def _entry(options: argparse.Namespace, target: list[str]) -> Json:
 def _pasted(options: argparse.Namespace, name: str | None) -> HostFile:
     if options.header or options.env or options.client_id or options.client_secret or options.callback_port:
         raise SettingsError("With -, the headers, variables and OAuth client belong in the JSON.")
-    if sys.stdin.isatty():
+    if is_terminal(sys.stdin):
         note(f"Paste the server's JSON, and press {'Ctrl-Z' if sys.platform == 'win32' else 'Ctrl-D'} on a new line.")
     return read_snippet(read_stdin(), name)
 

@@ -6,6 +6,7 @@ import os
 import sys
 
 from mcp_footbridge import SettingsError
+from mcp_footbridge.commands import is_terminal
 
 from ..terminal import STDERR, one_line
 
@@ -17,9 +18,9 @@ def has_person() -> bool:
     """Tell whether someone can answer a question, which is so even while stdin is a pipe."""
     try:
         with open(_TERMINAL, "rb", buffering=0):
-            return STDERR.isatty()
+            return is_terminal(STDERR)
     except OSError:
-        return sys.stdin.isatty()
+        return is_terminal(sys.stdin)
 
 
 def ask(question: str, *, hidden: bool) -> str:
@@ -31,7 +32,8 @@ def ask(question: str, *, hidden: bool) -> str:
         except EOFError:
             return ""
     print(prompt, end="", file=STDERR, flush=True)
-    with open(0 if sys.stdin.isatty() else _TERMINAL, errors="replace", closefd=not sys.stdin.isatty()) as terminal:
+    uses_stdin = is_terminal(sys.stdin)
+    with open(0 if uses_stdin else _TERMINAL, errors="replace", closefd=not uses_stdin) as terminal:
         return terminal.readline().strip()
 
 

@@ -14,6 +14,7 @@ from mcp_footbridge import (
     looks_like_key,
     reject_reference,
 )
+from mcp_footbridge.commands import is_terminal
 
 from ..hosts import table_at
 from ..terminal import PlainParser, note, say
@@ -54,7 +55,7 @@ def _refuse_misspelt(files: UserFiles, name: str) -> None:
 
 
 def _read_value(files: UserFiles, name: str) -> str:
-    value = ask(f"Value of {name}", hidden=True) if sys.stdin.isatty() else read_stdin().strip()
+    value = ask(f"Value of {name}", hidden=True) if is_terminal(sys.stdin) else read_stdin().strip()
     if not value or "\0" in value:
         raise SettingsError(f"The value is empty or has a null character, so {name} was not changed.")
     reject_reference(value, "The value", remedy="Give the secret itself.")
