@@ -35,7 +35,7 @@ async def test_the_error_of_a_shared_handshake_tells_when_that_handshake_began(u
         upstream.expire()
         first = asyncio.create_task(refused(host.call("echo")))
         await eventually(lambda: len(upstream.seen("initialize")) == 2)
-        latest_start = time.monotonic()
+        latest_start = time.perf_counter()
         await asyncio.sleep(0.05)
         second = asyncio.create_task(refused(host.call("echo")))
         await asyncio.sleep(0.5)  # The second call joins the handshake.

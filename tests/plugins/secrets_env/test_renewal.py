@@ -13,7 +13,7 @@ from mcp_footbridge_openapi import OpenApi
 from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_secrets_env import SecretsEnv
 from mcp_footbridge_secrets_env.renewal import Renewal, Use
-from support import TOKEN, refused, said, text
+from support import TOKEN, eventually, refused, said, text
 
 NEW = "sk-new-81d04b7a6c35e9f2"
 PLUGINS = {"secrets_env": SecretsEnv, "reinit": Reinit}
@@ -172,3 +172,29 @@ async def test_only_a_credential_can_change(file, kind, key, template, old, new,
     renewal.uses = [Use(kind, key, template)]
     store(file, new)
     assert await renewal.read() == is_taken
+
+
+async def test_a_retry_that_joins_a_handshake_with_the_old_credential_is_made_again(upstream, file):
+    def refuse_after(event):
+        async def refuse(exchange):
+            await event.wait()
+            exchange.respond(401, b"Invalid API key")
+
+        return refuse
+
+    write_may_end, handshake_may_end = asyncio.Event(), asyncio.Event()
+    async with bridge(file, PLACES["header"](upstream.url)) as host:
+        await said(host.call("crm__write"))
+        upstream.script("write", refuse_after(write_may_end), times=1)
+        upstream.script("initialize", refuse_after(handshake_may_end), times=1)
+        write = asyncio.create_task(said(host.call("crm__write")))
+        await eventually(lambda: len(upstream.seen("tools/call")) == 2)
+        upstream.expire()
+        read = asyncio.create_task(said(host.call("crm__echo")))
+        await eventually(lambda: len(upstream.seen("initialize")) == 2)
+        store(file, NEW)
+        write_may_end.set()
+        await asyncio.sleep(0.5)  # The write's retry joins the handshake.
+        handshake_may_end.set()
+        await asyncio.gather(write, read)
+    assert upstream.seen("tools/call")[-1].headers["authorization"] == f"Bearer {NEW}"

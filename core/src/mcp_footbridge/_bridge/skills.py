@@ -7,8 +7,6 @@ An entry leaves out any hidden file. For a skill that no upstream lists or has n
 """
 
 import asyncio
-import math
-import time
 from functools import partial
 from typing import Any
 
@@ -18,7 +16,6 @@ from .._protocol.eras import SKILLS
 from .._protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, BridgeError
 from .._protocol.messages import Json, change_at, object_at
 from .._upstream import waiting
-from .._upstream.driver import seconds_until
 from .._upstream.pages import gather_pages, items_of
 from .exposure import Exposure, Judge
 from .extensions import Extensions
@@ -70,12 +67,15 @@ class Skills:
         """Fetch each upstream's skills. One that is slow holds the others up no longer than for any other list."""
         if routes := self._offering():
             shared = routes[0].upstream.shared
-            until = math.inf if shared.attended else time.monotonic() + waiting.WAIT_SECONDS
-            loads = [shared.tasks.start(self._load(route, until)) for route in routes]
-            await asyncio.wait(loads, timeout=seconds_until(until))
+            is_late = asyncio.Event()
+            loads = [shared.tasks.start(self._load(route, is_late)) for route in routes]
+            try:
+                await asyncio.wait(loads, timeout=None if shared.attended else waiting.WAIT_SECONDS)
+            finally:
+                is_late.set()
         self._has_surveyed = True
 
-    async def _load(self, route: Route, until: float) -> None:
+    async def _load(self, route: Route, is_late: asyncio.Event) -> None:
         """Update an upstream's list. A lazy upstream is started only if its list is neither known nor stored."""
         upstream, snapshots = route.upstream, route.upstream.description.snapshots
         if route not in self._lists and "skills/list" in snapshots.stored:
@@ -88,7 +88,7 @@ class Skills:
             upstream.description.warn(error)
             return
         skills = self._claim(route, [item["entry"] for item in whole["skills"]])
-        if time.monotonic() > until and skills != self._lists.get(route, []):
+        if is_late.is_set() and skills != self._lists.get(route, []):
             upstream.shared.announce("resources")  # The extension has no notification of its own.
         self._lists[route] = skills
         await snapshots.remember("skills/list", {"skills": skills})

@@ -140,7 +140,10 @@ class UpstreamError(BridgeError):
         self.tool_meta = tool_meta
         """If set, a call that no hook rescues ends as a tool's error, with this as its `_meta`."""
         self.began = 0.0
-        """When the attempt began, or the handshake that it joined, by `time.monotonic`."""
+        """When the attempt began, or the handshake that it joined, by `time.perf_counter`.
+
+        On Windows, `time.monotonic` is too coarse to tell which of two events came first.
+        """
         self.untrusted_certificate = False
         self.token_url: str | None = None
         """On a REST API's 401 or 403, the token endpoint that its document names, if that has the API's origin."""

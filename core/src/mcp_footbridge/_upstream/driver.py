@@ -109,7 +109,7 @@ class Driver:
                 assert_never(effect)
 
     async def _connect(self) -> None:
-        began = time.monotonic()
+        began = time.perf_counter()
         try:
             session = await self._sessions.connect()
         except Exception as error:
@@ -118,7 +118,7 @@ class Driver:
             self.handle(on.Connected(session))
 
     async def _prepare(self, session: Session) -> None:
-        began = time.monotonic()
+        began = time.perf_counter()
         try:
             await self._sessions.restore(session)
         except Exception as error:

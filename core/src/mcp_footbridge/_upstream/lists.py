@@ -1,7 +1,6 @@
 """Fetches an upstream's lists, and gives the host its prompts and resources: the live ones, or stand-ins."""
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -13,7 +12,7 @@ from .._protocol.errors import METHOD_NOT_FOUND, BridgeError, UpstreamError
 from .._protocol.messages import Json, object_at
 from . import events as on
 from . import mcp_headers, waiting
-from .driver import Driver, seconds_until
+from .driver import Driver
 from .pages import gather_pages, items_of
 from .session import UpstreamRequest
 from .snapshots import Snapshots
@@ -48,11 +47,14 @@ class Lists:
 
     async def items(self, method: str) -> list[Json]:
         """Return the prompts, the resources or their templates. If they come too late, they are announced."""
-        until = math.inf if self._shared.attended else time.monotonic() + waiting.WAIT_SECONDS
-        await asyncio.wait([self._shared.tasks.start(self._load_items(method, until))], timeout=seconds_until(until))
+        timeout, is_late = None if self._shared.attended else waiting.WAIT_SECONDS, asyncio.Event()
+        try:
+            await asyncio.wait([self._shared.tasks.start(self._load_items(method, is_late))], timeout=timeout)
+        finally:
+            is_late.set()
         return self._items.setdefault(method, self._snapshots.stored.get(method, {}).get(eras.LIST_KEYS[method], []))
 
-    async def _load_items(self, method: str, until: float) -> None:
+    async def _load_items(self, method: str, is_late: asyncio.Event) -> None:
         key, kind = eras.LIST_KEYS[method], method.partition("/")[0]
         try:
             if not self.offers(kind):
@@ -61,7 +63,7 @@ class Lists:
                 items = (await self._stand_in_for(method) or await self._whole_list(method, {}))[key]
         except BridgeError as error:
             return self._warn(error)
-        if time.monotonic() > until and items != self._items.get(method):
+        if is_late.is_set() and items != self._items.get(method):
             self._shared.announce(kind)
         self._items[method] = items
 

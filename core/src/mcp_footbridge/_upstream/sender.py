@@ -45,11 +45,12 @@ class Sender:
 
     async def attempt(self, request: UpstreamRequest) -> Json:
         """Send a request once."""
-        request.session, began = None, time.monotonic()
+        request.session, began = None, time.perf_counter()
         ran_before, request.may_have_run = request.may_have_run, True
         try:
             if request.method == "initialize":
-                result = (await self.await_session(began + waiting.SLOW_SECONDS, request.start_deadline)).greeting
+                slow_at = time.monotonic() + waiting.SLOW_SECONDS
+                result = (await self.await_session(slow_at, request.start_deadline)).greeting
             else:
                 result = await self._send(request)
             request.answered = True

@@ -50,7 +50,7 @@ class Account:
         self.store = TokenStore(self.address.url, settings)
         self.tokens: StoredTokens | None = None
         self.token_adopted_at = 0.0
-        """When this process began to use the access token, by `time.monotonic`."""
+        """When this process began to use the access token, by `time.perf_counter`."""
         self.challenge: UpstreamError | None = None
         """The server's latest 401 or 403, whose headers say where and how to sign in."""
         self.token_url: str | None = None
@@ -84,7 +84,7 @@ class Account:
         if tokens and is_new:
             for secret in tokens.secrets:
                 self._mask_secret(secret)
-            self.token_adopted_at = time.monotonic()
+            self.token_adopted_at = time.perf_counter()
         self.tokens = tokens
         if tokens and self.can_renew and not self._layer.attended:
             self._readiness.prepare()
@@ -127,7 +127,7 @@ class Account:
                 self._log.warning("The token could not be renewed. %s", failure)
                 renewed = False
                 if isinstance(failure, TemporaryAuthError) and self.settings.grant != "client_credentials":
-                    self._early_outage = time.monotonic(), failure
+                    self._early_outage = time.perf_counter(), failure
             self._next_renewal_at = 0 if renewed else time.monotonic() + RENEWAL_PAUSE_SECONDS
         return self.tokens.access_token if self.tokens else None
 

@@ -127,11 +127,13 @@ class SecretsEnv(Plugin):
 
     @hook
     async def on_upstream_error(self, error: UpstreamError) -> Json | None:
-        """Send a refused request once more, if the user has stored another credential since it was sent."""
+        """Send a refused request again, if the user has stored another credential since it was sent."""
         if not _is_refusal(error):
             return None
         await self._renew()
-        if error.began <= self._renewal.renewed_at and not error.may_have_run:
+        for _ in range(2):  # The first retry may join a handshake that still has the old credential.
+            if not _is_refusal(error) or error.may_have_run or error.began > self._renewal.renewed_at:
+                break
             if self._url != self._first_url:  # A session keeps the URL with which it was opened.
                 error.drop_session()
             try:

@@ -57,7 +57,7 @@ class Renewal:
         self.variables, self._public, self._log = variables, public, log
         self.uses: list[Use] = []
         self.renewed_at = 0.0
-        """When a new value was last taken, by `time.monotonic`."""
+        """When a new value was last taken, by `time.perf_counter`."""
 
     def credentials(self, uses: Iterable[Use]) -> list[str]:
         """Return the names of the variables that hold the credentials."""
@@ -87,7 +87,7 @@ class Renewal:
             if changed.get(name) in ("", self.variables.get(name)):
                 continue
             if all(self._accepts(use, name, changed) for use in self.uses if name in REFERENCE.findall(use.template)):
-                self.variables, self.renewed_at = changed, time.monotonic()
+                self.variables, self.renewed_at = changed, time.perf_counter()
             else:
                 self._log.warning("The new value of ${%s} is not just another credential. Restart the host.", name)
         return self.variables is not before

@@ -26,6 +26,7 @@ class Writer:
         self._lines: deque[Entry] = deque(maxlen=MAX_LINES)
         self._facts: dict[tuple[str | None, str], Entry] = {}
         self._last_lines: dict[str | None, tuple[str, str]] = {}
+        self._last_time = 0.0
         self._has_news, self._is_urgent = threading.Event(), threading.Event()
         self._is_closing = self._has_warned = False
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -34,7 +35,9 @@ class Writer:
 
     def add(self, health: Health) -> None:
         settings = str(health.settings_file or "")
-        entry = Entry(settings, health.upstream, health.kind, time.time(), health.profile, health.text)
+        # The times tell the order of events, also where Windows' clock gives two of them the same one.
+        self._last_time = max(time.time(), self._last_time + 1e-6)
+        entry = Entry(settings, health.upstream, health.kind, self._last_time, health.profile, health.text)
         with self._lock:
             for fact in _facts_of(health, entry):
                 self._facts[fact.upstream, fact.kind] = fact
