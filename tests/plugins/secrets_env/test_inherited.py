@@ -5,7 +5,7 @@ import os
 import sys
 
 from mcp_footbridge.testing import spawn
-from support import TOKEN, said
+from support import TOKEN, said, windows_only
 
 SERVER = """
 import json, os, sys
@@ -68,3 +68,9 @@ async def test_inherited_secrets_are_masked_and_other_values_are_not(tmp_path):
     assert TOKEN not in shown
     assert "postgres://app:[masked]@db/shop" in shown
     assert "cinnamon" in shown
+
+
+@windows_only
+async def test_the_case_of_a_name_does_not_matter_on_windows(tmp_path):
+    given, _ = await inherit(tmp_path, ["npm_config_*"], {"npm_config_cache": "cache"})
+    assert given["NPM_CONFIG_CACHE"] == "cache"

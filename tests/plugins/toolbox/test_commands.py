@@ -130,7 +130,6 @@ async def test_one_of_several_upstreams_is_down(upstream, tmp_path):
     assert (called.status, called.out) == (0, "hi\n")
 
 
-@posix_only
 async def test_a_reader_that_has_gone_is_no_error_to_print(upstream):
     reader, writer = os.pipe()
     os.close(reader)

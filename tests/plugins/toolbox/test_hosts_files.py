@@ -1,6 +1,7 @@
 """Finding, reading and editing the hosts' files, and reading what a README gives."""
 
 import json
+import os
 
 import pytest
 
@@ -269,3 +270,10 @@ def test_a_snippet_may_have_any_hosts_shape(hosts_home, text):
 def test_a_snippet_without_a_server_is_refused(text, cause):
     with pytest.raises(SettingsError, match=cause):
         read_snippet(text)
+
+
+def test_a_whole_command_line_is_split_without_its_quotes():
+    folder = r"C:\My Files" if os.name == "nt" else "/my files"
+    snippet = read_snippet(json.dumps({"mcpServers": {"db": {"command": f'npx -y db#1 "{folder}"'}}}), None)
+    servers, _ = read_servers(snippet)
+    assert servers["db"].command == ["npx", "-y", "db#1", folder]

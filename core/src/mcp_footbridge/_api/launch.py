@@ -36,6 +36,21 @@ def _with_home(word: str) -> str:
     return flag + os.path.expanduser(value) if re.match(r"~($|[/\\])", value) else word
 
 
+def find_program(name: str, path: str | None = None) -> str | None:
+    """Return the file that a command's first word starts, given the value of PATH, or None if there is none.
+
+    On Windows, `shutil.which` would prefer a file in the working folder, which may be a stranger's project, to the
+    installed program. Before Python 3.12, it also adds no extension to a name that has a folder.
+    """
+    if os.name != "nt":
+        return shutil.which(name, path=path)
+    extensions = tuple(filter(None, (os.environ.get("PATHEXT") or ".COM;.EXE;.BAT;.CMD").upper().split(";")))
+    names = [name] if name.upper().endswith(extensions) else [name + extension for extension in extensions]
+    on_path = [folder.strip('"') for folder in (path or os.environ.get("PATH", "")).split(";") if folder]
+    folders = [""] if os.path.dirname(name) else [*on_path, os.curdir]
+    return next(filter(os.path.isfile, (os.path.join(folder, one) for folder in folders for one in names)), None)
+
+
 def launch_of(
     command: Sequence[str], cwd: str, folder: Path, inherited: Mapping[str, str], given: Mapping[str, str]
 ) -> Launch:
@@ -50,4 +65,4 @@ def launch_of(
     env |= {key.upper() if os.name == "nt" else key: _with_home(value) for key, value in given.items()}
     cwd = os.path.abspath(folder / os.path.expanduser(cwd)) if cwd else ""
     path = os.path.join(cwd or folder, name) if os.path.dirname(name) else name
-    return Launch(shutil.which(path, path=env.get("PATH")), arguments, cwd or None, env)
+    return Launch(find_program(path, env.get("PATH")), arguments, cwd or None, env)

@@ -15,6 +15,7 @@ from .call import Call, CallRecord, Event
 from .catalogue import is_read_only, matches, unmatched
 from .health import Health
 from .hookspecs import hook
+from .launch import find_program
 from .lost_session import says_session_lost
 from .names import NameTable, ToolNames, join_name, legal_name, short_name, split_name
 from .outline import ActionOutline, Outline
@@ -72,6 +73,7 @@ __all__ = [
     "default_variables_path",
     "did_you_mean",
     "expand_references",
+    "find_program",
     "hook",
     "is_credential_name",
     "is_for_model",

@@ -1,7 +1,6 @@
 """A command's side of a bridge in the same process, where a person at a terminal stands in for the host."""
 
 import asyncio
-import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -93,8 +92,14 @@ async def _prompt(text: str) -> str:
     print(printable(text), end=" ", file=sys.stderr, flush=True)
     line: Future[str] = Future()
     line.set_running_or_notify_cancel()
+
+    def read_line() -> None:
+        # Unlike sys.stdin, this holds no lock while Python exits. Unlike os.read, it gives UTF-8 on Windows too.
+        with open(0, "rb", buffering=0, closefd=False) as terminal:
+            line.set_result(terminal.readline().decode(errors="replace"))
+
     # This is no thread of the loop's, since the exit would wait for that after Ctrl-C.
-    threading.Thread(target=lambda: line.set_result(os.read(0, 65536).decode(errors="replace")), daemon=True).start()
+    threading.Thread(target=read_line, daemon=True).start()
     return (await asyncio.wrap_future(line)).strip()
 
 

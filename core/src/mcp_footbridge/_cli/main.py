@@ -1,5 +1,6 @@
 """The command line: serve, or run a plugin's command."""
 
+import errno
 import gc
 import io
 import os
@@ -47,6 +48,11 @@ def _use_utf8() -> None:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")  # A server may send any character.
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    """Tell whether the reader of the output has seen enough, as with `| head`. Windows reports that as EINVAL."""
+    return error.errno == errno.EPIPE or (os.name == "nt" and error.errno == errno.EINVAL and error.filename is None)
+
+
 def _run_command(commands: dict[str, Command], pipes: Pipes, name: str, arguments: list[str]) -> int:
     if name not in commands:
         install = " Commands come with the plugin toolbox, which is not installed."
@@ -60,7 +66,9 @@ def _run_command(commands: dict[str, Command], pipes: Pipes, name: str, argument
     try:
         status = int(pkgutil.resolve_name(commands[name].target)(arguments))
         sys.stdout.flush()
-    except BrokenPipeError:  # The reader has seen enough, as with `| head`.
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Otherwise the flush at exit fails again.
         return 141
     return status

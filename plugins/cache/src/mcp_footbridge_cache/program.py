@@ -5,11 +5,10 @@ import hashlib
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_footbridge import Address
+from mcp_footbridge import Address, find_program
 
 _SCRIPT_SUFFIX = (
     r"(?i)\.(py[cwz]?|[cm]?[jt]sx?|(ba|z)?sh|rb|php|phar|pl|lua|r|jl|exs|go|java|jar|dll|exe|wasm|ps1|bat|cmd)"
@@ -47,7 +46,7 @@ def _candidates(address: Address) -> Iterator[tuple[Path, bool]]:
     for before, word in zip([address.command[0], *words], words, strict=False):
         is_code = bool(re.fullmatch(_SCRIPT_SUFFIX, Path(word).suffix) or re.fullmatch(_INTERPRETER, Path(before).name))
         yield from ((folder / word, is_code) for folder in folders)
-        if re.fullmatch(r"\w[\w.-]*", word) and (found := shutil.which(word, path=env.get("PATH"))):
+        if re.fullmatch(r"\w[\w.-]*", word) and (found := find_program(word, env.get("PATH"))):
             yield Path(found), True  # as after `env` or `npx`
 
 

@@ -26,6 +26,8 @@ _PLACEHOLDER = r"(?i)placeholder|not[-_ ]?(needed|required|used|set)|unused|dumm
 
 def inherited_variables(globs: Collection[str], foreign: Collection[str]) -> dict[str, str]:
     """Return the variables that match. Another upstream's is among them only if it is named in full."""
+    if os.name == "nt":  # Windows ignores the case of names, and `os.environ` has them in capitals there.
+        globs, foreign = [glob.upper() for glob in globs], {name.upper() for name in foreign}
     return {
         name: value
         for name, value in os.environ.items()

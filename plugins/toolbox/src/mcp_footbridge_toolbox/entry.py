@@ -7,13 +7,12 @@ import argparse
 import json
 import os
 import re
-import shutil
 import sys
 import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcp_footbridge import REFERENCE, Settings, SettingsError
+from mcp_footbridge import REFERENCE, Settings, SettingsError, find_program
 from mcp_footbridge.commands import Setup
 
 from .redact import redact_command, redact_setting
@@ -59,9 +58,9 @@ def bridge_command() -> list[str]:
     started through its resolved path would leave its environment.
     """
     started = Path(sys.argv[0])
-    script = shutil.which("mcp-footbridge", path=sysconfig.get_path("scripts"))
+    script = find_program(os.path.join(sysconfig.get_path("scripts"), "mcp-footbridge"))
     if started.stem == "mcp-footbridge":
-        script = shutil.which(started.absolute()) or script
+        script = find_program(str(started.absolute())) or script
     return [os.path.abspath(script)] if script else [sys.executable, "-m", "mcp_footbridge"]
 
 
@@ -146,11 +145,11 @@ class _EntryBuilder:
         return str(absolute)
 
     def _program_for(self, word: str) -> str:
-        program = shutil.which(os.path.expanduser(word))
+        program = find_program(os.path.expanduser(word))
         if not program:
             return word
         name = os.path.basename(word)
-        return name if self.entry.portable and shutil.which(name) == program else self.path_for(program)
+        return name if self.entry.portable and find_program(name) == program else self.path_for(program)
 
     def _command_for(self, words: list[str]) -> list[str]:
         """Rewrite the paths in a command, because the host has another PATH and another working folder."""

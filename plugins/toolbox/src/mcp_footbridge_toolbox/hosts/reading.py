@@ -62,13 +62,21 @@ def _literal_globs(names: list[str]) -> list[str]:
     return [re.sub(r"[*?[]", r"[\g<0>]", name.strip()) for name in names]
 
 
+def _split_command(line: str) -> list[str]:
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if os.name == "nt":  # There, a backslash separates folders, and only double quotes group words.
+        words.escape, words.quotes = "", '"'
+    return list(words)
+
+
 def _command(keys: _Keys) -> list[str]:
     if isinstance(keys.left.get("command"), list):
         return keys.words("command") or []
     program, arguments = keys.text(*_spellings("command")), keys.words("args") or []
     if " " in program and not re.search(r"[/\\]", program.split()[0]):  # Cursor takes a whole command line here.
         try:
-            return [*shlex.split(program, posix=os.name != "nt"), *arguments]
+            return [*_split_command(program), *arguments]
         except ValueError:
             raise CannotImport("its command has an unclosed quotation mark") from None
     return [program, *arguments] if program else []

@@ -2,11 +2,10 @@
 
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from mcp_footbridge import Json, default_settings_path, default_variables_path, join_name, matches
+from mcp_footbridge import Json, default_settings_path, default_variables_path, find_program, join_name, matches
 
 from ..entry import bridge_command
 from ..hosts import HOSTS, CannotImport, HostFile, Server, bridge_arguments, bridge_entries, bridge_entry, table_at
@@ -54,7 +53,7 @@ def updated_entry(
     own = ["--config", str(default_settings_path()), "--variables", str(default_variables_path()), "--profile", profile]
     command = [*bridge_command(), *own]
     if old and name in served_profiles(file).values():
-        command = old.command if shutil.which(old.command[0]) else [*bridge_command(), *_arguments(old)]
+        command = old.command if find_program(old.command[0]) else [*bridge_command(), *_arguments(old)]
     elif old and (level := (flags_of(old) or {}).get("--log-level")):
         command += ["--log-level", level]
     kept = {variable: value for variable, value in (old.env if old else {}).items() if variable not in moved}

@@ -1,11 +1,10 @@
 """Works out all that `setup` changes, in the settings and in each host's file, before anything is written."""
 
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from mcp_footbridge import SettingsError, default_settings_path, join_name, matches
+from mcp_footbridge import SettingsError, default_settings_path, find_program, join_name, matches
 from mcp_footbridge.commands import Setup
 
 from ..editing.files import UserFiles
@@ -300,7 +299,7 @@ class SetupPlan:
         change, file = work.change, work.change.file
         for entry in work.entries:
             old = bridge_entries(file.entries).get(entry.name)
-            if old and not entry.servers and shutil.which(old.command[0]):
+            if old and not entry.servers and find_program(old.command[0]):
                 continue
             change.add[entry.name] = updated_entry(
                 file,
