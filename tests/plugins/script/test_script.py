@@ -55,9 +55,15 @@ def bridge(upstream, script=None, protocol="2025-11-25", env=None, **others):
     return connect(upstream, {name: PLUGINS[name] for name in settings}, settings, protocol=protocol, env=env)
 
 
+def is_worker(process):
+    try:
+        return "monty" in process.cmdline()[0]
+    except (psutil.Error, OSError, IndexError):  # It is ending.
+        return False
+
+
 def workers(pid=None):
-    children = psutil.Process(pid).children()
-    return [child for child in children if "monty" in "".join(child.as_dict(["cmdline"])["cmdline"] or [])]
+    return list(filter(is_worker, psutil.Process(pid).children()))
 
 
 @pytest.mark.parametrize("name", ["was_a_write", "is_new"])
