@@ -27,9 +27,10 @@ async def start(*arguments, env=None, **options):
 
 
 async def finish(process):
-    out, err = (data.decode() if data else "" for data in await asyncio.wait_for(process.communicate(), 120))
+    streams = await asyncio.wait_for(process.communicate(), 120)
+    out, err = (data.decode().replace(os.linesep, "\n") if data else "" for data in streams)
     assert "Traceback" not in err, err
-    return SimpleNamespace(status=process.returncode, out=out.replace("\r\n", "\n"), err=err, all=out + err)
+    return SimpleNamespace(status=process.returncode, out=out, err=err, all=out + err)
 
 
 async def run(*arguments, **options):
