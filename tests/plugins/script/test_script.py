@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,7 +18,7 @@ from mcp_footbridge_reinit import Reinit
 from mcp_footbridge_script import Script
 from mcp_footbridge_secrets_env import SecretsEnv
 from mcp_footbridge_truncate import Truncate
-from support import MODERN, TOKEN, eventually, refused, said, text
+from support import MODERN, TOKEN, eventually, posix_only, refused, said, text
 
 PLUGINS = {
     "allowlist": Allowlist,
@@ -292,6 +294,22 @@ async def test_a_busy_script_holds_up_no_call_and_stops_when_cancelled(upstream,
         assert await said(host.call("run_script", code='len(await call("rows"))')) == "3" and workers()
         host.notify("notifications/cancelled", {"requestId": "s"})
         await eventually(lambda: not workers())
+
+
+@posix_only
+async def test_no_worker_replaces_that_of_a_stopped_script(upstream, paid, tmp_path, monkeypatch):
+    counting, starts = tmp_path / "monty", tmp_path / "starts"
+    counting.write_text(f'#!/bin/sh\necho >>"{starts}"\nexec "{Path(sys.executable).with_name("monty")}" "$@"\n')
+    counting.chmod(0o700)
+    monkeypatch.setenv("MONTY_BIN", str(counting))
+    async with bridge(upstream) as host:
+        for number in range(10):
+            code = 'await call("rows")\nwhile True:\n    pass'
+            host.send("tools/call", {"name": "run_script", "arguments": {"code": code}}, id=f"s{number}")
+            await eventually(lambda number=number: len(upstream.seen("tools/call")) > number)
+            host.notify("notifications/cancelled", {"requestId": f"s{number}"})
+            await eventually(lambda: not workers())
+    assert len(starts.read_text()) == 10
 
 
 async def test_the_exit_ends_a_busy_script_and_reports_its_writes(upstream, paid):

@@ -90,7 +90,8 @@ async def _evaluate(code: str, calls: ScriptCalls, settings: ScriptSettings, pri
         "max_suspensions": 1000 + 10 * settings.max_calls,  # Each call takes several round trips to the bridge.
     }
     functions = {"_register": calls.register, "_result": calls.result}
-    async with AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
+    # With a minimum, the pool would replace a killed process, and an exit during that start can leave it behind.
+    async with AsyncMonty(min_processes=0, max_processes=1) as pool, pool.checkout(limits=limits) as session:
         try:
             await session.feed_run(_PRELUDE, external_lookup=functions, print_callback=printed)
             return await session.feed_run(code, external_lookup=functions, print_callback=printed)
